@@ -1,0 +1,190 @@
+"""Bytes to events: line framing, and the stages that follow it."""
+
+cimport cython
+from libc.stdint cimport uint64_t
+from libc.string cimport memchr, memcpy, memset
+
+from logferry_native.batch cimport Batch, derive, seal
+from logferry_native.containers cimport Containers
+from logferry_native.memory cimport Span, between, take, to_bytes, view
+from logferry_native.multiline cimport Multiline
+from logferry_native.records cimport LANES, Joiner, Record, Stage, next_piece, piece_size
+from logferry_native.regex cimport Regex
+from logferry_native.rows cimport (
+    NESTED, TEXT, Row, Source, Store, Value, as_value, end_row, fill_from, set_field, true_value,
+)
+from logferry_native.text cimport starts_with_bom
+from logferry_native.values cimport from_python, key_for
+
+import threading
+import time
+
+from logferry_native.progress import Progress
+
+cdef enum:
+    MAX_LINES = 8192  # of one batch, since a short line costs far more as a row than as text
+    # A runtime's record may be six times its text, and must be read whole.
+    MAX_CONTAINER_RECORD = 1 << 20
+
+
+@cython.final
+@cython.internal
+cdef class Emitter(Stage):
+    """The last stage, which makes the rows."""
+
+    cdef const Row* shared  # the fields and the origin that all of them get
+    cdef int message, piece, stream, timestamp, attrs, malformed
+    cdef Value[4] piece_names
+    cdef Value[3] lane_names
+
+    cdef int prepare(self, Batch shared) except -1:
+        self.shared = shared.rows
+        self.message, self.piece, self.stream, self.timestamp, self.attrs, self.malformed = [
+            key_for(&self.rows.keys, name)
+            for name in ("message", "piece", "stream", "timestamp", "attrs", "malformed")
+        ]
+        for index, name in enumerate(("first", "middle", "last"), 1):
+            from_python(&self.rows.arena, name, &self.piece_names[index])
+        for index, name in enumerate(("stdout", "stderr"), 1):
+            from_python(&self.rows.arena, name, &self.lane_names[index])
+        return 0
+
+    cdef int push(self, Record* record) except -1 nogil:
+        cdef Source source = Source(self.shared.source.stream, record.offset, record.branch, self.rows.count)
+        set_field(self.rows, self.message, as_value(record.text, TEXT))
+        if record.piece:
+            set_field(self.rows, self.piece, self.piece_names[<int>record.piece])
+        if record.malformed:
+            set_field(self.rows, self.malformed, true_value())
+        if record.lane:
+            set_field(self.rows, self.stream, self.lane_names[record.lane])
+            set_field(self.rows, self.timestamp, as_value(record.time, TEXT))
+        if record.attrs.size:
+            set_field(self.rows, self.attrs, as_value(record.attrs, NESTED))
+        fill_from(self.rows, self.shared, -1)
+        return end_row(self.rows, &source)
+
+
+@cython.final
+cdef class Framer:
+    cdef object lock
+    cdef size_t max_line
+    cdef Stage first
+    cdef Joiner containers, multiline
+    cdef Emitter emitter
+    # Progress, while a call lasts.
+    cdef const char* at
+    cdef const char* end
+    cdef uint64_t offset
+    cdef bint backlog, in_pieces, cut_short
+
+    def __cinit__(
+        self, size_t max_line, *, str format="lines", str start=None, str continues=None, size_t max_lines=1000
+    ):
+        if not 4 <= max_line <= 1 << 30 or format not in ("lines", "cri", "docker"):
+            raise ValueError(f"cannot frame {format!r} with lines of up to {max_line} bytes")
+        pattern = continues if start is None else start
+        self.lock = threading.Lock()
+        # Both joiners always exist, to flush what was held under an earlier config.
+        self.first = self.emitter = Emitter()
+        self.multiline = Multiline(None if pattern is None else Regex(pattern), start is not None, max_lines, max_line)
+        self.multiline.next = self.first
+        if pattern is not None:
+            self.first = self.multiline
+        self.containers = Containers(format == "docker", max_line)
+        self.containers.next = self.first
+        self.max_line = max_line
+        if format != "lines":
+            self.first = self.containers
+            self.max_line = max(max_line, <size_t>MAX_CONTAINER_RECORD)
+
+    def feed(self, progress, const unsigned char[::1] data not None, origin, fields):
+        with self.lock:
+            store = self.load(progress, <const char*>&data[0] if len(data) else NULL, len(data), origin, fields)
+            with nogil:
+                self.split()
+            return seal(store), self.unload()
+
+    def flush(self, progress, origin, fields, *, bint line=True, joins=None):
+        with self.lock:
+            store = self.load(progress, NULL, 0, origin, fields)
+            if progress.backlog:
+                raise ValueError("feed the backlog before a flush")
+            if line and self.at < self.end:
+                self.emit_line(self.end)
+                self.cut_short = True
+            for joiner in (self.containers, self.multiline):
+                for lane in range(LANES):
+                    if joins is None or any(
+                        join.kind == (<Joiner>joiner).kind and join.lane == lane for join in joins
+                    ):
+                        (<Joiner>joiner).finish(lane)
+            return seal(store), self.unload()
+
+    cdef Store load(self, progress, const char* data, size_t size, origin, fields):
+        cdef Batch shared = Batch([fields], [origin])
+        cdef Store store = derive(shared)
+        cdef bytes held = bytes(progress.text)
+        cdef char* text = take(&store.rows.arena, len(held) + size)
+        cdef Stage stage
+        memcpy(text, view(held).data, len(held))
+        if size:
+            memcpy(text + len(held), data, size)
+        self.at, self.end = text, text + len(held) + size
+        self.offset, self.backlog = progress.offset, False
+        self.in_pieces, self.cut_short = progress.in_pieces, progress.cut_short
+        for stage in (self.containers, self.multiline, self.emitter):
+            stage.rows, stage.now = &store.rows, time.monotonic()
+        self.emitter.prepare(shared)
+        self.containers.load(progress.joins)
+        self.multiline.load(progress.joins)
+        return store
+
+    cdef object unload(self):
+        return Progress(
+            self.offset, to_bytes(between(self.at, self.end)), self.backlog, self.in_pieces, self.cut_short,
+            (*self.containers.unload(), *self.multiline.unload()),
+        )
+
+    cdef inline void advance(self, size_t size) noexcept nogil:
+        self.at += size
+        self.offset += size
+
+    cdef inline int emit(self, size_t size, bint more) except -1 nogil:
+        cdef Record record
+        memset(&record, 0, sizeof(record))
+        record.text = between(self.at, self.at + size)
+        record.offset = self.offset
+        record.piece = next_piece(&self.in_pieces, more)
+        self.advance(size)
+        self.cut_short = False
+        return self.first.push(&record)
+
+    cdef inline int emit_line(self, const char* line_end) except -1 nogil:
+        cdef const char* text_end = line_end - (line_end > self.at and line_end[-1] == c'\r')
+        while <size_t>(text_end - self.at) > self.max_line:
+            self.emit(piece_size(self.at, self.max_line), True)
+        if text_end > self.at or not self.cut_short:
+            self.emit(text_end - self.at, False)
+        self.cut_short = False
+        self.advance(line_end - self.at)
+        return 0
+
+    cdef int split(self) except -1 nogil:
+        cdef const char* newline
+        cdef int count
+        if self.offset == 0 and starts_with_bom(self.at, self.end):
+            self.advance(3)
+        for count in range(MAX_LINES):
+            # A writer that outlives a truncation leaves NULs where the file's start was.
+            while not self.in_pieces and self.at < self.end and self.at[0] == 0:
+                self.advance(1)
+            newline = <const char*>memchr(self.at, c'\n', self.end - self.at)
+            if not newline:
+                while <size_t>(self.end - self.at) > self.max_line + 1:  # one more may be a CR
+                    self.emit(piece_size(self.at, self.max_line), True)
+                return 0
+            self.emit_line(newline)
+            self.advance(1)
+        self.backlog = self.at < self.end
+        return 0

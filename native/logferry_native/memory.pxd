@@ -1,0 +1,97 @@
+# Both kinds of memory start zeroed, and keep scan.PADDING spare bytes after their end.
+from libc.string cimport memcpy
+
+
+cdef struct Span:
+    const char* data
+    size_t size
+
+
+cdef struct Arena:  # what is taken from it never moves, and is freed all at once
+    void* last_block
+    char* cursor
+    size_t room
+    size_t nbytes
+
+
+cdef struct Buffer:  # grows, and may move when it does
+    char* data
+    size_t size
+    size_t capacity
+
+
+cdef class Scratch:
+    cdef Buffer buffer
+
+
+cdef void* resize(void* memory, size_t size) except NULL nogil
+cdef int arena_grow(Arena* arena, size_t size) except -1 nogil
+cdef void arena_free(Arena* arena) noexcept nogil
+cdef int buffer_grow(Buffer* buffer, size_t extra) except -1 nogil
+
+
+cdef inline Span between(const char* start, const char* end) noexcept nogil:
+    cdef Span span
+    span.data = start
+    span.size = end - start
+    return span
+
+
+cdef inline Span view(bytes data) noexcept:
+    """Unpadded, and valid only while `data` lives."""
+    cdef const char* start = data
+    return between(start, start + len(data))
+
+
+cdef inline size_t aligned(size_t size) noexcept nogil:
+    return (size + 7) & ~(<size_t>7)
+
+
+cdef inline char* take(Arena* arena, size_t size) except NULL nogil:
+    size = aligned(size)
+    if size >= arena.room:
+        arena_grow(arena, size)
+    arena.cursor += size
+    arena.room -= size
+    return arena.cursor - size
+
+
+cdef inline int keep(Arena* arena, Span* text) except -1 nogil:
+    """Copy `text` into the arena, and point it at the copy."""
+    cdef char* copy = take(arena, text.size)
+    if text.size:
+        memcpy(copy, text.data, text.size)
+    text.data = copy
+    return 0
+
+
+cdef inline char* reserve(Buffer* buffer, size_t extra) except NULL nogil:
+    """Where `extra` more bytes may be written. The caller adds what it wrote to `size`."""
+    if buffer.size + extra >= buffer.capacity:
+        buffer_grow(buffer, extra)
+    return buffer.data + buffer.size
+
+
+cdef inline int append(Buffer* buffer, const void* data, size_t size) except -1 nogil:
+    cdef char* to = reserve(buffer, size)
+    if size:
+        memcpy(to, data, size)
+    buffer.size += size
+    return 0
+
+
+cdef inline int append_byte(Buffer* buffer, char byte) except -1 nogil:
+    reserve(buffer, 1)[0] = byte
+    buffer.size += 1
+    return 0
+
+
+cdef inline Span contents(const Buffer* buffer) noexcept nogil:
+    cdef Span span
+    span.data = buffer.data
+    span.size = buffer.size
+    return span
+
+
+cdef inline bytes to_bytes(Span span):
+    return span.data[:span.size] if span.size else b""

@@ -1,0 +1,6 @@
+from typing import final
+
+@final
+class Scratch: ...
+
+def keep_freed_memory() -> None: ...

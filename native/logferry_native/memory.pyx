@@ -1,0 +1,80 @@
+"""Arenas and buffers: the only places that allocate."""
+
+cimport cython
+from libc.stdlib cimport free, realloc
+
+from logferry_native.scan cimport PADDING
+
+
+cdef extern from *:
+    """
+    /* Under the sanitizer each allocation gets a block of its own, so that overruns show. */
+    #ifdef __SANITIZE_ADDRESS__
+    #define LF_LARGEST_SHARED_BLOCK 8
+    #else
+    #define LF_LARGEST_SHARED_BLOCK 65536
+    #endif
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    static void lf_keep_freed_memory(void) {
+        mallopt(M_ARENA_MAX, 1);
+        mallopt(M_MMAP_THRESHOLD, 4 << 20);
+        mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    }
+    #else
+    static void lf_keep_freed_memory(void) {}
+    #endif
+    """
+    const size_t LF_LARGEST_SHARED_BLOCK
+    void lf_keep_freed_memory()
+
+
+def keep_freed_memory():
+    """Have this process reuse freed batches' pages, which cost a fault each to get back."""
+    lf_keep_freed_memory()
+
+
+cdef int out_of_memory() except -1 with gil:
+    raise MemoryError
+
+
+cdef void* resize(void* memory, size_t size) except NULL nogil:
+    cdef void* resized = realloc(memory, size or 1)
+    if resized == NULL:
+        out_of_memory()
+    return resized
+
+
+cdef int arena_grow(Arena* arena, size_t size) except -1 nogil:
+    cdef size_t room = max(size + 8, min(arena.nbytes + 512, LF_LARGEST_SHARED_BLOCK))
+    cdef void** block = <void**>resize(NULL, sizeof(void*) + room + PADDING)
+    block[0] = arena.last_block
+    arena.last_block = block
+    arena.cursor = <char*>(block + 1)
+    arena.room = room
+    arena.nbytes += room
+    return 0
+
+
+cdef void arena_free(Arena* arena) noexcept nogil:
+    cdef void** block
+    while arena.last_block:
+        block = <void**>arena.last_block
+        arena.last_block = block[0]
+        free(block)
+    arena.room = arena.nbytes = 0
+
+
+cdef int buffer_grow(Buffer* buffer, size_t extra) except -1 nogil:
+    cdef size_t capacity = max(buffer.size + extra + 1, 2 * buffer.capacity)
+    buffer.data = <char*>resize(buffer.data, capacity + PADDING)
+    buffer.capacity = capacity
+    return 0
+
+
+@cython.final
+cdef class Scratch:
+    """Owns a buffer, so that it is freed on every path."""
+
+    def __dealloc__(self):
+        free(self.buffer.data)

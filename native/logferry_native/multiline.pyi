@@ -1,0 +1,6 @@
+from typing import final
+
+from logferry_native.records import Joiner
+
+@final
+class Multiline(Joiner): ...

@@ -1,0 +1,26 @@
+"""Where an event came from."""
+
+import struct
+from typing import NamedTuple
+
+import xxhash
+
+
+class Origin(NamedTuple):
+    """Follows an event through transforms, the spool and the dead letters."""
+
+    stream: bytes
+    """Sixteen bytes that stand for one run of input, such as one generation of a file."""
+    offset: int
+    """Where in the stream the event's record begins."""
+    name: str
+    """The stream's name for people, such as a path."""
+    read_at: int
+    """When it was read, in nanoseconds since the epoch."""
+    branch: int = 0
+    """Tells apart the events made from one record."""
+
+    @property
+    def event_id(self) -> str:
+        """32 hex digits, the same each time this event is read or sent."""
+        return xxhash.xxh3_128_hexdigest(self.stream + struct.pack("<QQ", self.offset, self.branch))

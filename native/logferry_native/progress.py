@@ -1,0 +1,43 @@
+"""What a framer holds between two reads. Sources save it with their position."""
+
+from enum import IntEnum
+
+import msgspec
+
+
+class JoinKind(IntEnum):
+    FRAGMENTS = 0
+    """Parts of one line, as a container runtime wrote them."""
+    LINES = 1
+    """Lines of one multiline event."""
+
+
+class Join(msgspec.Struct, frozen=True):
+    """An event that may still grow."""
+
+    kind: JoinKind
+    lane: int
+    """0, or 1 for a container's stdout and 2 for its stderr."""
+    text: bytes
+    time: bytes
+    attrs: bytes
+    offset: int
+    branch: int
+    lines: int
+    in_pieces: bool
+    begun: float
+    touched: float
+
+
+class Progress(msgspec.Struct, frozen=True, omit_defaults=True):
+    offset: int = 0
+    """Of the first byte of `text`, among all the bytes that were fed."""
+    text: bytes = b""
+    """Fed, and not yet framed."""
+    backlog: bool = False
+    """`text` may hold whole lines: feed again, with no data if there is none."""
+    in_pieces: bool = False
+    """`text` continues a line that was too long."""
+    cut_short: bool = False
+    """Half a line was flushed, so a line end that comes next ends no line."""
+    joins: tuple[Join, ...] = ()

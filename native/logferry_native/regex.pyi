@@ -1,0 +1,7 @@
+from typing import final
+
+@final
+class Regex:
+    """A PCRE2 pattern. Raises ValueError if it does not compile."""
+
+    def __new__(cls, pattern: str, *, anchored: bool = False, never_empty: bool = False) -> Regex: ...

@@ -1,0 +1,160 @@
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from logferry_native.keys cimport Key, Keys
+from logferry_native.memory cimport Arena, Span, between
+
+
+cdef extern from *:
+    """
+    typedef struct { const char *data; uint32_t size; uint32_t key : 29, kind : 3; } lf_field;
+    static const char lf_true[40] __attribute__((unused)) = "true";
+    """
+    ctypedef struct Field "lf_field":
+        const char* data  # padded, in the arena of the batch or of an ancestor
+        uint32_t size
+        uint32_t key
+        uint32_t kind
+
+    const char* TRUE_TEXT "lf_true"
+
+
+cdef enum Kind:  # stored in spools: never renumber
+    TEXT = 0  # meant as UTF-8; the encoder repairs it
+    BYTES = 1
+    NUMBER = 2  # from here on the bytes are valid JSON on one line, and are written as they are
+    BOOLEAN = 3
+    NOTHING = 4
+    NESTED = 5
+
+
+cdef struct Value:
+    Span text
+    Kind kind
+
+
+cdef struct Stream:
+    char[16] id
+    int64_t read_at  # nanoseconds since the epoch
+    Span name
+
+
+cdef struct Source:  # where an event came from
+    const Stream* stream
+    uint64_t offset
+    uint64_t branch  # tells apart the events made from one record
+    uint32_t position  # in the step; merges order by it
+
+
+cdef struct Row:
+    const Field* fields  # no key twice
+    uint32_t count
+    Source source
+
+
+cdef struct Rows:
+    Row* items
+    size_t count
+    size_t capacity
+    Keys keys
+    Arena arena
+    Field* fields  # of the row under construction
+    uint32_t field_count
+    size_t field_room
+    uint32_t serial  # of the row under construction; never zero
+
+
+cdef class Store:
+    cdef Rows rows
+    cdef const Keys* keys  # its own, or an ancestor's if it only picks rows
+    cdef set ancestors
+    cdef int inherit(self, Store parent) except -1
+    cdef size_t own_bytes(self) noexcept
+
+
+cdef int grow_rows(Rows* rows, size_t capacity) except -1 nogil
+cdef int grow_fields(Rows* rows) except -1 nogil
+
+
+cdef inline Value as_value(Span text, Kind kind) noexcept nogil:
+    cdef Value value
+    value.text = text
+    value.kind = kind
+    return value
+
+
+cdef inline Value value_of(const Field* field) noexcept nogil:
+    return as_value(between(field.data, field.data + field.size), <Kind>field.kind)
+
+
+cdef inline Value true_value() noexcept nogil:
+    return as_value(between(TRUE_TEXT, TRUE_TEXT + 4), BOOLEAN)
+
+
+cdef inline const Field* find_field(const Row* row, int key) noexcept nogil:
+    cdef uint32_t index
+    for index in range(row.count):
+        if <int>row.fields[index].key == key:
+            return &row.fields[index]
+    return NULL
+
+
+cdef inline bint has_field(const Rows* rows, uint32_t key) noexcept nogil:
+    return rows.keys.items[key].last_row == rows.serial
+
+
+cdef inline int set_field(Rows* rows, uint32_t key, Value value) except -1 nogil:
+    """Add a field to the row under construction, or replace the one of that name."""
+    cdef Key* entry = &rows.keys.items[key]
+    cdef Field field
+    if entry.last_row != rows.serial:
+        if rows.field_count == rows.field_room:
+            grow_fields(rows)
+        entry.last_row = rows.serial
+        entry.slot = rows.field_count
+        rows.field_count += 1
+    field.data, field.size, field.key, field.kind = value.text.data, value.text.size, key, value.kind
+    rows.fields[entry.slot] = field
+    return 0
+
+
+cdef inline int fill_from(Rows* rows, const Row* row, int except_key) except -1 nogil:
+    """Add those fields of `row` that the row under construction lacks."""
+    cdef uint32_t index, key
+    for index in range(row.count):
+        key = row.fields[index].key
+        if <int>key != except_key and not has_field(rows, key):
+            set_field(rows, key, value_of(&row.fields[index]))
+    return 0
+
+
+cdef inline int add_row(Rows* rows, const Row* row) except -1 nogil:
+    if rows.count == rows.capacity:
+        grow_rows(rows, 2 * rows.capacity or 16)
+    rows.items[rows.count] = row[0]
+    rows.count += 1
+    return 0
+
+
+cdef inline void drop_row(Rows* rows) noexcept nogil:
+    """Forget the row under construction."""
+    rows.field_count = 0
+    rows.serial += 1
+
+
+cdef inline int end_row(Rows* rows, const Source* source) except -1 nogil:
+    cdef Row row
+    row.fields, row.count, row.source = rows.fields, rows.field_count, source[0]
+    add_row(rows, &row)
+    if row.count:
+        rows.fields += row.count
+        rows.field_room -= row.count
+    drop_row(rows)
+    return 0
+
+
+cdef inline uint64_t branch_off(uint64_t branch, uint64_t way) noexcept nogil:
+    """Event ids depend on this: it must never change."""
+    branch = (branch ^ (branch >> 31)) * 0x9E3779B97F4A7C15ULL + way
+    branch = (branch ^ (branch >> 30)) * 0xBF58476D1CE4E5B9ULL
+    branch = (branch ^ (branch >> 27)) * 0x94D049BB133111EBULL
+    return branch ^ (branch >> 31)
