@@ -1,0 +1,40 @@
+"""logferry's plugin API. docs/plugins.md is its guide."""
+
+from logferry import kernels
+from logferry.components import MAIN, Component, Event, Sink, Source, Transform
+from logferry.context import Context, Feed
+from logferry.errors import Fatal, Reject, Retry, TooLarge
+from logferry.hooks import hookimpl
+from logferry.option_types import Duration, Secret, Size
+from logferry.options import Option, Options, Problem
+from logferry.timestamps import format_timestamp
+from logferry_native.batch import Batch
+from logferry_native.combine import concat
+from logferry_native.origin import Origin
+
+__all__ = [
+    "MAIN",
+    "Batch",
+    "Component",
+    "Context",
+    "Duration",
+    "Event",
+    "Fatal",
+    "Feed",
+    "Option",
+    "Options",
+    "Origin",
+    "Problem",
+    "Reject",
+    "Retry",
+    "Secret",
+    "Sink",
+    "Size",
+    "Source",
+    "TooLarge",
+    "Transform",
+    "concat",
+    "format_timestamp",
+    "hookimpl",
+    "kernels",
+]

@@ -1,0 +1,128 @@
+"""`logferry dead-letters`."""
+
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from logferry.cli.common import FAILED, config_argument, counted, load, run_until_stopped
+from logferry.config import load_state_dir
+from logferry.engine import Agent
+from logferry.errors import Fatal
+from logferry.log import printable
+from logferry.state import DeadLetter, DeadLetters, StateLocked, schema
+from logferry.timestamps import format_timestamp
+from logferry_native.batch import Batch
+
+
+class _ListByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in self.commands and Path(args[0]).is_file():
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group("dead-letters", cls=_ListByDefault)
+def dead_letters() -> None:
+    """List, show, replay or purge the events that failed for good. The agent may be running."""
+
+
+def _selecting(command: Callable[..., None]) -> Any:
+    command = click.option("--component", metavar="NAME", help="Only those of this transform or sink.")(
+        command
+    )
+    return config_argument(click.argument("ids", nargs=-1, type=int)(command))
+
+
+@contextmanager
+def _chosen(
+    config: Path, ids: tuple[int, ...], component: str | None
+) -> Iterator[tuple[DeadLetters, list[int]]]:
+    path = load_state_dir(config) / schema.FILE_NAME
+    try:
+        with closing(schema.connect(path)) as connection:
+            letters = DeadLetters(connection)
+            found = letters.ids(component)
+            if missing := set(ids).difference(found):
+                raise click.BadParameter(f"there is no dead letter {min(missing)}", param_hint="IDS")
+            yield letters, sorted(set(ids)) or found
+    except FileNotFoundError:
+        raise Fatal(f"there is no {path}: this config has not run, or ran with another state_dir") from None
+    except BrokenPipeError:
+        raise
+    except (OSError, sqlite3.Error) as error:
+        raise Fatal(f"cannot use {path}: {error}") from None
+
+
+def _origin(letter: DeadLetter) -> str:
+    if not letter.event:
+        return "(damaged)"
+    origin = letter.event.origin(0)
+    return f"{origin.name or 'event'}@{origin.offset}"
+
+
+@dead_letters.command("list")
+@_selecting
+def list_letters(config: Path, ids: tuple[int, ...], component: str | None) -> None:
+    """Print a line for each: id, time, component, origin and reason."""
+    with _chosen(config, ids, component) as (letters, chosen):
+        for letter in letters.read(chosen):
+            columns = [str(letter.id), format_timestamp(letter.failed_at), letter.component, _origin(letter)]
+            click.echo(printable("  ".join([*columns, "(to be replayed) " * letter.replay + letter.reason])))
+    if not chosen:
+        click.echo("no dead letters", err=True)
+
+
+@dead_letters.command()
+@_selecting
+def show(config: Path, ids: tuple[int, ...], component: str | None) -> None:
+    """Print each as a line of JSON, with its event."""
+    with _chosen(config, ids, component) as (letters, chosen):
+        for letter in letters.read(chosen):
+            record = {
+                "id": letter.id,
+                "failed_at": format_timestamp(letter.failed_at),
+                "component": letter.component,
+                "origin": _origin(letter),
+                "reason": letter.reason,
+                "event": next(iter(letter.event), None),
+            }
+            click.echo(Batch([record]).to_ndjson(), nl=False)
+
+
+@dead_letters.command()
+@_selecting
+def replay(config: Path, ids: tuple[int, ...], component: str | None) -> None:
+    """Give them (by default, all) back to the components that failed on them.
+
+    A running agent does the work. If there is none, this command does, and reads no source.
+    """
+    with _chosen(config, ids, component) as (letters, chosen):
+        letters.mark_for_replay(chosen)
+    count = counted(len(chosen), "dead letter")
+    try:
+        if chosen and not run_until_stopped(Agent(load(config), once=True, with_sources=False)).ok:
+            sys.exit(FAILED)
+    except StateLocked:
+        click.echo(f"the running agent will replay {count}")
+        return
+    with _chosen(config, (), None) as (_, left):
+        if kept := set(chosen).intersection(left):
+            raise Fatal(f"{len(kept)} of {count} could not be replayed")
+    click.echo(f"replayed {count}")
+
+
+@dead_letters.command()
+@_selecting
+@click.option("--all", "everything", is_flag=True, help="Delete all of them.")
+def purge(config: Path, ids: tuple[int, ...], component: str | None, everything: bool) -> None:
+    """Delete them for good."""
+    if not (ids or component or everything):
+        raise click.UsageError("say which to delete: IDS, --component NAME or --all")
+    with _chosen(config, ids, component) as (letters, chosen):
+        letters.purge(chosen)
+    click.echo(f"purged {counted(len(chosen), 'dead letter')}")

@@ -1,0 +1,130 @@
+"""The classes that plugins extend. The host calls each component from one thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar
+
+from logferry.context import Context, Feed
+from logferry.errors import Fatal, Reject, Retry, explain
+from logferry.option_types import Size
+from logferry.options import Option, Options
+from logferry_native.batch import Batch
+
+Event = dict[str, Any]
+
+MAIN = ""
+"""The port that `inputs` feeds, and the output that a component's bare name stands for."""
+
+
+class Component(Options):
+    kind: ClassVar[str]
+    type_name: ClassVar[str] = ""
+
+    description: Annotated[str, Option("A note for whoever reads the config.")] = ""
+
+    def __init_subclass__(cls, name: str = "") -> None:
+        """`name` is what a config gives as `type`."""
+        super().__init_subclass__()
+        cls.type_name = name
+
+    def open(self, context: Context) -> None:
+        """Make run-time state. It is called before any event, and never by `logferry check`."""
+
+    def close(self) -> None:
+        """Release what `open` made."""
+
+
+class Source(Component):
+    kind: ClassVar[str] = "source"
+
+    def run(self, feed: Feed) -> None:
+        """Emit events until the input ends or `feed.stopping`. Raising stops the agent."""
+        raise NotImplementedError(f"{type(self).__name__} must define run()")
+
+
+class Transform(Component):
+    """Define one of `process`, `apply` and `apply_ports`."""
+
+    kind: ClassVar[str] = "transform"
+    input_ports: ClassVar[Sequence[str]] = ()
+    """Ports beside `inputs`, which a config feeds through `ports`. Ties go in this order, MAIN last."""
+    side_ports: ClassVar[Sequence[str]] = ()
+    """Optional outputs. What leaves by one that nothing reads goes on by the main output."""
+    tick_interval: ClassVar[float | None] = None
+    """Seconds between calls of `tick`."""
+
+    def output_ports(self) -> Sequence[str]:
+        """The outputs that something must read."""
+        return (MAIN,)
+
+    def process(self, event: Event) -> Event | Iterable[Event] | None:
+        """Return the event, several, or None to drop it. If it raises, the event is a dead letter."""
+        raise Fatal(f"{type(self).__name__} must define process(), apply() or apply_ports()")
+
+    def apply(self, batch: Batch) -> Batch | Mapping[str, Batch]:
+        """Return a batch, or one for each port.
+
+        If it raises, the host calls it again with ever smaller parts, and the events that fail
+        alone are dead letters.
+        """
+
+        def set_aside(index: int, error: Exception) -> None:
+            if isinstance(error, Fatal):
+                raise error
+            self._context.dead_letter(batch[index : index + 1], explain(error))
+
+        return batch.map_events(self.process, set_aside)
+
+    def apply_ports(self, inputs: Mapping[str, Batch]) -> Batch | Mapping[str, Batch]:
+        """Like `apply`, with a batch for each port that has events. `positions` gives their order."""
+        return self.apply(inputs[MAIN])
+
+    def tick(self) -> Batch | Mapping[str, Batch]:
+        """Return the events that the passing of time makes."""
+        return {}
+
+    def _attach(self, context: Context) -> None:
+        # Apart from `open`, so that a plugin need not call super().
+        self._context = context
+
+
+class Sink(Component):
+    """Define `write` or `send`. The host does the batching, retries, spool and dead letters."""
+
+    kind: ClassVar[str] = "sink"
+
+    batch_size: Annotated[Size, Option("About the most JSON to send at once.", min=1, max=Size("64MiB"))] = (
+        Size("1MB")
+    )
+    spool_size: Annotated[
+        Size, Option("Disk space for undelivered events. When it is full, reading waits.", min=1)
+    ] = Size("1GiB")
+
+    def write(self, event: Event) -> None:
+        """Deliver one event, or raise as `send` does."""
+        raise Fatal(f"{type(self).__name__} must define write() or send()")
+
+    def send(self, batch: Batch) -> Mapping[int, Retry | Reject] | None:
+        """Deliver a batch. Returning means that the destination has it for good.
+
+        Raise `Retry` or any `OSError` if it may work later, and `Reject` (as any other exception is
+        taken) if the events are at fault. Where only some fail, return the verdicts by index.
+        """
+        verdicts: dict[int, Retry | Reject] = {}
+        for index, event in enumerate(batch):
+            try:
+                self.write(event)
+            except Fatal:
+                raise
+            except Exception as error:
+                verdict = verdicts[index] = verdict_of(error)
+                if isinstance(verdict, Retry):
+                    return verdicts | dict.fromkeys(range(index, len(batch)), verdict)
+        return verdicts
+
+
+def verdict_of(error: Exception) -> Retry | Reject:
+    if isinstance(error, Retry | Reject):
+        return error
+    return Retry(explain(error)) if isinstance(error, OSError | MemoryError) else Reject(explain(error))

@@ -1,0 +1,135 @@
+"""A TOML table to typed options, with every mistake reported."""
+
+import os
+import typing
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from logferry.config.document import Document, FromVariable, Unusable
+from logferry.config.wording import alternatives, describe_type, describe_value, is_table, suggest
+from logferry.errors import explain
+from logferry.option_types import Duration, Secret, Size
+from logferry.options import REQUIRED, Declared, Options, declared_options
+
+T = TypeVar("T", bound=Options)
+
+
+class _Mistake(Exception):
+    """Unlike ValueError, msgspec lets it through with its message."""
+
+
+def build(
+    cls: type[T], table: Mapping[str, Any], place: str, document: Document, other_keys: Iterable[str] = ()
+) -> T | None:
+    """The options, or None if one is unusable. `other_keys` are in the table for someone else."""
+    declared = declared_options(cls)
+    known = {*declared, *other_keys}
+    for name in table:
+        if name not in known:
+            document.report(_within(place, name), f"unknown option; {suggest(name, known)}")
+    values = {}
+    for name, declaration in declared.items():
+        if name in table:
+            values[name] = convert(table[name], declaration, _within(place, name), document)
+        elif declaration.default is REQUIRED:
+            wanted = f"{describe_type(declaration.type)}. {declaration.option.help}".strip()
+            document.report(place, f'the option "{name}" is missing; add it, as {wanted}')
+            values[name] = Unusable()
+    if any(isinstance(value, Unusable) for value in values.values()):
+        return None
+    options = cls(**values)
+    try:
+        for problem in options.check():
+            document.report(_within(place, problem.place), problem.message)
+    except Exception as error:
+        document.report(place, explain(error))
+    return options
+
+
+def convert(value: Any, declared: Declared, place: str, document: Document) -> Any:
+    """The typed value, or Unusable."""
+    kind = alternatives(declared.type)[0]
+    if is_table(kind) and isinstance(value, dict):
+        return build(kind, value, place, document) or Unusable()
+    if _holds_unusable(value):
+        return Unusable()
+    try:
+        converted = msgspec.convert(
+            _plain(value),
+            declared.type,
+            strict=not isinstance(value, FromVariable),
+            dec_hook=lambda wanted, given: _custom(wanted, given, place, document),
+        )
+        _check_bounds(converted, declared)
+        return converted
+    except msgspec.ValidationError:
+        document.report(place, _mismatch(value, declared.type))
+    except _Mistake as mistake:
+        if mistake.args:
+            document.report(place, str(mistake))
+    return Unusable()
+
+
+def _within(place: str, name: str) -> str:
+    return f"{place}.{name}".strip(".")
+
+
+def _holds_unusable(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return isinstance(value, Unusable) or any(map(_holds_unusable, items))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, str) else value
+
+
+def _custom(kind: type, value: Any, place: str, document: Document) -> Any:
+    if is_table(kind) and isinstance(value, dict):
+        if (options := build(kind, value, place, document)) is None:
+            raise _Mistake
+        return options
+    if kind is Duration and type(value) in (int, float):
+        raise _Mistake(f'a duration needs its unit, like "{value}s" or "{value}ms"')
+    if kind is Size and (type(value) is int or (isinstance(value, str) and value.isdecimal())):
+        return Size(int(value))
+    if not isinstance(value, str) or kind not in (Duration, Size, Secret, Path):
+        raise TypeError
+    if kind is Path:
+        if not value or "\0" in value:
+            raise _Mistake("a path cannot be empty or hold a NUL")
+        return document.folder / os.path.expanduser(value)
+    try:
+        return kind(value)
+    except (ValueError, OverflowError) as error:
+        raise _Mistake(str(error)) from None
+
+
+def _check_bounds(value: Any, declared: Declared) -> None:
+    _, least, most = declared.option
+    if least is not None and not value >= least:
+        raise _Mistake(f"it must be at least {type(value)(least)}")
+    if most is not None and not value <= most:
+        raise _Mistake(f"it must be at most {type(value)(most)}")
+
+
+def _mismatch(value: Any, wanted: Any) -> str:
+    kind = alternatives(wanted)[0]
+    if typing.get_origin(kind) is Literal and isinstance(value, str):
+        return f'"{value}" is not a choice; {suggest(value, map(str, typing.get_args(kind)))}'
+    message = f"expected {describe_type(wanted)}, found {describe_value(value)}"
+    if describe_type(kind).startswith("list") and not isinstance(value, list | dict):
+        return f"{message}; put it in square brackets"
+    if kind in (int, float, bool) and isinstance(value, str):
+        return f"{message}; write it without quotes"
+    if kind in (str, Secret, Path) and not isinstance(value, list | dict):
+        return f"{message}; put it in quotes"
+    if is_table(kind):
+        return f"{message}; write {{ {next(iter(declared_options(kind)), 'key')} = ... }}"
+    return message

@@ -1,0 +1,116 @@
+"""How the components are wired, and the mistakes in that."""
+
+import graphlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from logferry.components import MAIN, Component, Transform
+from logferry.config.wording import suggest
+
+Report = Callable[[str, str], None]
+
+
+class Output(NamedTuple):
+    component: str
+    port: str = MAIN
+
+    def __str__(self) -> str:
+        return f"{self.component}.{self.port}" if self.port else self.component
+
+
+@dataclass
+class Node:
+    name: str
+    kind: str
+    component: Component | None = None
+    """None only while a config with mistakes is being checked."""
+    inputs: dict[str, list[Output]] = field(default_factory=dict)
+    """By the port that they feed."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.kind}s.{self.name}"
+
+    def upstream(self) -> list[Output]:
+        return [output for outputs in self.inputs.values() for output in outputs]
+
+    def required_outputs(self) -> list[Output]:
+        if isinstance(self.component, Transform):
+            return [Output(self.name, port) for port in self.component.output_ports()]
+        return [] if self.kind == "sink" else [Output(self.name)]
+
+    def outputs(self) -> list[Output]:
+        side_ports = self.component.side_ports if isinstance(self.component, Transform) else ()
+        return self.required_outputs() + [Output(self.name, port) for port in side_ports]
+
+
+class Graph:
+    def __init__(self, nodes: Mapping[str, Node], report: Report, *, inputs_known: bool = True) -> None:
+        """Without `inputs_known`, an output that seems unread is not reported."""
+        self.nodes = dict(nodes)
+        self.read = {output for node in nodes.values() for output in node.upstream()}
+        meant = {name for node in nodes.values() for name in self._check_inputs(node, report)}
+        if inputs_known:
+            self._check_readers(meant, report)
+        self._sort(report)
+
+    def of_kind(self, kind: str) -> list[Node]:
+        """Each comes after all that feeds it."""
+        return [node for node in self.nodes.values() if node.kind == kind]
+
+    def sinks_after(self, name: str) -> list[str]:
+        reached = {name}
+        for node in self.nodes.values():
+            if any(output.component in reached for output in node.upstream()):
+                reached.add(node.name)
+        return [node.name for node in self.of_kind("sink") if node.name in reached]
+
+    def _check_inputs(self, node: Node, report: Report) -> list[str]:
+        """Returns the suggestions that it made."""
+        suggestions = []
+        for port, outputs in node.inputs.items():
+            place = f"{node.place}.ports.{port}" if port else f"{node.place}.inputs"
+            for index, output in enumerate(outputs):
+                feeder = self.nodes.get(output.component)
+                if output in outputs[:index]:
+                    report(place, f'"{output}" is listed twice, which would double its events; remove one')
+                elif feeder and feeder.kind == "sink":
+                    report(place, f'"{output}" is a sink, which has no output; read what it reads')
+                elif not feeder or (feeder.component and output not in feeder.outputs()):
+                    feeders = [feeder] if feeder else [n for n in self.nodes.values() if n is not node]
+                    suggestion = suggest(str(output), (str(o) for n in feeders for o in n.outputs()))
+                    suggestions.append(suggestion)
+                    report(place, f'no input "{output}"; {suggestion}')
+        return suggestions
+
+    def _check_readers(self, suggestions: set[str], report: Report) -> None:
+        for node in self.nodes.values():
+            if not node.component and any(output.component == node.name for output in self.read):
+                continue
+            for output in node.required_outputs():
+                # A misspelt input is one mistake, not two.
+                if output not in self.read and not any(f'"{output}"' in text for text in suggestions):
+                    report(
+                        node.place,
+                        f'nothing reads "{output}"; add it to the inputs of a transform or a sink '
+                        '(a sink of type "null" drops events)',
+                    )
+
+    def _sort(self, report: Report) -> None:
+        feeders = {
+            node.name: [output.component for output in node.upstream() if output.component in self.nodes]
+            for node in self.nodes.values()
+        }
+        while True:
+            try:
+                order = list(graphlib.TopologicalSorter(feeders).static_order())
+                break
+            except graphlib.CycleError as error:
+                cycle = error.args[1]
+                report(
+                    f"{self.nodes[cycle[1]].place}.inputs",
+                    f"events would go round in a cycle, {' -> '.join(cycle)}; remove one of these inputs",
+                )
+                feeders[cycle[1]] = [name for name in feeders[cycle[1]] if name != cycle[0]]
+        self.nodes = {name: self.nodes[name] for name in order}

@@ -1,0 +1,170 @@
+"""Reads a whole config."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import xxhash
+
+from logferry.components import MAIN, Component, Transform
+from logferry.config.convert import build, convert
+from logferry.config.document import Document, Unusable
+from logferry.config.graph import Graph, Node, Output
+from logferry.config.wording import suggest
+from logferry.errors import explain
+from logferry.option_types import Size
+from logferry.options import REQUIRED, Declared, Option, Options, declared_options
+from logferry.registry import KINDS, Registry
+
+SECTIONS = [f"{kind}s" for kind in KINDS]
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+
+
+class Settings(Options):
+    """The options at the top of a config, before its first table."""
+
+    state_dir: Annotated[
+        Path | None,
+        Option(
+            "Where positions, spools and dead letters are kept. By default `$STATE_DIRECTORY`, "
+            "else a folder for this config under `$XDG_STATE_HOME/logferry`."
+        ),
+    ] = None
+    dead_letters_size: Annotated[
+        Size, Option("Disk space for dead letters. When it is full, reading waits.", min=1)
+    ] = Size("1GiB")
+
+
+@dataclass(frozen=True)
+class Config:
+    folder: Path
+    state_dir: Path
+    dead_letters_size: int
+    graph: Graph
+
+
+def load_config(path: Path, registry: Registry) -> Config:
+    """Raises ConfigError, with all the mistakes."""
+    document = Document(path)
+    settings = _settings(document)
+    graph = _Loader(document, registry).graph()
+    document.raise_problems()
+    return Config(document.folder, _state_dir(settings, path), settings.dead_letters_size, graph)
+
+
+def load_state_dir(path: Path) -> Path:
+    """For commands that need neither the components nor the variables that those use."""
+    document = Document(path)
+    settings = _settings(document)
+    document.raise_problems()
+    return _state_dir(settings, path)
+
+
+def _settings(document: Document) -> Settings:
+    table = {key: document.expand(value, key) for key, value in document.table.items() if key not in SECTIONS}
+    return build(Settings, table, "", document, SECTIONS) or Settings()
+
+
+def _state_dir(settings: Settings, config_path: Path) -> Path:
+    if settings.state_dir:
+        return settings.state_dir
+    if from_systemd := os.environ.get("STATE_DIRECTORY"):
+        return Path(from_systemd.split(":")[0])
+    base = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
+    # The file's own link is not followed: deployments swap such links, and must keep their state.
+    identity = config_path.absolute().parent.resolve() / config_path.name
+    return base / "logferry" / f"{config_path.stem}-{xxhash.xxh3_64_hexdigest(bytes(identity))}"
+
+
+class _Loader:
+    def __init__(self, document: Document, registry: Registry) -> None:
+        self._document, self._registry = document, registry
+        self._report = document.report
+        self._inputs_known = True
+
+    def graph(self) -> Graph:
+        nodes: dict[str, Node] = {}
+        for kind, section in zip(KINDS, SECTIONS, strict=True):
+            tables = self._document.table.get(section, {})
+            if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+                self._report(section, f"each {kind} is a table with a name of your choice: [{section}.NAME]")
+                self._inputs_known = False
+                continue
+            if not tables and kind != "transform":
+                self._report("", f"there is no {kind}; add a table such as [{section}.NAME]")
+            for name, table in tables.items():
+                node = Node(name, kind)
+                if not _NAME.fullmatch(name):
+                    self._report(node.place, "a name is a letter, then letters, digits or _; rename it")
+                if name in nodes:
+                    self._report(node.place, f"{nodes[name].place} has this name too; rename one")
+                    self._inputs_known = False
+                self._fill(node, self._document.expand(table, node.place))
+                nodes.setdefault(name, node)
+        return Graph(nodes, self._report, inputs_known=self._inputs_known)
+
+    def _fill(self, node: Node, table: dict[str, Any]) -> None:
+        cls = self._class_of(node, table)
+        ports = cls.input_ports if cls and issubclass(cls, Transform) else ()
+        if cls:
+            wiring = ["type", *["inputs"] * (node.kind != "source"), *["ports"] * bool(ports)]
+            node.component = build(cls, table, node.place, self._document, wiring)
+        if node.kind == "source":
+            return
+        given = self._wiring(node, table, "ports", dict[str, list[str]]) if ports or not cls else {}
+        for port, names in (given or {}).items():
+            if cls and port not in ports:
+                self._report(f"{node.place}.ports.{port}", f"unknown port; {suggest(port, ports)}")
+            node.inputs[port] = list(map(_output, names))
+        node.inputs[MAIN] = list(map(_output, self._wiring(node, table, "inputs", list[str]) or ()))
+        if not table.get("inputs"):
+            self._report(
+                node.place, 'it reads nothing; add inputs = ["NAME"], naming a source or a transform'
+            )
+            self._inputs_known = False
+
+    def _wiring(self, node: Node, table: dict[str, Any], key: str, kind: Any) -> Any:
+        if key not in table:
+            return None
+        value = convert(table[key], Declared(kind, REQUIRED, Option()), f"{node.place}.{key}", self._document)
+        if isinstance(value, Unusable):
+            self._inputs_known = False
+            return None
+        return value
+
+    def _class_of(self, node: Node, table: dict[str, Any]) -> type[Component] | None:
+        name, place = table.get("type"), f"{node.place}.type"
+        if not isinstance(name, str):
+            if not isinstance(name, Unusable):
+                choices = ", ".join(self._registry.names(node.kind))
+                self._report(node.place, f'it needs type = "NAME"; choose from {choices}')
+            return None
+        match self._registry.find(node.kind, name):
+            case []:
+                self._report(place, self._unknown_type(node.kind, name))
+            case [cls]:
+                try:
+                    declared_options(cls)
+                    return cls
+                except Exception as error:
+                    self._report(place, f"the options of {cls.__module__} cannot be read: {explain(error)}")
+            case classes:
+                modules = " and ".join(cls.__module__ for cls in classes)
+                self._report(place, f'{modules} each provide "{name}"; uninstall one')
+        return None
+
+    def _unknown_type(self, kind: str, name: str) -> str:
+        advice = suggest(name, self._registry.names(kind))
+        for other in KINDS:
+            if name in self._registry.names(other):
+                advice = f"it is a {other}, so put it under [{other}s.NAME], or {advice}"
+        for plugin, reason in self._registry.failures.items():
+            advice += f" (the plugin {plugin} failed to load: {reason})"
+        return f'no {kind} "{name}"; {advice}'
+
+
+def _output(name: str) -> Output:
+    component, _, port = name.partition(".")
+    return Output(component, port)

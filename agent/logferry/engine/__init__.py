@@ -1,0 +1,5 @@
+"""Runs a config. docs/architecture.md explains the threads and the order of commits."""
+
+from logferry.engine.agent import Agent, Outcome
+
+__all__ = ["Agent", "Outcome"]

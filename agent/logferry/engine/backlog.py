@@ -1,0 +1,120 @@
+"""A sink's undelivered events, in memory and in its spool. The ledger's lock guards all of it."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple
+
+from logferry.state.store import SpoolSummary
+from logferry_native.batch import Batch
+
+
+class Chunk:
+    """The events that one step gave to one sink."""
+
+    def __init__(self, chunk_id: int, backlog: Backlog, events: Batch) -> None:
+        self.id, self.backlog, self.events = chunk_id, backlog, events
+        self.left = len(events)
+        self.memory, self.size = events.nbytes, events.size
+        self.stored_size = 0
+        """Of its row in the spool; 0 while its step is uncommitted."""
+        self._settled = bytearray(len(events))
+
+    def settle(self, start: int, stop: int) -> None:
+        self._settled[start:stop] = b"\1" * (stop - start)
+        self.left -= stop - start
+        if not self.left:
+            self.events = Batch()
+
+    def unsettled(self) -> Batch:
+        if self.left == len(self.events):
+            return self.events
+        return self.events.take(index for index, settled in enumerate(self._settled) if not settled)
+
+
+class Span(NamedTuple):
+    """Consecutive events of a chunk."""
+
+    chunk: Chunk
+    start: int
+    stop: int
+
+    @property
+    def events(self) -> Batch:
+        return self.chunk.events[self.start : self.stop]
+
+    def cut(self, count: int) -> tuple[Span, Span]:
+        return self._replace(stop=self.start + count), self._replace(start=self.start + count)
+
+
+class Backlog:
+    """In order: the chunks that the sender holds, those only on disk, those only in memory."""
+
+    def __init__(self, sink: str, spool: SpoolSummary, spool_limit: int, memory_limit: int) -> None:
+        self.sink, self.spool_limit, self.memory_limit = sink, spool_limit, memory_limit
+        self.on_disk, self.events, self.spool_size = spool
+        self.in_memory: deque[Chunk] = deque()
+        self.last_taken = 0
+        self.held_memory = 0
+        self.uncommitted_memory = self.uncommitted_size = 0
+        self.outdated: dict[int, Chunk] = {}
+        """Chunks whose rows hold events that have been settled since."""
+        self.failing_since: float | None = None
+
+    @property
+    def behind(self) -> bool:
+        """Its new chunks will not be sent soon, so there is no point in a commit waiting for them."""
+        return self.on_disk > 0 or self.failing_since is not None
+
+    @property
+    def undelivered(self) -> bool:
+        return self.events > 0
+
+    @property
+    def spool_full(self) -> bool:
+        # What is in memory has its room set aside, so that a commit is never refused.
+        return self.spool_size + self.uncommitted_size >= self.spool_limit
+
+    @property
+    def has_room(self) -> bool:
+        return self.uncommitted_memory < self.memory_limit and not self.spool_full
+
+    def add(self, chunk: Chunk) -> None:
+        self.in_memory.append(chunk)
+        self.events += chunk.left
+        self.uncommitted_memory += chunk.memory
+        self.uncommitted_size += chunk.size
+
+    def hand_over(self, chunk: Chunk) -> Span:
+        self.last_taken = chunk.id
+        self.held_memory += chunk.memory
+        return Span(chunk, 0, chunk.left)
+
+    def settle(self, span: Span) -> None:
+        chunk = span.chunk
+        chunk.settle(span.start, span.stop)
+        self.events -= span.stop - span.start
+        if chunk.stored_size:
+            self.outdated[chunk.id] = chunk
+        elif not chunk.left:
+            self._release(chunk)
+        if not chunk.left:
+            self.held_memory -= chunk.memory
+
+    def stored(self, chunk: Chunk, count: int, size: int) -> None:
+        """A commit wrote `count` of the chunk's events. More may have been settled meanwhile."""
+        if not chunk.stored_size and chunk.left:
+            self._release(chunk)
+        self.spool_size += size - chunk.stored_size
+        chunk.stored_size = size
+        if chunk.left == count:
+            self.outdated.pop(chunk.id, None)
+        else:
+            self.outdated[chunk.id] = chunk
+        if self.in_memory and self.in_memory[0] is chunk:
+            self.in_memory.popleft()
+            self.on_disk += 1
+
+    def _release(self, chunk: Chunk) -> None:
+        self.uncommitted_memory -= chunk.memory
+        self.uncommitted_size -= chunk.size

@@ -1,0 +1,44 @@
+"""The host's side of `logferry.Context`."""
+
+import logging
+from typing import Any
+
+import msgspec
+
+from logferry.components import MAIN
+from logferry.config import Config, Node
+from logferry.engine.step import Step
+from logferry.errors import Fatal
+from logferry.state import NewLetter, State
+from logferry_native.batch import Batch
+
+
+class ComponentContext:
+    def __init__(self, node: Node, config: Config, state: State) -> None:
+        self.name, self.config_dir, self.state_dir = node.name, config.folder, config.state_dir
+        self.log = logging.getLogger(f"logferry.{node.place}")
+        self._kind, self._state = node.kind, state
+        self._staged = Step()
+
+    def load(self) -> dict[str, Any]:
+        return self._state.saved(self.name)
+
+    def save(self, key: str, value: Any) -> None:
+        if self._kind == "sink":
+            raise Fatal("only sources and transforms save state")
+        if not isinstance(key, str):
+            raise TypeError(f"a saved value's key is a str, not {type(key).__name__}")
+        key.encode()  # a key that cannot be stored must fail here, not in a commit
+        self._staged.saved[self.name, key] = None if value is None else msgspec.msgpack.encode(value)
+
+    def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
+        if self._kind != "transform":
+            raise Fatal("only transforms call dead_letter(); a sink raises Reject")
+        if events:
+            self.log.warning("an event went to the dead letters: %s", reason[:200])
+            self._staged.letters += NewLetter.for_each(events, self.name, port, reason)
+
+    def take_staged(self) -> Step:
+        """What was saved and set aside since the last call."""
+        staged, self._staged = self._staged, Step()
+        return staged

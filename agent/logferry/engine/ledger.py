@@ -1,0 +1,239 @@
+"""Tracks every step until it is safe, and commits them in order.
+
+A commit writes a gap-free run of the oldest steps in one transaction: what they saved, their dead
+letters, and, into the spools, whatever of them is still undelivered. So a position is never stored
+without its events being delivered or stored, and no event is stored without its position.
+"""
+
+import itertools
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+
+from logferry.engine.backlog import Backlog, Chunk, Span
+from logferry.engine.step import Step
+from logferry.state import Changes, NewLetter, State, WriteFailed
+from logferry.state.store import SpoolSummary
+from logferry_native.batch import Batch
+
+log = logging.getLogger("logferry")
+
+COMMIT_INTERVAL = 0.5
+SPILL_AFTER = 0.75
+MEMORY_FOR_SINKS = 8 << 20
+LEAST_MEMORY_FOR_A_SINK = 2 << 20
+MEMORY_FOR_LETTERS = 4 << 20
+MOST_UNCOMMITTED_STEPS = 4096
+
+
+class Ledger:
+    def __init__(self, state: State, spool_limits: Mapping[str, int], letters_limit: int) -> None:
+        self._state, self._letters_limit = state, letters_limit
+        self._lock = threading.RLock()
+        self.room = threading.Condition(self._lock)
+        """Notified when a source may be able to go on."""
+        self._commit_wanted = threading.Condition(self._lock)
+        self._work = {sink: threading.Condition(self._lock) for sink in spool_limits}
+        self._committing = threading.Lock()
+        spools = state.spools()
+        memory = max(MEMORY_FOR_SINKS // len(spool_limits), LEAST_MEMORY_FOR_A_SINK)
+        self.backlogs = {
+            sink: Backlog(sink, spools.get(sink, SpoolSummary()), limit, memory)
+            for sink, limit in spool_limits.items()
+        }
+        self._chunk_ids = itertools.count(state.last_chunk_id() + 1)
+        self._steps: deque[Step] = deque()
+        self._sink_letters: list[NewLetter] = []
+        self._unwritten_letters_size = 0
+        self._commit_now = self._cannot_write = self._closed = False
+        self.steps_made = self.letters_made = 0
+        self.halted = False
+        """Senders are to start nothing new."""
+
+    # For sources and the pipeline
+
+    @property
+    def letters_full(self) -> bool:
+        return self._state.letters_size + self._unwritten_letters_size >= self._letters_limit
+
+    def has_room(self, sinks: Iterable[str], *, for_replay: bool = False) -> bool:
+        return (
+            not self._cannot_write
+            and len(self._steps) < MOST_UNCOMMITTED_STEPS
+            and self._unwritten_letters_size < MEMORY_FOR_LETTERS
+            and (for_replay or not self.letters_full)
+            and all(self.backlogs[sink].has_room for sink in sinks)
+        )
+
+    def add(self, step: Step, deliveries: Mapping[str, Batch]) -> None:
+        with self._lock:
+            was_idle = not self._has_changes()
+            for sink, events in deliveries.items():
+                chunk = Chunk(next(self._chunk_ids), self.backlogs[sink], events)
+                step.chunks.append(chunk)
+                chunk.backlog.add(chunk)
+                self._work[sink].notify()
+            self._count_letters(step.letters)
+            self._fold_delivered_steps()
+            self._steps.append(step)
+            self.steps_made += bool(deliveries or step.letters)
+            self._wake_committer(was_idle)
+
+    # For senders
+
+    def take(self, backlog: Backlog) -> Span | None:
+        """The sink's next events, if it has any."""
+        while True:
+            with self._lock:
+                if not backlog.on_disk:
+                    return backlog.hand_over(backlog.in_memory.popleft()) if backlog.in_memory else None
+            chunk_id, events, size, damaged = self._state.read_spool(backlog.sink, backlog.last_taken)
+            chunk = Chunk(chunk_id, backlog, events)
+            chunk.stored_size = size
+            with self._lock:
+                backlog.on_disk -= 1
+                backlog.events -= damaged
+                span = backlog.hand_over(chunk)
+                if events:
+                    return span
+                self.settle([span])
+
+    def wait_for_events(self, backlog: Backlog, timeout: float | None) -> None:
+        with self._lock:
+            self._work[backlog.sink].wait_for(
+                lambda: self.halted or backlog.on_disk or backlog.in_memory, timeout
+            )
+
+    def pause(self, backlog: Backlog, seconds: float) -> None:
+        with self._lock:
+            self._work[backlog.sink].wait_for(lambda: self.halted, seconds)
+
+    def settle(self, spans: Iterable[Span], letters: Iterable[NewLetter] = ()) -> None:
+        """The events were delivered, or became these dead letters."""
+        with self._lock:
+            was_idle = not self._has_changes()
+            for span in spans:
+                span.chunk.backlog.settle(span)
+            letters = list(letters)
+            self._sink_letters += letters
+            self._count_letters(letters)
+            self._wake_committer(was_idle)
+            self.room.notify_all()
+
+    # For the agent
+
+    def halt(self) -> None:
+        with self._lock:
+            self.halted = True
+            for work in self._work.values():
+                work.notify()
+
+    def commit_until_closed(self) -> None:
+        while True:
+            with self._lock:
+                self._commit_wanted.wait_for(lambda: self._closed or self._has_changes())
+                self._commit_wanted.wait_for(lambda: self._closed or self._commit_now, COMMIT_INTERVAL)
+                self._commit_now = False
+                if self._closed:
+                    return
+            self._commit_what_is_due()
+
+    def commit_everything(self) -> None:
+        """Spool all that is undelivered. If that fails, still record what was delivered, and raise."""
+        try:
+            self._commit(lambda step: True)
+        except WriteFailed:
+            self._commit(lambda step: step.delivered)
+            if self._steps:
+                raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._commit_wanted.notify()
+
+    # Commits
+
+    def _has_changes(self) -> bool:
+        return bool(self._steps or self._sink_letters or any(b.outdated for b in self.backlogs.values()))
+
+    def _count_letters(self, letters: list[NewLetter]) -> None:
+        self.letters_made += len(letters)
+        self._unwritten_letters_size += sum(letter.size for letter in letters)
+
+    def _fold_delivered_steps(self) -> None:
+        """Between commits, only the latest of each saved value need stay in memory."""
+        if not self._committing.locked():
+            while len(self._steps) > 1 and self._steps[0].delivered and self._steps[1].delivered:
+                first = self._steps.popleft()
+                first.absorb(self._steps[0])
+                self._steps[0] = first
+
+    def _wake_committer(self, was_idle: bool) -> None:
+        due = itertools.takewhile(self._is_due, self._steps)
+        self._commit_now |= not self._cannot_write and (
+            self._unwritten_letters_size > MEMORY_FOR_LETTERS // 2
+            or any(self._is_pressed(backlog) for backlog in self.backlogs.values())
+            or any(step.on_commit for step in due)
+        )
+        if was_idle or self._commit_now:
+            self._commit_wanted.notify()
+
+    @staticmethod
+    def _is_pressed(backlog: Backlog) -> bool:
+        if backlog.spool_full and any(not chunk.left for chunk in backlog.outdated.values()):
+            return True
+        return backlog.behind and backlog.uncommitted_memory > backlog.memory_limit // 2
+
+    @staticmethod
+    def _is_due(step: Step) -> bool:
+        if all(chunk.backlog.behind for chunk in step.chunks if chunk.left):
+            return True
+        return time.monotonic() - step.begun > SPILL_AFTER
+
+    def _commit_what_is_due(self) -> None:
+        undelivered = sum(backlog.uncommitted_size for backlog in self.backlogs.values())
+        if self._state.has_space(undelivered):
+            try:
+                self._commit(self._is_due)
+                return
+            except WriteFailed as error:
+                log.warning("%s; reading waits until it can be written", error)
+        elif undelivered:
+            log.warning(
+                "the disk of %s is nearly full, so nothing is spooled and reading waits for the sinks",
+                self._state.path,
+            )
+        try:
+            self._commit(lambda step: step.delivered)
+        except WriteFailed as error:
+            log.warning("%s; reading waits until it can be written", error)
+            self._cannot_write = True
+
+    def _commit(self, include: Callable[[Step], bool]) -> None:
+        with self._committing:
+            with self._lock:
+                steps = list(itertools.takewhile(include, self._steps))
+                whole = Step(letters=self._sink_letters.copy())
+                letters_of_sinks = len(whole.letters)
+                for step in steps:
+                    whole.absorb(step)
+                chunks = [
+                    chunk for b in self.backlogs.values() for chunk in b.outdated.values()
+                ] + whole.chunks
+                spooled = {chunk.id: (chunk.backlog.sink, chunk.unsettled()) for chunk in chunks}
+            changes = Changes(whole.saved, spooled, whole.letters, whole.replayed)
+            sizes = self._state.commit(changes) if changes != Changes() else {}
+            with self._lock:
+                for chunk in chunks:
+                    chunk.backlog.stored(chunk, len(spooled[chunk.id][1]), sizes[chunk.id])
+                for _ in steps:
+                    self._steps.popleft()
+                del self._sink_letters[:letters_of_sinks]
+                self._unwritten_letters_size -= sum(letter.size for letter in whole.letters)
+                self._cannot_write = False
+                self.room.notify_all()
+            for callback in whole.on_commit:
+                callback()

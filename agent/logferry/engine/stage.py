@@ -1,0 +1,87 @@
+"""Calls one transform, and keeps an event that it fails on from harming the others."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+
+from logferry.components import MAIN, Transform
+from logferry.config import Node
+from logferry.engine.component_context import ComponentContext
+from logferry.engine.step import Step
+from logferry.errors import Fatal, explain
+from logferry_native.batch import Batch
+from logferry_native.combine import merge
+
+ByPort = Mapping[str, Batch]
+
+
+class Stage:
+    def __init__(self, node: Node, transform: Transform, context: ComponentContext, read: set[str]) -> None:
+        """`read` names those of its outputs that something reads."""
+        self.node, self.transform, self._context = node, transform, context
+        self._leads_to = {
+            output.port: output.port if output.port in read else MAIN for output in node.outputs()
+        }
+        self._port_order = [*transform.input_ports, MAIN]
+
+    def open(self, step: Step) -> None:
+        self.transform._attach(self._context)
+        self.transform.open(self._context)
+        step.absorb(self._context.take_staged())
+
+    def run(self, inputs: ByPort, step: Step) -> ByPort:
+        results = list(self._isolating_failures(inputs, step))
+        return self._route(results)
+
+    def tick(self, step: Step) -> ByPort:
+        result = self._checked(self.transform.tick())
+        step.absorb(self._context.take_staged())
+        return self._route([result])
+
+    def _isolating_failures(self, inputs: ByPort, step: Step) -> Iterator[ByPort]:
+        try:
+            result = self.transform.apply_ports(inputs)
+        except (Fatal, MemoryError):
+            raise
+        except Exception as error:
+            reason = explain(error)
+        else:
+            step.absorb(self._context.take_staged())
+            yield self._checked(result)
+            return
+        self._context.take_staged()  # what a failed call staged is void
+        (port, events), *others = inputs.items()
+        if others:
+            parts = list(self._runs_in_order(inputs))
+        elif len(events) > 1:
+            parts = [{port: events[: len(events) // 2]}, {port: events[len(events) // 2 :]}]
+        else:
+            self._context.dead_letter(events, reason, port)
+            step.absorb(self._context.take_staged())
+            return
+        for part in parts:
+            yield from self._isolating_failures(part, step)
+
+    def _runs_in_order(self, inputs: ByPort) -> Iterator[ByPort]:
+        turns = sorted(
+            (position, self._port_order.index(port), index)
+            for port, events in inputs.items()
+            for index, position in enumerate(events.positions())
+        )
+        for rank, run in itertools.groupby(turns, key=lambda turn: turn[1]):
+            port = self._port_order[rank]
+            yield {port: inputs[port].take(index for _, _, index in run)}
+
+    def _checked(self, result: object) -> ByPort:
+        by_port = {MAIN: result} if isinstance(result, Batch) else result
+        if not isinstance(by_port, Mapping) or not all(isinstance(b, Batch) for b in by_port.values()):
+            raise Fatal(f"it returned {type(result).__name__}; return a Batch, or a dict of them by port")
+        if unknown := by_port.keys() - self._leads_to.keys():
+            raise Fatal(f"it returned events for the port {unknown.pop()!r}, which it does not declare")
+        return by_port
+
+    def _route(self, results: list[ByPort]) -> ByPort:
+        parts: dict[str, list[Batch]] = {}
+        for result in results:
+            for port, events in result.items():
+                parts.setdefault(self._leads_to[port], []).append(events)
+        return {port: merge(batches) for port, batches in parts.items()}

@@ -1,0 +1,28 @@
+"""How a plugin says what happened. The host decides what to do about it."""
+
+
+class Retry(Exception):
+    """The destination may take these events later. `after` is the least wait, in seconds."""
+
+    def __init__(self, reason: str = "the destination asked for a retry", *, after: float = 0) -> None:
+        super().__init__(reason)
+        self.after = after
+
+
+class Reject(Exception):
+    """Something in these events is unacceptable, and sending them again will not help."""
+
+
+class TooLarge(Reject):
+    """The request is over the destination's limit."""
+
+
+class Fatal(Exception):
+    """The agent cannot go on. It saves its state, prints the message and exits with status 1."""
+
+
+def explain(error: BaseException) -> str:
+    """An exception in a line, for a log or a dead letter."""
+    if isinstance(error, Retry | Reject | Fatal):
+        return str(error)
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,104 @@
+"""The dead letters table, which commands also use while the agent runs."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from logferry.log import printable
+from logferry.state import schema
+from logferry_native.batch import Batch
+from logferry_native.packing import pack, unpack
+
+LONGEST_REASON = 500
+_PAGE = 200
+
+
+class NewLetter(NamedTuple):
+    component: str
+    port: str
+    failed_at: int
+    reason: str
+    event: bytes
+
+    @classmethod
+    def for_each(cls, events: Batch, component: str, port: str, reason: str) -> list[NewLetter]:
+        reason, now = printable(reason[:LONGEST_REASON]), time.time_ns()
+        return [
+            cls(component, port, now, reason, schema.with_checksum(pack(events[index : index + 1])))
+            for index in range(len(events))
+        ]
+
+    @property
+    def size(self) -> int:
+        return len(self.reason) + len(self.event)
+
+
+class DeadLetter(NamedTuple):
+    id: int
+    component: str
+    port: str
+    failed_at: int
+    reason: str
+    replay: bool
+    event: Batch
+    """Empty if the stored event is damaged."""
+
+
+class DeadLetters:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def size(self) -> int:
+        query = "SELECT total(length(reason) + length(event)) FROM dead_letters"
+        return int(self._connection.execute(query).fetchone()[0])
+
+    def ids(self, component: str | None = None) -> list[int]:
+        query = "SELECT id FROM dead_letters WHERE ? IS NULL OR component = ? ORDER BY id"
+        return [row[0] for row in self._connection.execute(query, [component, component])]
+
+    def read(self, ids: Sequence[int]) -> Iterator[DeadLetter]:
+        query = "SELECT component, port, failed_at, reason, replay, event FROM dead_letters WHERE id = ?"
+        for letter_id in ids:
+            for component, port, failed_at, reason, replay, blob in self._connection.execute(
+                query, [letter_id]
+            ).fetchall():
+                event = unpack(schema.verified(blob) or b"")
+                yield DeadLetter(letter_id, component, port, failed_at, reason, bool(replay), event)
+
+    def next_to_replay(self, most_bytes: int) -> list[DeadLetter]:
+        query = f"SELECT id FROM dead_letters WHERE replay ORDER BY id LIMIT {_PAGE}"
+        letters = []
+        for letter in self.read([row[0] for row in self._connection.execute(query)]):
+            letters.append(letter)
+            most_bytes -= letter.event.size
+            if most_bytes <= 0:
+                break
+        return letters
+
+    def mark_for_replay(self, ids: Sequence[int], replay: bool = True) -> None:
+        with schema.transaction(self._connection):
+            rows = [(replay, letter_id) for letter_id in ids]
+            self._connection.executemany("UPDATE dead_letters SET replay = ? WHERE id = ?", rows)
+
+    def purge(self, ids: Sequence[int]) -> None:
+        for start in range(0, len(ids), _PAGE * 10):  # in turns with a running agent
+            with schema.transaction(self._connection):
+                self.delete(ids[start : start + _PAGE * 10])
+        schema.give_back_space(self._connection)
+
+    def add(self, letters: Sequence[NewLetter]) -> None:
+        """Within a transaction."""
+        query = "INSERT INTO dead_letters (component, port, failed_at, reason, event) VALUES (?, ?, ?, ?, ?)"
+        self._connection.executemany(query, letters)
+
+    def delete(self, ids: Sequence[int]) -> int:
+        """Within a transaction. Returns the size freed."""
+        freed = 0
+        for letter_id in ids:
+            query = "SELECT total(length(reason) + length(event)) FROM dead_letters WHERE id = ?"
+            freed += int(self._connection.execute(query, [letter_id]).fetchone()[0])
+            self._connection.execute("DELETE FROM dead_letters WHERE id = ?", [letter_id])
+        return freed

@@ -1,0 +1,57 @@
+"""The state folder: its lock, and the disk space kept for when the disk is full."""
+
+import fcntl
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from logferry.errors import Fatal
+
+RESERVE_SIZE = 1 << 20
+# The spool leaves this much free, so that positions can still be saved and the spool drained.
+HEADROOM = 4 << 20
+
+
+class StateLocked(Fatal):
+    pass
+
+
+def open_private(path: Path) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._reserve = path / "reserve"
+        self._reserved = False
+        path.mkdir(0o700, parents=True, exist_ok=True)
+        self._lock = open_private(path / "lock")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise StateLocked(
+                f"another logferry is using {path}; stop it, or set another state_dir"
+            ) from None
+
+    def has_space(self, size: int) -> bool:
+        # What is written stands twice for a while: in the journal and in the database.
+        return shutil.disk_usage(self.path).free > 2 * size + HEADROOM
+
+    def keep_reserve(self) -> None:
+        if self._reserved or not self.has_space(RESERVE_SIZE):
+            return
+        with suppress(OSError), open(open_private(self._reserve), "wb") as file:
+            os.posix_fallocate(file.fileno(), 0, RESERVE_SIZE)
+            self._reserved = True
+
+    def release_reserve(self) -> None:
+        """Even a DELETE needs space."""
+        self._reserved = False
+        with suppress(OSError):
+            os.truncate(self._reserve, 0)
+
+    def close(self) -> None:
+        os.close(self._lock)

@@ -1,0 +1,92 @@
+"""The database's format. docs/state.md describes it; a change needs a new version and a migration."""
+
+import sqlite3
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xxhash
+
+from logferry.errors import Fatal
+
+FILE_NAME = "state.db"
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"lgfy", "big")
+CHECKSUM_SIZE = 8
+
+_CREATE = f"""
+PRAGMA page_size = 16384;
+PRAGMA auto_vacuum = INCREMENTAL;
+BEGIN;
+CREATE TABLE saved (
+    component TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (component, key)
+);
+CREATE TABLE spool (id INTEGER PRIMARY KEY, sink TEXT NOT NULL, count INTEGER NOT NULL, events BLOB NOT NULL);
+CREATE INDEX spool_by_sink ON spool (sink, id);
+CREATE TABLE dead_letters (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, replay INTEGER NOT NULL DEFAULT 0, component TEXT NOT NULL,
+    port TEXT NOT NULL, failed_at INTEGER NOT NULL, reason TEXT NOT NULL, event BLOB NOT NULL
+);
+CREATE INDEX dead_letters_to_replay ON dead_letters (id) WHERE replay;
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_SETTINGS = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA secure_delete = OFF;
+PRAGMA journal_size_limit = 16777216;
+"""
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Open the database, creating it if it is empty. A newer format is refused untouched."""
+    with path.open("rb") as file:  # before SQLite can tidy its journal
+        version, application = struct.unpack(">60xI4xI", file.read(72).ljust(72, b"\0"))
+    if application == APPLICATION_ID:
+        _refuse_newer(path, version)
+    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+    try:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        _refuse_newer(path, version)
+        connection.executescript(_SETTINGS if version else _CREATE + _SETTINGS)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _refuse_newer(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise Fatal(
+            f"{path} has format {version}, and this logferry reads up to format {FORMAT}; "
+            "run the newer logferry that wrote it, or use another state_dir"
+        )
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        connection.execute("COMMIT")
+    finally:
+        connection.rollback()
+
+
+def give_back_space(connection: sqlite3.Connection) -> None:
+    connection.executescript("PRAGMA incremental_vacuum")
+
+
+def with_checksum(data: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(data) + data
+
+
+def verified(blob: object) -> bytes | None:
+    """The data, or None if it is damaged."""
+    if not isinstance(blob, bytes):
+        return None
+    data = blob[CHECKSUM_SIZE:]
+    return data if xxhash.xxh3_64_digest(data) == blob[:CHECKSUM_SIZE] else None

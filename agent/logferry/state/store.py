@@ -1,0 +1,195 @@
+"""The running agent's access to its state. Any thread may call it."""
+
+import logging
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from logferry.errors import Fatal
+from logferry.state import recovery, schema
+from logferry.state.dead_letters import DeadLetter, DeadLetters, NewLetter
+from logferry.state.folder import Folder, open_private
+from logferry_native.batch import Batch
+from logferry_native.packing import pack, unpack
+
+log = logging.getLogger("logferry")
+ROW_OVERHEAD = 48
+# A spool that is filled and drained in turn reuses its pages; more than these go back to the disk.
+MOST_FREE_PAGES = 512
+
+
+class WriteFailed(Fatal):
+    """The state is as it was, and the write may work later."""
+
+
+class SpoolSummary(NamedTuple):
+    chunks: int = 0
+    events: int = 0
+    size: int = 0
+
+
+class Spooled(NamedTuple):
+    id: int
+    events: Batch
+    size: int
+    damaged: int
+    """How many events could not be read."""
+
+
+@dataclass
+class Changes:
+    """What one transaction writes."""
+
+    saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
+    spooled: dict[int, tuple[str, Batch]] = field(default_factory=dict)
+    """By chunk id: the sink, and the events that it has yet to deliver."""
+    letters: list[NewLetter] = field(default_factory=list)
+    replayed: list[int] = field(default_factory=list)
+
+
+class State:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        try:
+            self._folder = Folder(path)
+            try:
+                if not self._folder.has_space(0):
+                    self._folder.release_reserve()
+                self._connection = recovery.open_checked(path / schema.FILE_NAME)
+            except BaseException:
+                self._folder.close()
+                raise
+        except (OSError, sqlite3.Error) as error:
+            raise Fatal(
+                f"cannot use {path} for state: {error}; mend that, or set another state_dir"
+            ) from None
+        self._folder.keep_reserve()
+        self._letters = DeadLetters(self._connection)
+        self._data_version = -1
+        self.letters_size = 0
+        self.notice_other_writers()
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+            self._folder.close()
+
+    def saved(self, component: str) -> dict[str, Any]:
+        with self._using() as connection:
+            rows = connection.execute(
+                "SELECT key, value FROM saved WHERE component = ?", [component]
+            ).fetchall()
+        values = {}
+        for key, blob in rows:
+            if (data := schema.verified(blob)) is None:
+                log.error("%s: a saved position is damaged, so its input is read again", component)
+            else:
+                values[key] = msgspec.msgpack.decode(data)
+        return values
+
+    def spools(self) -> dict[str, SpoolSummary]:
+        query = "SELECT sink, count(*), sum(count), sum(length(events) + ?) FROM spool GROUP BY sink"
+        with self._using() as connection:
+            return {
+                sink: SpoolSummary(*figures) for sink, *figures in connection.execute(query, [ROW_OVERHEAD])
+            }
+
+    def last_chunk_id(self) -> int:
+        with self._using() as connection:
+            return connection.execute("SELECT max(id) FROM spool").fetchone()[0] or 0
+
+    def read_spool(self, sink: str, after: int) -> Spooled:
+        """The sink's next chunk. A damaged one is set aside, and comes back empty."""
+        query = "SELECT id, count, events FROM spool WHERE sink = ? AND id > ? ORDER BY id LIMIT 1"
+        with self._using() as connection:
+            chunk_id, count, blob = connection.execute(query, [sink, after]).fetchone()
+        data = schema.verified(blob)
+        if data is None:
+            aside = self.path / f"damaged-{sink}-{chunk_id}.chunk"
+            with suppress(OSError, TypeError), open(open_private(aside), "wb") as file:
+                file.write(blob)
+            log.error(
+                "sinks.%s: %s spooled events are damaged and cannot be sent; see %s", sink, count, aside
+            )
+        events = unpack(data or b"")
+        return Spooled(chunk_id, events, len(blob) + ROW_OVERHEAD, count - len(events))
+
+    def has_space(self, size: int) -> bool:
+        return self._folder.has_space(size)
+
+    def commit(self, changes: Changes) -> dict[int, int]:
+        """Write all or nothing. Returns the stored size of each chunk."""
+        sizes = {}
+        with self._using() as connection:
+            with schema.transaction(connection):
+                for chunk_id, (sink, events) in changes.spooled.items():
+                    sizes[chunk_id] = self._write_chunk(chunk_id, sink, events)
+                for (component, key), value in changes.saved.items():
+                    self._write_saved(component, key, value)
+                self._letters.add(changes.letters)
+                freed = self._letters.delete(changes.replayed)
+            self.letters_size += sum(letter.size for letter in changes.letters) - freed
+            with suppress(sqlite3.OperationalError):  # the commit stands, whatever comes of this
+                if connection.execute("PRAGMA freelist_count").fetchone()[0] > MOST_FREE_PAGES:
+                    schema.give_back_space(connection)
+        self._folder.keep_reserve()
+        return sizes
+
+    def notice_other_writers(self) -> bool:
+        """True if a command has changed the dead letters."""
+        with self._using() as connection:
+            (version,) = connection.execute("PRAGMA data_version").fetchone()
+            if version == self._data_version:
+                return False
+            self._data_version, self.letters_size = version, self._letters.size()
+            return True
+
+    def next_to_replay(self, most_bytes: int) -> list[DeadLetter]:
+        with self._using():
+            return self._letters.next_to_replay(most_bytes)
+
+    def cancel_replay(self, ids: Sequence[int]) -> None:
+        with self._using():
+            self._letters.mark_for_replay(ids, False)
+
+    def _write_chunk(self, chunk_id: int, sink: str, events: Batch) -> int:
+        if not events:
+            self._connection.execute("DELETE FROM spool WHERE id = ?", [chunk_id])
+            return 0
+        blob = schema.with_checksum(pack(events))
+        self._connection.execute(
+            "REPLACE INTO spool VALUES (?, ?, ?, ?)", [chunk_id, sink, len(events), blob]
+        )
+        return len(blob) + ROW_OVERHEAD
+
+    def _write_saved(self, component: str, key: str, value: bytes | None) -> None:
+        if value is None:
+            self._connection.execute("DELETE FROM saved WHERE component = ? AND key = ?", [component, key])
+        else:
+            self._connection.execute(
+                "INSERT INTO saved VALUES (?, ?, ?) "
+                "ON CONFLICT (component, key) DO UPDATE SET value = excluded.value",
+                [component, key, schema.with_checksum(value)],
+            )
+
+    @contextmanager
+    def _using(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                yield self._connection
+            except sqlite3.DatabaseError as error:
+                if recovery.is_damage(error):
+                    raise Fatal(
+                        f"the state in {self.path} is damaged ({error}); the next start mends it"
+                    ) from None
+                if not isinstance(error, sqlite3.OperationalError):
+                    raise
+                self._folder.release_reserve()
+                raise WriteFailed(f"cannot use the state in {self.path}: {error}") from None
