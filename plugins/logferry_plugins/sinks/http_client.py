@@ -1,0 +1,227 @@
+"""HTTP for sinks: TLS, proxies, credentials, and what each status means for delivery."""
+
+import base64
+import os
+import re
+import ssl
+import urllib.request
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import parse_qsl, unquote
+
+import urllib3
+from urllib3.util import Url, parse_url
+
+import logferry
+from logferry import Option, Problem, Secret
+
+LONGEST_ANSWER = 64 << 10
+LONGEST_QUOTE = 200
+SHORTEST_SECRET = 4
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OUR_HEADERS = ("content-length", "transfer-encoding")
+_ADVICE = {
+    401: "check the credentials",
+    403: "check the credentials and their rights",
+    404: "check the URL",
+    405: "check the URL and the method",
+    407: "check the proxy's credentials",
+    415: "check the format and the compression",
+}
+
+
+class Tls(logferry.Options):
+    ca_file: Annotated[Path | None, Option("Trust these authorities (PEM) instead of the system's.")] = None
+    cert_file: Annotated[Path | None, Option("The client's certificate (PEM).")] = None
+    key_file: Annotated[Path | None, Option("Its key, unless `cert_file` holds that too.")] = None
+    key_password: Annotated[Secret | None, Option("For an encrypted key.")] = None
+    verify: Annotated[bool, Option("False accepts any server, an impostor too.")] = True
+
+    def check(self) -> Iterator[Problem]:
+        files = {"ca_file": self.ca_file, "cert_file": self.cert_file, "key_file": self.key_file}
+        unreadable = {option: path for option, path in files.items() if path and not os.access(path, os.R_OK)}
+        for option, path in unreadable.items():
+            yield Problem(option, f"cannot read {path}; check the path and its permissions")
+        if self.key_file and not self.cert_file:
+            yield Problem("key_file", "it needs cert_file; add that")
+        elif not unreadable:
+            try:
+                self.context()
+            except OSError as error:
+                yield Problem(
+                    "",
+                    f"{error}; the files must be PEM, and the key and its password must fit the certificate",
+                )
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca_file)
+        if not self.verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if self.cert_file:  # with no password at all, OpenSSL would prompt for one
+            password = self.key_password.reveal() if self.key_password else ""
+            context.load_cert_chain(self.cert_file, self.key_file, lambda: password)
+        return context
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+def check_url(option: str, url: str) -> Iterator[Problem]:
+    with suppress(ValueError):
+        parsed = parse_url(url)
+        if parsed.scheme in ("http", "https") and parsed.host and not re.search(r"[\x00-\x20]", url):
+            return
+    yield Problem(
+        option, 'this is not an HTTP URL; write it like "https://logs.example:8443/path", with no spaces'
+    )
+
+
+def check_headers(headers: Mapping[str, Secret], token: Secret | None = None) -> Iterator[Problem]:
+    for name in headers:
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
+            yield Problem(f"headers.{name}", "a header of this name cannot be set")
+    values = {f"headers.{name}": value for name, value in headers.items()} | (
+        {"token": token} if token else {}
+    )
+    for option, value in values.items():
+        if not re.fullmatch(r"[\t\x20-\x7e]*", value.reveal().strip()):
+            yield Problem(option, "a header holds only printable ASCII, on one line")
+    if token and not token.reveal().strip():
+        yield Problem("token", "it is empty; check the variable that fills it")
+
+
+class HttpClient:
+    """Keeps connections to one server alive. It follows no redirect, and retries nothing itself."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        tls: Tls | None,
+        timeout: float,
+        headers: Mapping[str, Secret] | None = None,
+        token: Secret | None = None,
+        username: str | None = None,
+        password: Secret | None = None,
+    ) -> None:
+        self._url = parse_url(url)
+        self._headers, self._token, self._username, self._password = headers or {}, token, username, password
+        self.server = f"{self._url.scheme}://{self._url.netloc}"
+        settings: dict[str, Any] = {"timeout": float(timeout), "retries": False}
+        if self._url.scheme == "https":
+            tls = tls or Tls()
+            settings |= {
+                "ssl_context": tls.context(),
+                "cert_reqs": ssl.CERT_REQUIRED if tls.verify else ssl.CERT_NONE,
+            }
+            if not tls.verify:  # it was asked for, and the warning would come with every request
+                urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        self._pool = _pool_for(self._url, settings)
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        longest: int = LONGEST_ANSWER,
+    ) -> Answer:
+        """Raises Retry if there is no answer."""
+        sent = urllib3.HTTPHeaderDict({"User-Agent": "logferry", **headers})
+        sent.update(self._own_headers())
+        url = parse_url(url)._replace(auth=None).url
+        try:
+            response = self._pool.urlopen(
+                method, url, body=body, headers=sent, redirect=False, preload_content=False
+            )
+        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+            raise logferry.Retry(f"no answer from {self.server}: {self.redact(_cause(error))}") from None
+        answer = b""
+        with suppress(urllib3.exceptions.HTTPError, OSError):  # the status stands without its text
+            answer = response.read(longest)
+        if len(answer) == longest:  # the rest is unread, so the connection cannot be used again
+            response.close()
+        response.release_conn()
+        return Answer(response.status, response.headers, answer)
+
+    def raise_for_status(self, answer: Answer) -> None:
+        if 200 <= answer.status < 300:
+            return
+        quote = " ".join(self.redact(answer.body.decode(errors="replace")).split())[:LONGEST_QUOTE]
+        reason = f"{self.server} answered {answer.status}" + f" ({quote})" * bool(quote)
+        if answer.status == 413:
+            raise logferry.TooLarge(reason)
+        if answer.status in (400, 422):
+            raise logferry.Reject(reason)
+        advice = (
+            "redirects are not followed, so give the final URL"
+            if answer.status < 400
+            else _ADVICE.get(answer.status)
+        )
+        after = 0.0
+        with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+            after = urllib3.Retry().parse_retry_after(answer.headers.get("Retry-After", "0"))
+        raise logferry.Retry(f"{reason}; {advice}" if advice else reason, after=after)
+
+    def redact(self, text: str) -> str:
+        """Servers and libraries quote what they were sent."""
+        url = self._url
+        secrets = [
+            *(word for value in self._own_headers().values() for word in (value, *value.split()[1:])),
+            *(value for _, value in parse_qsl(url.query or "")),
+            *(url.request_uri, url.query or "", url.path or "", unquote(url.auth or "").partition(":")[2]),
+            self._password.reveal() if self._password else "",
+        ]
+        for secret in sorted(secrets, key=len, reverse=True):
+            if len(secret) >= SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+        return text
+
+    def _own_headers(self) -> dict[str, str]:
+        headers = {}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token.reveal().strip()}"
+        elif self._username is not None:
+            headers["Authorization"] = _basic(
+                self._username, self._password.reveal() if self._password else ""
+            )
+        elif self._url.auth:
+            headers["Authorization"] = _basic(*map(unquote, self._url.auth.partition(":")[::2]))
+        return headers | {name: value.reveal().strip() for name, value in self._headers.items()}
+
+
+def _basic(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode(errors="surrogateescape")).decode()
+
+
+def _pool_for(url: Url, settings: dict[str, Any]) -> urllib3.PoolManager:
+    proxies = urllib.request.getproxies()
+    address = proxies.get(str(url.scheme)) or proxies.get("all")
+    if not address or urllib.request.proxy_bypass(str(url.netloc)):
+        return urllib3.PoolManager(**settings)
+    address = address if "://" in address else f"http://{address}"
+    if list(check_url("", address)):
+        raise logferry.Fatal(f"the proxy variable for {url.scheme} is not an HTTP URL")
+    proxy = parse_url(address)
+    headers = (
+        {"Proxy-Authorization": _basic(*map(unquote, proxy.auth.partition(":")[::2]))} if proxy.auth else {}
+    )
+    return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=headers, **settings)
+
+
+def _cause(error: BaseException) -> str:
+    """The system's own words, which urllib3 wraps in several layers."""
+    through_proxy = isinstance(error, urllib3.exceptions.ProxyError)
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}); check the URL's host, or set tls.ca_file"
+    return "through the proxy, " * through_proxy + (getattr(error, "strerror", None) or str(error))

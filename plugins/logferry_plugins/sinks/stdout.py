@@ -1,0 +1,30 @@
+import os
+import select
+import threading
+
+import logferry
+
+STDOUT = 1
+_one_writer = threading.Lock()  # or the lines of two such sinks could mix
+
+
+class Stdout(logferry.Sink, name="stdout"):
+    """Write events to standard output as NDJSON."""
+
+    def send(self, batch: logferry.Batch) -> None:
+        rest = memoryview(batch.to_ndjson())
+        with _one_writer:
+            while rest:
+                try:
+                    rest = rest[os.write(STDOUT, rest) :]
+                except BlockingIOError:  # another process may have made it non-blocking
+                    select.select([], [STDOUT], [])
+                except OSError as error:
+                    raise logferry.Fatal(
+                        f"cannot write: {error.strerror}; the rest is kept for the next run"
+                    ) from None
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Stdout]

@@ -1,0 +1,54 @@
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Annotated
+
+import logferry
+from logferry import Option, Problem
+from logferry_plugins.sources.file.globs import Globs
+from logferry_plugins.sources.file.tailer import Tailer
+from logferry_plugins.sources.framing import Framing, LineSource
+
+
+class File(LineSource, name="file"):
+    """Tail files through their rotations. Events have `message`, `file`, `host` and `timestamp`."""
+
+    paths: Annotated[
+        list[str], Option("The files, as globs: `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any folders.")
+    ]
+    exclude: Annotated[
+        tuple[str, ...],
+        Option("Globs of files or folders never to read. One with no `/` matches a name anywhere."),
+    ] = ()
+    max_deleted_size: Annotated[
+        logferry.Size | None,
+        Option("Give up unread bytes of deleted files beyond this, to free their disk space.", min=0),
+    ] = None
+
+    def check(self) -> Iterator[Problem]:
+        yield from super().check()
+        if not self.paths:
+            yield Problem("paths", 'it is empty; name some files, like ["/var/log/app/*.log"]')
+        for option, patterns in (("paths", self.paths), ("exclude", self.exclude)):
+            if any(not pattern or "\0" in pattern for pattern in patterns):
+                yield Problem(option, "a glob cannot be empty or hold a NUL")
+
+    def open(self, context: logferry.Context) -> None:
+        self._context = context
+
+    def run(self, feed: logferry.Feed) -> None:
+        globs = Globs(self.paths, self.exclude, self._context.config_dir, self._context.state_dir)
+        tailer = Tailer(
+            globs,
+            Framing(self),
+            self._context,
+            feed,
+            containers=self.format != "lines",
+            max_deleted_size=self.max_deleted_size,
+        )
+        with closing(tailer):
+            tailer.run()
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [File]

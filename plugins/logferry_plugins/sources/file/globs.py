@@ -1,0 +1,110 @@
+"""Which paths the `paths` and `exclude` options mean."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+ANY_FOLDERS = "**"
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+Listing = Callable[[str], dict[str, os.DirEntry[str]]]
+
+
+class Part:
+    """One name of a glob."""
+
+    def __init__(self, text: str, hides_dotfiles: bool) -> None:
+        self.text = text
+        self.is_literal = not glob.has_magic(text)
+        hiding = r"(?!\.)" if hides_dotfiles and not text.startswith(".") else ""
+        self.matches = re.compile(hiding + fnmatch.translate(text)).match
+
+
+class Glob:
+    def __init__(self, text: str, *, hides_dotfiles: bool = True) -> None:
+        self.text = text
+        names = text.strip("/").split("/")
+        if names[-1] == ANY_FOLDERS:
+            names.append("*")
+        self._parts = [Part(name, hides_dotfiles) for name in names]
+        self.name = self._parts[-1]
+
+    def matches(self, path: str) -> bool:
+        names = path.strip("/").split("/")
+        return bool(self.name.matches(names[-1])) and _match(self._parts[:-1], names[:-1])
+
+    def folders(self, listing: Listing, skip: Callable[[str], bool]) -> Iterator[str]:
+        """The folders in which its files would lie, whether or not they exist."""
+        return _walk("/", self._parts[:-1], listing, skip)
+
+
+class Globs:
+    def __init__(self, paths: Sequence[str], exclude: Sequence[str], base: Path, state_dir: Path) -> None:
+        self.wanted = [Glob(_absolute(text, base)) for text in _expand_braces(paths)]
+        unwanted = [
+            _absolute(text, base) if "/" in text else f"/{ANY_FOLDERS}/{text}"
+            for text in _expand_braces(exclude)
+        ]
+        self._unwanted = [Glob(text, hides_dotfiles=False) for text in unwanted]
+        self._state_dir = os.path.normpath(state_dir)
+
+    def excludes_itself(self, path: str) -> bool:
+        """For a path whose folder is known not to be excluded."""
+        return any(unwanted.matches(path) for unwanted in self._unwanted)
+
+    def excludes(self, path: str) -> bool:
+        folder = os.path.dirname(path)
+        return self.excludes_itself(path) or (folder != path and self.excludes(folder))
+
+    def is_own_state(self, folder: str, name: str) -> bool:
+        return folder == self._state_dir and name.startswith(("state.db", "damaged-", "reserve", "lock"))
+
+    def covers(self, path: str) -> bool:
+        return any(wanted.matches(path) for wanted in self.wanted) and not self.excludes(path)
+
+
+def _absolute(text: str, base: Path) -> str:
+    return os.path.normpath(os.path.join(glob.escape(str(base)), os.path.expanduser(text)))
+
+
+def _expand_braces(patterns: Iterable[str]) -> Iterator[str]:
+    for text in patterns:
+        if found := _BRACES.search(text):
+            yield from _expand_braces(
+                text[: found.start()] + c + text[found.end() :] for c in found[1].split(",")
+            )
+        else:
+            yield text
+
+
+def _match(parts: list[Part], names: list[str]) -> bool:
+    if not parts:
+        return not names
+    if parts[0].text != ANY_FOLDERS:
+        return bool(names and parts[0].matches(names[0])) and _match(parts[1:], names[1:])
+    return _match(parts[1:], names) or (
+        bool(names and parts[0].matches(names[0])) and _match(parts, names[1:])
+    )
+
+
+def _walk(folder: str, parts: list[Part], listing: Listing, skip: Callable[[str], bool]) -> Iterator[str]:
+    if skip(folder):
+        return
+    if not parts:
+        yield folder
+        return
+    part, *rest = parts
+    if part.is_literal:
+        yield from _walk(os.path.join(folder, part.text), rest, listing, skip)
+        return
+    recursive = part.text == ANY_FOLDERS
+    if recursive:
+        yield from _walk(folder, rest, listing, skip)
+    for name, entry in sorted(listing(folder).items()):
+        # ** follows no link, since links can lead in circles.
+        if part.matches(name) and (
+            entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and not recursive)
+        ):
+            yield from _walk(entry.path, parts if recursive else rest, listing, skip)

@@ -1,0 +1,29 @@
+"""What a file's name says: which log it was rotated from, and whose container wrote it."""
+
+import re
+
+_DATE = r"(?:\d{8,}|(?:19|20)\d{4}|\d{4}[-_.]\d\d(?:[-_.]\d\d)?|\d\d[-_.]\d\d[-_.]\d{4})(?:[-_.T]\d[\d:]*)*Z?"
+_ROTATED = re.compile(rf"(.+?)(?:[-_.]{_DATE}|\.\d+|\.old)")
+_KUBERNETES = (
+    re.compile(r"/(?P<namespace>[^/_]+)_(?P<pod>[^/_]+)_[^/_]+/(?P<container>[^/]+)/\d+\.log[^/]*$"),
+    re.compile(r"/(?P<pod>[^/_]+)_(?P<namespace>[^/_]+)_(?P<container>[^/_]+)-[0-9a-f]{12,64}\.log[^/]*$"),
+)
+UNSUPPORTED_ARCHIVES = (".bz2", ".xz", ".zst", ".lz4", ".zip", ".tgz", ".tar.gz")
+
+
+def rotated_from(name: str) -> list[str]:
+    """The names that this one may be a rotation of, likeliest first."""
+    plain = name.removesuffix(".gz")
+    found = _ROTATED.fullmatch(plain)
+    return ([found[1]] if found else []) + ([plain] if plain != name else [])
+
+
+def age_by_name(path: str) -> tuple[int, ...]:
+    """Sorts older rotations first: high numbers, and early dates."""
+    found = re.search(r"\.(\d{1,5})(?:\.gz)?$", path)
+    return (-int(found[1]),) if found else tuple(map(int, re.findall(r"\d{1,20}", path)))
+
+
+def kubernetes_fields(path: str) -> dict[str, str]:
+    """From /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log, or its link in /var/log/containers."""
+    return next((found.groupdict() for pattern in _KUBERNETES if (found := pattern.search(path))), {})

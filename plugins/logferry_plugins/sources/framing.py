@@ -1,0 +1,154 @@
+"""From a stream of bytes to events: the options and the state that `file` and `stdin` share."""
+
+import codecs
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+import msgspec
+
+import logferry
+from logferry import Duration, Option, Problem, Size, kernels
+
+READ_SIZE = 512 << 10
+
+
+class Undecodable(Exception):
+    """The message names the option that mends it."""
+
+
+class Multiline(logferry.Options):
+    start: Annotated[str | None, Option("A regex for the first line of an event.")] = None
+    continues: Annotated[str | None, Option("Or a regex for the lines that belong to the line before.")] = (
+        None
+    )
+    max_lines: Annotated[int, Option("A longer event is sent in pieces.", min=1, max=10**9)] = 1000
+    timeout: Annotated[
+        Duration, Option("Send an event when no line has joined it for this long.", min=0.001)
+    ] = Duration("1s")
+    max_age: Annotated[
+        Duration, Option("Send an event that is still growing after this long.", min=0.001)
+    ] = Duration("1m")
+
+    def check(self) -> Iterator[Problem]:
+        if (self.start is None) == (self.continues is None):
+            yield Problem("", r"give one of start and continues, like { continues = '^\s' }")
+        for option, pattern in (("start", self.start), ("continues", self.continues)):
+            try:
+                if pattern is not None:
+                    kernels.Regex(pattern)
+            except ValueError as error:
+                yield Problem(option, str(error))
+
+
+class LineSource(logferry.Source):
+    format: Annotated[
+        Literal["lines", "cri", "docker"], Option("Plain lines, or a container runtime's log format.")
+    ] = "lines"
+    multiline: Annotated[Multiline | None, Option("Join lines into one event, as for stack traces.")] = None
+    encoding: Annotated[str, Option("The name of a Python codec.")] = "utf-8"
+    max_line_size: Annotated[
+        Size, Option("A longer line is sent in pieces, marked by `piece`.", min=16, max=Size("64MiB"))
+    ] = Size("1MiB")
+    partial_line_timeout: Annotated[
+        Duration, Option("Send half a line when its end has not come for this long.", min=0.001)
+    ] = Duration("5m")
+
+    def check(self) -> Iterator[Problem]:
+        try:
+            b"\n".decode(self.encoding, "replace")
+        except (LookupError, ValueError):
+            yield Problem(
+                "encoding", f'no text codec "{self.encoding}"; give a name like "utf-16" or "latin-1"'
+            )
+
+
+class Held(msgspec.Struct, omit_defaults=True):
+    """What has been read of a stream and is not yet an event. It is saved with the position."""
+
+    progress: kernels.Progress = kernels.Progress()
+    decoder: tuple[str, bytes, int] | None = None
+    """A codec's name, and its state."""
+
+
+class Framing:
+    def __init__(self, options: LineSource) -> None:
+        multiline = self._multiline = options.multiline
+        self._partial_timeout = options.partial_line_timeout
+        self._encoding = codecs.lookup(options.encoding).name
+        self.is_utf8 = self._encoding in ("utf-8", "utf-8-sig")
+        self._host = socket.gethostname()
+        self._framer = kernels.Framer(
+            options.max_line_size,
+            format=options.format,
+            start=multiline.start if multiline else None,
+            continues=multiline.continues if multiline else None,
+            max_lines=multiline.max_lines if multiline else 1,
+        )
+
+    def feed(
+        self, held: Held, data: bytes, stream: bytes, name: str, fields: Mapping[str, str]
+    ) -> logferry.Batch:
+        """Raises Undecodable, with `held` unchanged."""
+        if not self.is_utf8:
+            data = self._to_utf8(held, data)
+        elif held.progress == kernels.Progress() and data.startswith(
+            (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        ):
+            raise Undecodable('it is UTF-16; set encoding = "utf-16" on a source of its own')
+        events, held.progress = self._framer.feed(held.progress, data, *self._stamp(stream, name, fields))
+        return events
+
+    def flush(
+        self,
+        held: Held,
+        stream: bytes,
+        name: str,
+        fields: Mapping[str, str],
+        *,
+        line: bool = True,
+        joins: list[kernels.Join] | None = None,
+    ) -> logferry.Batch:
+        """Stop waiting for the half line, and for these joins (by default, all)."""
+        events, held.progress = self._framer.flush(
+            held.progress, *self._stamp(stream, name, fields), line=line, joins=joins
+        )
+        return events
+
+    def overdue(self, held: Held, last_read: float) -> tuple[bool, list[kernels.Join]]:
+        """Whether the half line has waited long enough, and which joins have."""
+        now = time.monotonic()
+        line = bool(held.progress.text) and now - last_read >= self._partial_timeout
+        return line, [join for join in held.progress.joins if self._is_overdue(join, now)]
+
+    def _is_overdue(self, join: kernels.Join, now: float) -> bool:
+        if join.kind is kernels.JoinKind.FRAGMENTS:
+            return now - join.begun >= self._partial_timeout
+        multiline = self._multiline
+        return (
+            not multiline or now - join.touched >= multiline.timeout or now - join.begun >= multiline.max_age
+        )
+
+    def _stamp(
+        self, stream: bytes, name: str, fields: Mapping[str, str]
+    ) -> tuple[logferry.Origin, dict[str, str]]:
+        now = time.time_ns()
+        return logferry.Origin(stream, 0, name, now), {
+            **fields,
+            "host": self._host,
+            "timestamp": logferry.format_timestamp(now),
+        }
+
+    def _to_utf8(self, held: Held, data: bytes) -> bytes:
+        decoder = codecs.getincrementaldecoder(self._encoding)("replace")
+        if held.decoder and held.decoder[0] == self._encoding:
+            decoder.setstate(held.decoder[1:])
+        try:
+            text = decoder.decode(data)
+        except UnicodeError as error:
+            raise Undecodable(
+                f'{error}; check encoding (with no BOM, name the byte order: "utf-16-le")'
+            ) from None
+        held.decoder = (self._encoding, *decoder.getstate())
+        return text.encode(errors="replace")

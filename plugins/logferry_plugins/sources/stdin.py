@@ -1,0 +1,41 @@
+import os
+import select
+import time
+
+import logferry
+from logferry_plugins.sources.framing import READ_SIZE, Framing, Held, LineSource, Undecodable
+
+STDIN = 0
+STOP_CHECK_INTERVAL = 0.25
+
+
+class Stdin(LineSource, name="stdin"):
+    """Read standard input to its end. Events have `message`, `host` and `timestamp`."""
+
+    def run(self, feed: logferry.Feed) -> None:
+        framing, held, last_read = Framing(self), Held(), time.monotonic()
+        stream = (os.urandom(16), "stdin", dict[str, str]())
+        while not feed.stopping:
+            # A pipe cannot be read twice, so take nothing from it until there is room.
+            if not feed.ready(STOP_CHECK_INTERVAL):
+                continue
+            if not select.select([STDIN], [], [], STOP_CHECK_INTERVAL)[0]:
+                line, joins = framing.overdue(held, last_read)
+                if line or joins:
+                    feed.emit(framing.flush(held, *stream, line=line, joins=joins))
+                continue
+            data, last_read = os.read(STDIN, READ_SIZE), time.monotonic()
+            if not data:
+                break
+            try:
+                feed.emit(framing.feed(held, data, *stream))
+            except Undecodable as error:
+                raise logferry.Fatal(f"cannot read standard input: {error}") from None
+            while held.progress.backlog:
+                feed.emit(framing.feed(held, b"", *stream))
+        feed.emit(framing.flush(held, *stream))
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Stdin]

@@ -1,0 +1,179 @@
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal
+
+import logferry
+from logferry import Option, Problem, kernels
+from logferry_plugins.transforms.parsing import Parser
+
+Case = Literal["lowercase", "uppercase", "capitalize"]
+_SETS = ("field_split", "value_split", "trim_key", "trim_value", "remove_char_key", "remove_char_value")
+_PATTERNS = ("field_split_pattern", "value_split_pattern")
+_SPLITS = ("field_split", "value_split", *_PATTERNS)
+
+
+class Kv(Parser, name="kv"):
+    """Split a field into key-value pairs. An event that has none leaves by `unmatched`."""
+
+    format: Annotated[
+        Literal["logfmt", "logstash", "query", "cef"],
+        Option("The rules for quotes and escapes, and the defaults of the other options."),
+    ] = "logfmt"
+    pattern: Annotated[
+        str | None, Option("The separators as a Tremor pattern, such as `%{key}=%{val}&`.")
+    ] = None
+    field_split: Annotated[str | None, Option("The set of characters that separate pairs.")] = None
+    field_split_pattern: Annotated[str | None, Option("A regex to use instead of `field_split`.")] = None
+    value_split: Annotated[
+        str | None, Option("The set of characters that separate a key from its value.")
+    ] = None
+    value_split_pattern: Annotated[str | None, Option("A regex to use instead of `value_split`.")] = None
+    whitespace: Annotated[
+        Literal["strict", "lenient"] | None,
+        Option("Lenient skips spaces around the value separator. Strict, but for `logstash`."),
+    ] = None
+    include_brackets: Annotated[
+        bool | None, Option("Take `()`, `[]` and `<>` for quotes. False, but for `logstash`.")
+    ] = None
+    allow_empty_values: Annotated[
+        bool | None, Option("Keep pairs whose value is empty. True, but for `logstash`.")
+    ] = None
+    allow_duplicate_values: Annotated[bool, Option("False drops a value that its key already has.")] = True
+    bare_keys: Annotated[bool, Option("Make a word with no value a field that is true.")] = False
+    trim_key: Annotated[str | None, Option("The set of characters to strip from both ends of keys.")] = None
+    trim_value: Annotated[str | None, Option("The same, for values.")] = None
+    remove_char_key: Annotated[str | None, Option("The set of characters to remove from keys.")] = None
+    remove_char_value: Annotated[str | None, Option("The same, for values.")] = None
+    transform_key: Annotated[Case | None, Option("Change the case of keys.")] = None
+    transform_value: Annotated[Case | None, Option("The same, for values.")] = None
+    include_keys: Annotated[tuple[str, ...], Option("Keep only these keys. `%{field}` expands.")] = ()
+    exclude_keys: Annotated[tuple[str, ...], Option("Drop these keys. `%{field}` expands.")] = ()
+    prefix: Annotated[str, Option("Put this before each key. `%{field}` expands.")] = ""
+    default_keys: Annotated[dict[str, Any] | None, Option("Values for the keys that a line lacks.")] = None
+    recursive: Annotated[bool, Option("Split the values that hold pairs, up to 16 deep.")] = False
+    timeout_millis: Annotated[
+        int, Option("How long regex separators may take on one event; 0 is no limit.", min=0)
+    ] = 30_000
+    tag_on_timeout: Annotated[str, Option("Added to `tags` when a regex takes too long.")] = (
+        "_kv_filter_timeout"
+    )
+    tag_on_failure: Annotated[
+        tuple[str, ...], Option("Added to `tags` when values nest too deep, or a regex runs out of stack.")
+    ] = ("_kv_filter_error",)
+
+    def check(self) -> Iterator[Problem]:
+        problems = list(self._check_each_option())
+        yield from problems
+        if not problems and self.pattern is None and self.format != "logstash":
+            yield from self._check_overlap()
+
+    def open(self, context: logferry.Context) -> None:
+        like_logstash = self.format == "logstash"
+        tokenizer = kernels.Tokenizer(
+            self.format,
+            *self._separators(),
+            lenient=like_logstash if self.whitespace is None else self.whitespace == "lenient",
+            brackets=like_logstash if self.include_brackets is None else self.include_brackets,
+            bare_keys=self.bare_keys,
+        )
+        self._parser = kernels.KvParser(
+            tokenizer,
+            source=self._field_name(self.source),
+            target=None if self.target is None else self._field_name(self.target),
+            keep_source=self.keep_source,
+            key_editor=_editor(self.trim_key, self.remove_char_key, self.transform_key),
+            value_editor=_editor(self.trim_value, self.remove_char_value, self.transform_value),
+            include_keys=self.include_keys,
+            exclude_keys=self.exclude_keys,
+            prefix=self.prefix,
+            default_keys=self.default_keys,
+            allow_empty_values=not like_logstash
+            if self.allow_empty_values is None
+            else self.allow_empty_values,
+            allow_duplicate_values=self.allow_duplicate_values,
+            recursive=self.recursive,
+            timeout=self.timeout_millis / 1000,
+            tag_on_timeout=[self.tag_on_timeout] if self.tag_on_timeout else [],
+            tag_on_failure=self.tag_on_failure,
+        )
+
+    def apply(self, batch: logferry.Batch) -> dict[str, logferry.Batch]:
+        parsed, unmatched = self._parser.parse(batch)
+        return {logferry.MAIN: parsed, "unmatched": unmatched}
+
+    def _field_name(self, name: str) -> str:
+        """Logstash also writes a field as [name]."""
+        return re.sub(r"^\[(.+)\]$", r"\1", name) if self.format == "logstash" else name
+
+    def _separators(self) -> tuple[kernels.Separator, kernels.Separator]:
+        if self.pattern is not None:
+            return kernels.separators_of(self.pattern)
+        between_pairs = self.field_split_pattern
+        if between_pairs and self.format == "logstash":
+            between_pairs = rf"(?:{between_pairs})|\n"  # there, a value stops at a line's end too
+        return (
+            kernels.Separator(
+                pattern=between_pairs,
+                chars=self.field_split or {"logstash": " ", "query": "&"}.get(self.format),
+                cef=self.format == "cef",
+            ),
+            kernels.Separator(pattern=self.value_split_pattern, chars=self.value_split or "="),
+        )
+
+    def _check_each_option(self) -> Iterator[Problem]:
+        compilers: dict[str, Callable[[Any], object]] = {
+            "pattern": kernels.separators_of,
+            "default_keys": lambda keys: logferry.Batch([keys]),
+            **dict.fromkeys(_SETS, kernels.CharSet),
+            **dict.fromkeys(_PATTERNS, kernels.Regex),
+        }
+        for option, compile_option in compilers.items():
+            value = getattr(self, option)
+            if value == "" and option in _SPLITS:
+                yield Problem(option, "it cannot be empty; give a separator, or leave the option out")
+            elif value is not None and option in _SPLITS and self.pattern is not None:
+                yield Problem(option, "`pattern` gives the separators too; keep one of the two")
+            elif value:
+                try:
+                    compile_option(value)
+                except (ValueError, TypeError) as error:
+                    yield Problem(option, str(error))
+        for option in ("source", "target") * (self.format == "logstash") + (
+            "prefix",
+            "include_keys",
+            "exclude_keys",
+        ):
+            written = str(getattr(self, option))
+            if "][" in written and (option in ("source", "target") or "%{" in written):
+                yield Problem(
+                    option, "a nested field, [a][b], cannot be named here; use one at the top of the event"
+                )
+
+    def _check_overlap(self) -> Iterator[Problem]:
+        if self.field_split_pattern or self.value_split_pattern or self.format == "cef":
+            return
+        fields = kernels.CharSet(
+            self.field_split or ("&" if self.format == "query" else "".join(map(chr, range(33))))
+        )
+        values = kernels.CharSet(self.value_split or "=")
+        for character in dict.fromkeys([*(self.value_split or ""), *map(chr, range(128))]):
+            if character in fields and character in values:
+                option = "value_split" if self.value_split else "field_split"
+                yield Problem(
+                    option,
+                    f"overlap: {character!r} is in both field_split and value_split; take it out of one",
+                )
+                return
+
+
+def _editor(trim: str | None, remove: str | None, case: Case | None) -> kernels.Editor | None:
+    if not (trim or remove or case):
+        return None
+    return kernels.Editor(
+        kernels.CharSet(trim) if trim else None, kernels.CharSet(remove) if remove else None, case
+    )
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Kv]
