@@ -6,6 +6,9 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+OPTIMIZE = ["-O2", "-g0", "-Wno-unused-function", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+# char is signed on x86-64 and unsigned on Arm: between them, the two builds try both on either.
+DEBUG = ["-O1", "-g1", "-fno-wrapv", "-fsigned-char" if os.uname().machine == "aarch64" else "-funsigned-char"]
 sanitized = bool(os.environ.get("LOGFERRY_SANITIZE"))
 
 kernels = Extension(
@@ -13,7 +16,7 @@ kernels = Extension(
     ["native/logferry_native/*.pyx"],
     include_dirs=["native/logferry_native"],
     libraries=["dl"],
-    extra_compile_args=[*SANITIZE, "-O1", "-g1", "-fno-wrapv"] if sanitized else ["-O2", "-g0"],
+    extra_compile_args=[*SANITIZE, *DEBUG] if sanitized else OPTIMIZE,
     extra_link_args=SANITIZE if sanitized else [],
 )
 

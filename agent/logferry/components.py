@@ -95,7 +95,7 @@ class Sink(Component):
     kind: ClassVar[str] = "sink"
 
     batch_size: Annotated[Size, Option("About the most JSON to send at once.", min=1, max=Size("64MiB"))] = (
-        Size("1MB")
+        Size("2MB")
     )
     spool_size: Annotated[
         Size, Option("Disk space for undelivered events. When it is full, reading waits.", min=1)

@@ -1,5 +1,6 @@
 from logferry_native.memory cimport Arena, Buffer, Span
 from logferry_native.rows cimport Value
+from logferry_native.scan cimport Window
 
 cdef enum:
     MAX_DEPTH = 256
@@ -14,6 +15,7 @@ cdef enum Step:
 cdef struct Reader:  # walks the members of one object, or the elements of one array
     const char* at
     const char* end
+    Window window
     char closer
     bint started
     Arena* arena  # receives the values that cannot be views of the text

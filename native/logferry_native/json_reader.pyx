@@ -1,11 +1,11 @@
 """A strict reader of padded JSON text (RFC 8259), which leaves numbers as they are spelled."""
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp
 
 from logferry_native.memory cimport append_byte, between, contents, keep, take
 from logferry_native.rows cimport BOOLEAN, NESTED, NOTHING, NUMBER, TEXT, Kind
-from logferry_native.scan cimport find_unplain
+from logferry_native.scan cimport find_unplain, next_unplain
 from logferry_native.text cimport (
     REPLACEMENT, is_digit, put_char, read_char, read_unicode_escape, starts_with_bom, write_json_string,
 )
@@ -16,7 +16,7 @@ cdef enum:  # what a skip has passed over
 
 
 cdef inline bint is_space(char byte) noexcept nogil:
-    return byte == c' ' or byte == c'\n' or byte == c'\t' or byte == c'\r'
+    return <uint8_t>byte <= c' ' and (byte == c' ' or byte == c'\n' or byte == c'\t' or byte == c'\r')
 
 
 cdef inline const char* skip_space(const char* at, const char* end, int* seen) noexcept nogil:
@@ -67,6 +67,11 @@ cdef const char* skip_odd_string(const char* at, const char* end, int* seen) noe
 cdef inline const char* skip_string(const char* at, const char* end, int* seen) noexcept nogil:
     at = find_unplain(at + 1, end)
     return at + 1 if at < end and at[0] == c'"' else skip_odd_string(at, end, seen)
+
+
+cdef inline const char* skip_top_string(Reader* reader, const char* at, int* seen) noexcept nogil:
+    at = next_unplain(&reader.window, at + 1, reader.end)
+    return at + 1 if at < reader.end and at[0] == c'"' else skip_odd_string(at, reader.end, seen)
 
 
 cdef inline const char* skip_digits(const char* at, const char* end) noexcept nogil:
@@ -187,7 +192,10 @@ cdef int tidy(Reader* reader, Span* text) except -1 nogil:
 
 cdef inline Step read_value(Reader* reader, const char* at, int depth, Value* value) except FAILED nogil:
     cdef int seen = 0
-    reader.at = skip_value(at, reader.end, depth, &value.kind, &seen)
+    if at < reader.end and at[0] == c'"':
+        value.kind, reader.at = TEXT, skip_top_string(reader, at, &seen)
+    else:
+        reader.at = skip_value(at, reader.end, depth, &value.kind, &seen)
     if not reader.at:
         return MALFORMED
     if value.kind == TEXT:
@@ -207,7 +215,7 @@ cdef bint open_reader(Reader* reader, Span text, char opener) noexcept nogil:
     reader.end = text.data + text.size
     reader.at = skip_space(text.data + 3 * starts_with_bom(text.data, reader.end), reader.end, &seen)
     reader.closer = c'}' if opener == c'{' else c']'
-    reader.started = False
+    reader.started, reader.window.start = False, 0
     return reader.at < reader.end and reader.at[0] == opener
 
 
@@ -227,7 +235,7 @@ cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogi
         at = skip_space(at + 1, end, &seen)
     reader.started = True
     if reader.closer == c'}':
-        after = skip_string(at, end, &seen) if at < end and at[0] == c'"' else NULL
+        after = skip_top_string(reader, at, &seen) if at < end and at[0] == c'"' else NULL
         if not after:
             return MALFORMED
         name[0] = between(at + 1, after - 1)

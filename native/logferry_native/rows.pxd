@@ -7,7 +7,7 @@ from logferry_native.memory cimport Arena, Span, between
 cdef extern from *:
     """
     typedef struct { const char *data; uint32_t size; uint32_t key : 29, kind : 3; } lf_field;
-    static const char lf_true[40] __attribute__((unused)) = "true";
+    static const char lf_true[72] __attribute__((unused)) = "true";
     """
     ctypedef struct Field "lf_field":
         const char* data  # padded, in the arena of the batch or of an ancestor

@@ -2,7 +2,7 @@ from libc.stdint cimport uint8_t
 
 from logferry_native.memory cimport Arena, Span, between
 from logferry_native.regex cimport Match, Regex
-from logferry_native.scan cimport find_blank, find_either
+from logferry_native.scan cimport Window, next_blank, next_either
 
 
 cdef class CharSet:
@@ -43,6 +43,7 @@ cdef double monotonic_now() noexcept nogil
 cdef struct Found:  # the last search's answer, which holds for any start from `since` up to it
     const char* since
     Span span
+    Window window
 
 
 cdef inline Span find(Separator separator, Span text, const char* start, Found* last) noexcept nogil:
@@ -53,10 +54,10 @@ cdef inline Span find(Separator separator, Span text, const char* start, Found* 
         return last.span
     last.since = start
     if separator.way == TWO_BYTES:
-        at = find_either(start, end, separator.first_byte, separator.second_byte)
+        at = next_either(&last.window, start, end, separator.first_byte, separator.second_byte)
         last.span = between(at, at + (at < end))
     elif separator.way == BLANKS:
-        at = find_blank(start, end)
+        at = next_blank(&last.window, start, end)
         last.span = between(at, at + (at < end))
     else:
         last.span = separator.search(text, start)

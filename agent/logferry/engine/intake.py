@@ -11,7 +11,7 @@ from logferry.engine.ledger import Ledger
 from logferry.engine.pipeline import Pipeline, Work
 from logferry_native.batch import Batch
 
-MOST_WAITING_BATCHES = 2
+MOST_WAITING_BATCHES = 1
 
 
 class Intake:

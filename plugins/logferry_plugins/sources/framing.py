@@ -11,7 +11,7 @@ import msgspec
 import logferry
 from logferry import Duration, Option, Problem, Size, kernels
 
-READ_SIZE = 512 << 10
+READ_SIZE = 1 << 20
 
 
 class Undecodable(Exception):
