@@ -8,7 +8,12 @@ from setuptools import Extension, setup
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 OPTIMIZE = ["-O2", "-g0", "-Wno-unused-function", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 # char is signed on x86-64 and unsigned on Arm: between them, the two builds try both on either.
-DEBUG = ["-O1", "-g1", "-fno-wrapv", "-fsigned-char" if os.uname().machine == "aarch64" else "-funsigned-char"]
+DEBUG = [
+    "-O1",
+    "-g1",
+    "-fno-wrapv",
+    "-fsigned-char" if os.uname().machine == "aarch64" else "-funsigned-char",
+]
 sanitized = bool(os.environ.get("LOGFERRY_SANITIZE"))
 
 kernels = Extension(

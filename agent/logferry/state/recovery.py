@@ -57,6 +57,9 @@ def _open_sound(path: Path) -> sqlite3.Connection:
                 connection.execute(f"SELECT {columns} FROM {table} LIMIT 0")
             except sqlite3.OperationalError as error:
                 raise sqlite3.DatabaseError(error) from None
+        # Now, while lost events can still be had by reading the sources again.
+        if any(schema.verified(blob) is None for (blob,) in connection.execute("SELECT events FROM spool")):
+            raise sqlite3.DatabaseError("spooled events fail their checksum")
     except BaseException:
         connection.close()
         raise

@@ -223,5 +223,5 @@ def _cause(error: BaseException) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.verify_message}); check the URL's host, or set tls.ca_file"
+        return f"its certificate is not trusted ({error.verify_message}); check the URL, or set tls.ca_file"
     return "through the proxy, " * through_proxy + (getattr(error, "strerror", None) or str(error))

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from logferry.engine import agent, ledger, sender
+from support.receiver import Receiver
+from support.rig import Rig
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=7500)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch, tmp_path):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy") or name == "STATE_DIRECTORY":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
+
+
+@pytest.fixture
+def hurry(monkeypatch):
+    """Shortens the waits of an agent that runs in this process."""
+    monkeypatch.setattr(sender, "FIRST_DELAY", 0.005)
+    monkeypatch.setattr(sender, "LONGEST_DELAY", 0.05)
+    monkeypatch.setattr(ledger, "COMMIT_INTERVAL", 0.02)
+    monkeypatch.setattr(ledger, "SPILL_AFTER", 0.05)
+    monkeypatch.setattr(agent, "WATCH_INTERVAL", 0.1)
+    monkeypatch.setattr(agent, "ONCE_PATIENCE", 0.5)
+
+
+@pytest.fixture
+def rig(tmp_path, hurry):
+    with Rig(tmp_path) as rig:
+        yield rig
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver

@@ -1,0 +1,179 @@
+"""Random writes, rotations, truncations, restarts and sink faults, against a list of what was written."""
+
+import gzip
+import os
+import re
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from logferry import Reject, Retry, TooLarge
+from logferry_plugins.sources.file import discovery
+from support.rig import Rig, wait_until
+
+BANNER = "banner " + "=" * 3000
+
+
+class Shipping(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.rig = Rig(Path(tempfile.mkdtemp()))
+        self.rig.answer = self.answer
+        self.written, self.poison, self.unwritten_half = [], [], b""
+        self.banners = self.days = 0
+        self.fault = None
+        self.crashed = False
+
+    def answer(self, name, batch):
+        if self.fault == "down":
+            raise Retry("down")
+        if self.fault == "small" and len(batch) > 20:
+            raise TooLarge("too large")
+        if any(message.startswith("poison") for message in batch.values("message")):
+            raise Reject("poison")
+
+    @initialize(
+        glob=st.sampled_from(["app.log", "app.log*", "*.log"]), banner=st.booleans(), dates=st.booleans()
+    )
+    def first_start(self, glob, banner, dates):
+        self.has_banner, self.dates = banner, dates
+        self.rig.configure({"paths": [f"logs/{glob}"]})
+        self.rig.run_once()
+        self.rig.start()
+
+    @rule(count=st.sampled_from([1, 2, 30, 400]), width=st.sampled_from([0, 70]), half=st.booleans())
+    def write(self, count, width, half):
+        lines = [f"{len(self.written) + n} {'x' * width}." for n in range(count)]
+        self.written += lines
+        data = self.unwritten_half + "".join(f"{line}\n" for line in lines).encode()
+        if self.has_banner and not (self.rig.log.exists() and self.rig.log.stat().st_size):
+            data = f"{BANNER}\n".encode() + data
+            self.banners += 1
+        data, self.unwritten_half = (data[:-3], data[-3:]) if half else (data, b"")
+        self.rig.write(data)
+
+    @precondition(lambda self: self.rig.log.exists())
+    @rule()
+    def write_poison(self):
+        self.write(1, 0, False)
+        self.poison.append(f"poison {len(self.poison)}")
+        self.rig.write(self.poison[-1:])
+
+    @precondition(lambda self: self.rig.log.exists())
+    @rule(
+        how=st.sampled_from(["create", "nocreate", "copytruncate"]),
+        compress=st.sampled_from([None, "now", "later"]),
+    )
+    def rotate(self, how, compress):
+        self.finish_line()
+        log = self.rig.log
+        older = list(self.rig.logs.glob("app.log?*"))
+        if compress:
+            older = [path if path.suffix == ".gz" else self.gzip(path) for path in older]
+        self.days += 1
+        rotated = log.with_name(f"app.log-{20260100 + self.days}" if self.dates else "app.log.1")
+        for path in [] if self.dates else sorted(older, key=lambda path: -int(path.name.split(".")[2])):
+            path.rename(path.with_name(re.sub(r"\d+", lambda number: str(int(number[0]) + 1), path.name)))
+        if how == "copytruncate":
+            shutil.copy(log, rotated)
+            os.truncate(log, 0)
+        else:
+            log.rename(rotated)
+        if how == "create":
+            log.touch()
+        if compress == "now":
+            self.gzip(rotated)
+
+    def gzip(self, path):
+        archive, status = path.with_name(f"{path.name}.gz"), path.stat()
+        archive.write_bytes(gzip.compress(path.read_bytes()))
+        os.utime(archive, ns=(status.st_atime_ns, status.st_mtime_ns))
+        path.unlink()
+        return archive
+
+    @precondition(
+        lambda self: self.rig.log.exists() and self.rig.agent and self.fault != "down" and not self.crashed
+    )
+    @rule(delete=st.booleans())
+    def discard_what_was_shipped(self, delete):
+        self.write(1, 0, False)
+        self.wait_for_all()
+        self.rig.log.unlink() if delete else os.truncate(self.rig.log, 0)
+
+    @rule()
+    def stop_or_start(self):
+        if self.rig.agent:
+            assert self.rig.stop().ok
+        else:
+            self.rig.start()
+
+    @precondition(lambda self: self.rig.agent)
+    @rule()
+    def crash(self):
+        """Whatever happens after this commit is forgotten, as after kill -9."""
+        kept = self.rig.folder / "kept.db"
+        self.rig.query("VACUUM INTO ?", str(kept))
+        self.rig.stop()
+        kept.rename(self.rig.state / "state.db")
+        self.crashed = True
+
+    @rule(fault=st.sampled_from([None, "down", "small"]))
+    def set_fault(self, fault):
+        self.fault = fault
+
+    @rule(seconds=st.sampled_from([0.005, 0.05]))
+    def pause(self, seconds):
+        time.sleep(seconds)
+
+    def finish_line(self):
+        if self.unwritten_half:
+            self.rig.write(self.unwritten_half)
+            self.unwritten_half = b""
+
+    def wait_for_all(self):
+        wait_until(lambda: set(self.written) <= set(self.rig.messages()), timeout=15)
+
+    def teardown(self):
+        try:
+            with self.rig:
+                if self.rig.config.exists():
+                    self.compare()
+        finally:
+            shutil.rmtree(self.rig.folder)
+
+    def compare(self):
+        self.fault = None
+        self.write(1, 0, False)
+        if not self.rig.agent:
+            self.rig.start()
+        self.wait_for_all()
+        self.rig.stop()
+        self.rig.run_once()
+        ids, messages = self.rig.event_ids(), self.rig.messages()
+        assert len(set(zip(ids, messages, strict=True))) == len(set(ids)), "two events share an id"
+        assert self.crashed or len(set(ids)) == len(ids)
+        once_each = list(dict(zip(ids, messages, strict=True)).values())
+        assert [message for message in once_each if message != BANNER] == self.written
+        assert once_each.count(BANNER) == self.banners
+        buried = {letter.event[0]["message"] for letter in self.rig.dead_letters()}
+        assert buried <= set(self.poison)
+        assert len(buried) + self.rig.spooled() >= len(self.poison)
+
+
+@pytest.mark.parametrize("steps", [12, 40])
+def test_every_line_arrives_once_and_in_order(hurry, monkeypatch, steps):
+    monkeypatch.setattr(discovery, "QUICKEST_SWEEP", 0.01)
+    examples = settings().max_examples // 10
+    run_state_machine_as_test(Shipping, settings=settings(max_examples=examples, stateful_step_count=steps))

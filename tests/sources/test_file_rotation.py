@@ -1,0 +1,288 @@
+"""A log's generations are one stream, read oldest first and once."""
+
+import contextlib
+import gzip
+import os
+import shutil
+import threading
+import time
+
+import msgspec
+import pytest
+
+from logferry.state import schema
+from logferry_plugins.sources.file import identify
+from support.rig import numbered, wait_until
+
+BANNER = ["banner " + "=" * 5000]
+
+
+def sibling(rig, suffix):
+    return rig.logs / f"app.log{suffix}"
+
+
+def compress(path):
+    path.with_name(path.name + ".gz").write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
+
+
+@pytest.fixture
+def blocked(rig):
+    """An agent whose sink hangs on its first line, with no room for more. Set it to go on."""
+    released = threading.Event()
+    rig.answer = lambda name, batch: released.wait() and None
+
+    def start(**source):
+        rig.write(["first"], rig.logs / "other.log")
+        rig.configure(source, sink={"spool_size": "1B"})
+        rig.start()
+        wait_until(lambda: rig.attempts)
+        return released
+
+    yield start
+    released.set()
+
+
+def known_generations(rig):
+    return rig.query("SELECT count(*) FROM saved WHERE key LIKE 'generation:%'")[0][0]
+
+
+def test_a_writer_may_go_on_in_the_rotated_file(rig):
+    rig.write("a")
+    rig.configure()
+    rig.start()
+    rig.wait_for(1)
+    rig.write(b"ha")
+    rig.log.rename(sibling(rig, ".old"))
+    rig.write("b")
+    rig.wait_for(2)
+    rig.write(["lf"], sibling(rig, ".old"))
+    rig.wait_for(3)
+    rig.stop()
+    rig.write("c", sibling(rig, ".old"))
+    rig.write("d")
+    rig.run_once()
+    assert rig.messages() == ["a", "b", "half", "c", "d"]
+
+
+def test_files_that_are_rotated_and_deleted_under_back_pressure_are_read_whole(rig, blocked):
+    released = blocked()
+    for number in range(3):
+        rig.write(numbered(number * 20_000, (number + 1) * 20_000))
+        wait_until(lambda number=number: len(open_logs(rig)) == number + 2)
+        rig.log.unlink()
+    time.sleep(0.5)
+    released.set()
+    rig.wait_for(60_001)
+    assert rig.messages() == ["first", *numbered(0, 60_000)]
+
+
+def open_logs(rig):
+    links = []
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            links.append(os.readlink(f"/proc/self/fd/{name}"))
+    return [link for link in links if link.startswith(f"{rig.logs}/")]
+
+
+def test_deleted_files_are_given_up_only_on_request_and_counted(rig, blocked, caplog):
+    blocked(max_deleted_size="1kB")
+    rig.write(numbered(0, 1000))
+    size = rig.log.stat().st_size
+    wait_until(lambda: len(open_logs(rig)) == 2)
+    rig.log.unlink()
+    wait_until(lambda: f"gave up {size} unread bytes" in caplog.text and len(open_logs(rig)) == 1)
+
+
+def test_a_deleted_file_is_finished_closed_and_forgotten(rig, monkeypatch):
+    monkeypatch.setattr("logferry_plugins.sources.file.tailer.GRACE", 0.2)
+    rig.write(b"a\nhalf")
+    rig.configure()
+    rig.start()
+    rig.wait_for(1)
+    rig.log.unlink()
+    wait_until(lambda: not open_logs(rig) and not known_generations(rig))
+    rig.write(b"a\nhalf\n")
+    rig.wait_for(4)
+    assert rig.messages() == ["a", "half", "a", "half"]
+
+
+@pytest.mark.parametrize("copy", ["app.log.1", "app.1.log"])
+@pytest.mark.parametrize("running", [False, True])
+def test_copytruncate_with_a_refill_past_the_old_position(rig, copy, running):
+    rig.write(numbered(0, 100))
+    rig.configure()
+    rig.start()
+    rig.wait_for(100)
+    if not running:
+        rig.stop()
+    rig.write(numbered(100, 200))
+    shutil.copy(rig.log, rig.logs / copy)
+    time.sleep(0.1)
+    os.truncate(rig.log, 0)
+    rig.write(numbered(200, 1000))
+    if not running:
+        rig.start()
+    rig.wait_for(1000)
+    rig.stop()
+    rig.run_once()
+    assert rig.messages() == numbered(0, 1000)
+
+
+def test_lines_read_between_the_copy_and_the_truncation_cause_no_repeats(rig):
+    rig.write(numbered(0, 100))
+    rig.configure()
+    rig.run_once()
+    shutil.copy(rig.log, sibling(rig, ".1"))
+    rig.write(numbered(100, 110))
+    rig.run_once()
+    os.truncate(rig.log, 0)
+    rig.write(numbered(110, 120))
+    rig.run_once()
+    assert rig.messages() == numbered(0, 120)
+
+
+def test_a_copy_that_no_truncation_follows_is_not_shipped(rig):
+    rig.write(numbered(0, 100))
+    rig.configure()
+    rig.start()
+    rig.wait_for(100)
+    shutil.copy(rig.log, sibling(rig, "-20260301"))
+    time.sleep(0.3)
+    rig.write(numbered(100, 110))
+    rig.log.rename(sibling(rig, ".1"))
+    rig.write(numbered(110, 120))
+    rig.wait_for(120)
+    rig.stop()
+    rig.run_once()
+    assert rig.messages() == numbered(0, 120)
+
+
+@pytest.mark.parametrize("replace", [lambda log: os.truncate(log, 0), os.unlink])
+@pytest.mark.parametrize("count", [3, 900])
+def test_a_new_file_with_the_same_banner_or_inode_is_read_whole(rig, replace, count):
+    rig.write(BANNER + numbered(0, 500))
+    rig.configure()
+    rig.run_once()
+    replace(rig.log)
+    rig.write(BANNER + numbered(500, 500 + count))
+    rig.run_once()
+    assert rig.messages() == BANNER + numbered(0, 500) + BANNER + numbered(500, 500 + count)
+    assert len(set(rig.event_ids())) == len(rig.messages())
+
+
+def test_files_and_generations_with_equal_content_are_all_read(rig):
+    rig.write(BANNER)
+    rig.configure()
+    rig.run_once()
+    rig.log.rename(sibling(rig, ".2"))
+    for path in (sibling(rig, ".1"), rig.log, rig.logs / "twin.log"):
+        rig.write(BANNER, path)
+    rig.run_once()
+    assert rig.messages() == BANNER * 4
+
+
+def test_a_tiny_file_ships_and_grows_without_repeats(rig):
+    rig.configure()
+    for lines in (["a"], numbered(0, 5), numbered(5, 5000)):
+        rig.write(lines)
+        rig.run_once()
+    assert rig.messages() == ["a", *numbered(0, 5000)]
+
+
+@pytest.mark.parametrize("new_inodes", [False, True])
+def test_a_changed_device_number_repeats_nothing(rig, new_inodes):
+    rig.configure({"paths": ["logs/*"]})
+    rig.write("a", sibling(rig, ".2"))
+    compress(sibling(rig, ".2"))
+    rig.write("b", sibling(rig, ".1"))
+    rig.write("c")
+    rig.run_once()
+    for key, blob in rig.query("SELECT key, value FROM saved WHERE key LIKE 'generation:%'"):
+        record = msgspec.msgpack.decode(schema.verified(blob))
+        record["inode"] = [record["inode"][0] + 1, record["inode"][1] + 10**9 * new_inodes]
+        rig.query(
+            "UPDATE saved SET value = ? WHERE key = ?",
+            schema.with_checksum(msgspec.msgpack.encode(record)),
+            key,
+        )
+    rig.write("d")
+    rig.run_once()
+    assert rig.messages() == list("abcd")
+
+
+def test_a_file_that_rsync_replaces_with_a_longer_one_is_continued(rig):
+    rig.write(numbered(0, 10))
+    rig.configure()
+    rig.start()
+    rig.wait_for(10)
+    rig.write(numbered(0, 20), rig.logs / ".incoming")
+    (rig.logs / ".incoming").rename(rig.log)
+    wait_until(lambda: numbered(19, 20)[0] in rig.messages())
+    assert rig.messages() == numbered(0, 20)
+
+
+@pytest.mark.parametrize("count", [10, 120_000])
+def test_the_unread_rest_of_a_gzipped_generation_is_sent(rig, count):
+    rig.write(numbered(0, count, width=50))
+    rig.write(b"half a ")
+    rig.configure()
+    rig.start()
+    rig.wait_for(count)
+    rig.stop()
+    rig.write(b"line\nno end")
+    compress(rig.log.rename(sibling(rig, ".1")))
+    rig.write(["new"])
+    rig.run_once()
+    sibling(rig, ".1.gz").rename(sibling(rig, ".2.gz"))
+    rig.run_once()
+    assert rig.messages() == [*numbered(0, count, width=50), "half a line", "no end", "new"]
+
+
+def test_a_half_written_archive_is_waited_for(rig, monkeypatch):
+    monkeypatch.setattr(identify, "ROTATION_PAUSE", 0.2)
+    rig.write(numbered(0, 3000))
+    rig.configure()
+    rig.run_once()
+    rig.write(numbered(3000, 5000))
+    archive = gzip.compress(rig.log.read_bytes())
+    rig.log.unlink()
+    rig.write(archive[: len(archive) // 2], sibling(rig, ".1.gz"))
+    rig.write(["new"])
+    rig.run_once()
+    rig.write(archive[len(archive) // 2 :], sibling(rig, ".1.gz"))
+    rig.run_once()
+    assert rig.messages() == [*numbered(0, 3000), "new", *numbered(3000, 5000)]
+
+
+def test_an_archive_that_stays_broken_gives_what_it_can(rig, caplog):
+    archive = gzip.compress("".join(f"{line}\n" for line in numbered(0, 5000)).encode())
+    rig.write(archive[:-2000], rig.logs / "old.gz")
+    os.utime(rig.logs / "old.gz", (1e9, 1e9))
+    rig.configure({"paths": ["logs/*"]})
+    rig.run_once()
+    rig.run_once()
+    assert rig.messages()[:3000] == numbered(0, 3000)
+    assert len(rig.messages()) < 5000
+    assert "cut short or damaged" in caplog.text
+
+
+def test_a_writer_without_append_leaves_a_hole_that_is_skipped(rig):
+    rig.configure()
+    with open(rig.log, "wb", buffering=0) as writer:
+        for number, hole in enumerate([0, 0, 1 << 33]):
+            writer.seek(hole, os.SEEK_CUR)
+            writer.write(f"line {number}\n".encode())
+            rig.run_once()
+            os.truncate(rig.log, 0)
+    assert rig.messages() == ["line 0", "line 1", "line 2"]
+
+
+def test_space_that_a_writer_reserved_is_read_when_it_is_filled(rig):
+    rig.write(b"a\n" + bytes(100_000))
+    rig.configure()
+    rig.run_once()
+    with open(rig.log, "r+b") as writer:
+        writer.write(b"a\nb\n")
+    rig.run_once()
+    assert rig.messages() == ["a", "b"]
