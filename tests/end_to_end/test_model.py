@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -176,4 +176,7 @@ class Shipping(RuleBasedStateMachine):
 def test_every_line_arrives_once_and_in_order(hurry, monkeypatch, steps):
     monkeypatch.setattr(discovery, "QUICKEST_SWEEP", 0.01)
     examples = settings().max_examples // 10
-    run_state_machine_as_test(Shipping, settings=settings(max_examples=examples, stateful_step_count=steps))
+    phases = [Phase.generate]  # threads make a failure too unsteady to shrink
+    run_state_machine_as_test(
+        Shipping, settings=settings(max_examples=examples, stateful_step_count=steps, phases=phases)
+    )

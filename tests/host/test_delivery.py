@@ -211,3 +211,14 @@ def test_a_config_that_would_orphan_a_spool_is_refused(rig):
     with pytest.raises(Fatal, match='holds 2 events for a sink "out"'):
         rig.run_once()
     assert rig.spooled() == 2
+
+
+def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, monkeypatch, caplog):
+    monkeypatch.setattr(sender, "MOST_PARKED_MEMORY", 1)
+    rig.answer = raising(Reject("no"))
+    rig.write(["poison", *"abcd"])
+    rig.configure()
+    rig.start()
+    wait_until(lambda: "taken for an outage" in caplog.text)
+    rig.answer = raising(Reject("no"), poisoned)
+    wait_until(lambda: buried(rig) == ["poison"] and len(rig.messages()) == 4)

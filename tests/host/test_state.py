@@ -85,7 +85,9 @@ def test_a_chunk_that_rots_while_the_agent_runs_is_kept_and_reported(rig, spoole
     rig.start()
     wait_until(lambda: rig.attempts)
     ((chunk_id, blob),) = rig.query("SELECT id, events FROM spool ORDER BY id DESC LIMIT 1")
-    rig.query("UPDATE spool SET events = ? WHERE id = ?", blob.replace(b"line 0019999", b"line 001OOOO"), chunk_id)
+    rig.query(
+        "UPDATE spool SET events = ? WHERE id = ?", blob.replace(b"line 0019999", b"line 001OOOO"), chunk_id
+    )
     rig.answer = answer
     wait_until(lambda: rig.spooled() == 0)
     lost = len(spooled_lines) - len(rig.messages())

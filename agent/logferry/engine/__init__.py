@@ -1,4 +1,4 @@
-"""Runs a config. docs/architecture.md explains the threads and the order of commits."""
+"""Runs a config. docs/development.md explains the threads and the order of commits."""
 
 from logferry.engine.agent import Agent, Outcome
 

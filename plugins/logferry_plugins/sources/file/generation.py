@@ -55,6 +55,8 @@ class Generation:
         """It lives in a copy, which no writer has open."""
         self.stale = False
         """Its file changed since `size` was taken."""
+        self.troubled = False
+        """It could not be read, and waits for the next scan."""
         self.committed = False
         self.born = 0.0
         self.last_read = self.moved_at = time.monotonic()

@@ -1,0 +1,53 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NATIVE := $(wildcard $(addprefix native/logferry_native/*.,pyx pxd h))
+SANITIZED := build/sanitized
+
+.PHONY: demo test lint sanitize model packages docs bench bench-kernels
+
+demo: $(VENV)/installed
+	@state=$$(mktemp -d); STATE_DIRECTORY=$$state $(BIN)/logferry run examples/demo.toml --once; \
+	status=$$?; rm -rf $$state; exit $$status
+
+test: $(VENV)/dev-installed
+	$(BIN)/pytest -n 3
+
+lint: $(VENV)/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/stubtest logferry_native --mypy-config-file pyproject.toml --allowlist native/stubtest-allowlist.txt
+
+# CPython never frees some of its own memory, so leaks are not looked for.
+sanitize: $(VENV)/dev-installed
+	LOGFERRY_SANITIZE=1 $(BIN)/python setup.py -q build --build-lib $(SANITIZED) --build-temp $(SANITIZED)-objects
+	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+	PYTHONPATH=$(SANITIZED) LOGFERRY_SANITIZE=1 $(BIN)/pytest -n 2 --capture=sys tests/native tests/transforms
+
+model: $(VENV)/dev-installed
+	HYPOTHESIS_PROFILE=long $(BIN)/pytest -n 2 tests/end_to_end/test_model.py tests/native
+
+packages: $(VENV)/dev-installed
+	packaging/check-installs $(BIN)/python
+
+docs: $(VENV)/installed
+	$(BIN)/python -m logferry.reference > docs/reference.md
+
+bench: $(VENV)/installed
+	$(BIN)/python -m compileall -q agent plugins native
+	PYTHONPATH=benchmarks $(BIN)/python -m whole_agent $(ARGS)
+
+bench-kernels: $(VENV)/dev-installed
+	$(BIN)/pytest benchmarks --benchmark-columns=min,median --benchmark-sort=name
+
+$(VENV)/installed: pyproject.toml setup.py $(NATIVE)
+	@echo "Building logferry in $(VENV); this takes a minute." >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/dev-installed: $(VENV)/installed requirements-dev.txt
+	@$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	@touch $@

@@ -1,0 +1,76 @@
+"""Each round is 1,000 lines, so microseconds a round are nanoseconds a line."""
+
+import pytest
+
+from logferry import Origin, kernels
+from logferry.kernels import Separator
+from logferry_native.packing import pack, unpack
+from whole_agent import workloads
+
+LINES = 1000
+FIELDS = {"file": "/var/log/app.log", "host": "web-1", "timestamp": "2026-03-01T10:00:00.000Z"}
+
+
+def text_of(job):
+    return "".join(f"{line}\n" for line, _ in workloads.lines(job, LINES, seed=1)).encode()
+
+
+def frame(data, framer=None):
+    framer = framer or kernels.Framer(1 << 20)
+    return framer.feed(kernels.Progress(), data, Origin(bytes(16), 0, "app.log", 0), FIELDS)[0]
+
+
+def kv_parser(format="logfmt", fields=None, **options):
+    tokenizer = kernels.Tokenizer(format, fields or Separator(), Separator(chars="="))
+    return kernels.KvParser(tokenizer, keep_source=False, **options)
+
+
+@pytest.fixture
+def parsed():
+    return kv_parser().parse(frame(text_of("kv")))[0]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "options"),
+    [(b"", {}), (b"2026-03-01T10:00:00.123456789Z stdout F ", {"format": "cri"}), (b"", {"start": r"^\d"})],
+    ids=["lines", "cri", "multiline"],
+)
+def test_frame(benchmark, prefix, options):
+    data = b"".join(prefix + line for line in text_of("plain").splitlines(keepends=True))
+    assert len(benchmark(frame, data, kernels.Framer(1 << 20, **options))) >= LINES - 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        kv_parser,
+        lambda: kv_parser("logstash", Separator(chars=" ")),
+        lambda: kv_parser(fields=Separator(pattern=" +")),
+        lambda: kv_parser(key_editor=kernels.Editor(case="uppercase"), prefix="app_", exclude_keys=["TRACE"]),
+    ],
+    ids=["logfmt", "logstash", "regex-separator", "edited-keys"],
+)
+def test_kv(benchmark, make):
+    assert len(benchmark(make().parse, frame(text_of("kv")))[0]) == LINES
+
+
+@pytest.mark.parametrize("lines", [LINES, 8 * LINES])
+def test_kv_with_ten_new_keys_on_every_line(benchmark, lines):
+    data = "".join(" ".join(f"key{n}_{k}=value" for k in range(10)) + "\n" for n in range(lines)).encode()
+    assert len(benchmark(kv_parser().parse, frame(data))[0]) == lines
+
+
+def test_json(benchmark):
+    assert len(benchmark(kernels.parse_json, frame(text_of("json")), "message")[0]) == LINES
+
+
+def test_encode(benchmark, parsed):
+    assert benchmark(parsed.to_ndjson).count(b"\n") == LINES
+
+
+def test_pack_and_unpack(benchmark, parsed):
+    assert len(benchmark(lambda: unpack(pack(parsed)))) == LINES
+
+
+def test_through_python(benchmark, parsed):
+    assert len(benchmark(parsed.map_events, lambda event: event)) == LINES

@@ -1,0 +1,48 @@
+"""The loopback endpoint that the shippers post to."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+
+class Endpoint(ThreadingHTTPServer):
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.status, self.lines = 200, 0
+        self.bodies: list[tuple[float, bytes]] = []
+        self.lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, *args: object) -> None:
+        """Shippers are killed mid-request."""
+
+    def server_close(self) -> None:
+        self.shutdown()
+        super().server_close()
+
+    def events(self) -> Iterator[tuple[float, dict[str, Any]]]:
+        """Each with the time at which it arrived."""
+        for arrived, body in list(self.bodies):
+            yield from ((arrived, json.loads(line)) for line in body.split(b"\n") if line.strip())
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Endpoint
+
+    def do_POST(self) -> None:
+        body, status = self.rfile.read(int(self.headers["Content-Length"])), self.server.status
+        if status == 200:
+            with self.server.lock:
+                self.server.bodies.append((time.time(), body))
+                self.server.lines += body.count(b"\n") + (not body.endswith(b"\n"))
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass

@@ -1,0 +1,66 @@
+"""logferry alone, in situations other than one large file."""
+
+import random
+import time
+from collections.abc import Callable
+
+from whole_agent import workloads
+from whole_agent.shipper import shipper_for
+
+IDLE_SECONDS = 30
+LATENCY_SAMPLES = 40
+
+
+def idle(files: int) -> None:
+    """CPU while nothing is written, then the delay of single lines. 1,024 descriptors."""
+    with shipper_for("logferry", "plain") as shipper:
+        paths = [shipper.logs / f"app{number}.log" for number in range(files)]
+        for path in paths:
+            path.write_text(f"first line of {path.name}\n")
+        shipper.start(descriptors=1024)
+        shipper.wait_for(files)
+        time.sleep(5)
+        before = shipper.cpu_seconds()
+        time.sleep(IDLE_SECONDS)
+        share = (shipper.cpu_seconds() - before) / IDLE_SECONDS
+        chance = random.Random(1)
+        for _ in range(LATENCY_SAMPLES):
+            with chance.choice(paths).open("a") as file:
+                file.write(f"{time.time()}\n")
+            time.sleep(chance.uniform(0, 0.4))
+        shipper.wait_for(files + LATENCY_SAMPLES)
+        delay = max(
+            arrived - float(event["message"]) for arrived, event in list(shipper.endpoint.events())[files:]
+        )
+        print(
+            f"idle, {files} files: {share:.2%} of a core, {shipper.peak_megabytes():.0f} MB peak, "
+            f"slowest line {delay:.2f} s"
+        )
+
+
+def outage(count: int = 8_000_000) -> None:
+    """More lines than the spool holds, while the endpoint answers 503; then the recovery."""
+    block = "".join(f"{line}\n" for line, _ in workloads.lines("plain", 100_000, seed=1)).encode()
+    with shipper_for("logferry", "plain") as shipper:
+        with (shipper.logs / "app.log").open("wb") as file:
+            file.writelines([block] * (count // 100_000))
+        shipper.endpoint.status = 503
+        shipper.start()
+        shipper.wait_until(lambda: "spool is full" in (shipper.work / "said").read_text())
+        database = shipper.work / "state/state.db"
+        full = database.stat().st_size
+        shipper.endpoint.status = 200
+        shipper.wait_for(count)
+        time.sleep(2)
+        print(
+            f"outage: {shipper.endpoint.lines:,} of {count:,} lines, {shipper.peak_megabytes():.0f} MB peak, "
+            f"{shipper.cpu_seconds() / count * 1e6:.2f} us CPU/line, "
+            f"state {full / 2**20:.0f} MiB when full and {database.stat().st_size / 2**20:.0f} MiB after"
+        )
+
+
+SCENARIOS: dict[str, Callable[[], None]] = {
+    "idle": lambda: idle(1),
+    "many-files": lambda: idle(10_000),
+    "outage": outage,
+}

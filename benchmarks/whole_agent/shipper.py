@@ -1,0 +1,65 @@
+"""One shipper, run on one core and measured from outside."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from whole_agent import workloads
+from whole_agent.contenders import SETUPS
+from whole_agent.endpoint import Endpoint
+
+SHIPPER_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
+PATIENCE = 300
+
+
+class Shipper:
+    def __init__(self, name: str, job: str, work: Path, endpoint: Endpoint) -> None:
+        self.work, self.logs, self.endpoint = work, work / "logs", endpoint
+        self.logs.mkdir()
+        workloads.write_table(work / "users.csv")
+        self._command = SETUPS[name](job, work, endpoint.server_port)
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self, descriptors: int | None = None) -> None:
+        limit = ["prlimit", f"--nofile={descriptors}:{descriptors}"] if descriptors else []
+        with open(self.work / "said", "wb") as said:
+            command = ["taskset", "-c", str(SHIPPER_CORE), *limit, *self._command]
+            self.process = subprocess.Popen(command, stdout=said, stderr=said)
+
+    def wait_until(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            if not self.process or self.process.poll() is not None or time.monotonic() > deadline:
+                said = (self.work / "said").read_text(errors="replace")[-300:]
+                raise RuntimeError(f"stopped at {self.endpoint.lines} events: {said!r}")
+            time.sleep(0.005)
+
+    def wait_for(self, count: int) -> None:
+        self.wait_until(lambda: self.endpoint.lines >= count)
+
+    def cpu_seconds(self) -> float:
+        ticks = self._proc("stat").rsplit(")", 1)[1].split()[11:15]
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+    def peak_megabytes(self) -> float:
+        return int(self._proc("status").split("VmHWM:")[1].split()[0]) / 1024
+
+    def _proc(self, name: str) -> str:
+        assert self.process
+        return Path(f"/proc/{self.process.pid}/{name}").read_text()
+
+
+@contextmanager
+def shipper_for(name: str, job: str) -> Iterator[Shipper]:
+    with tempfile.TemporaryDirectory() as work, Endpoint() as endpoint:
+        shipper = Shipper(name, job, Path(work), endpoint)
+        try:
+            yield shipper
+        finally:
+            if shipper.process:
+                shipper.process.kill()
+                shipper.process.wait()

@@ -1,0 +1,43 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from logferry.config import load_config
+from logferry.reference import reference
+from logferry.registry import Registry
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CONFIGS = [
+    pytest.param(block, id=f"{page.name}-{number}")
+    for page in PAGES
+    for number, block in enumerate(re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL))
+    if "[sources." in block and "[sinks." in block
+]
+
+
+@pytest.fixture(autouse=True)
+def token(monkeypatch):
+    monkeypatch.setenv("LOG_TOKEN", "example")
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text() == reference(), "run `make docs`"
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").rglob("*.toml")), ids=lambda path: path.name)
+def test_an_example_is_valid(path):
+    assert load_config(path, Registry()).graph.of_kind("sink")
+
+
+@pytest.mark.parametrize("text", CONFIGS)
+def test_a_config_in_the_docs_is_valid(rig, text):
+    rig.config.write_text(text)
+    assert rig.mistakes() == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([\w./-]+)[#)]", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
