@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import Phase, settings
@@ -20,6 +21,7 @@ from hypothesis.stateful import (
 )
 
 from logferry import Reject, Retry, TooLarge
+from logferry.state import State, WriteFailed
 from logferry_plugins.sources.file import discovery
 from support.rig import Rig, wait_until
 
@@ -122,11 +124,9 @@ class Shipping(RuleBasedStateMachine):
     @precondition(lambda self: self.rig.agent)
     @rule()
     def crash(self):
-        """Whatever happens after this commit is forgotten, as after kill -9."""
-        kept = self.rig.folder / "kept.db"
-        self.rig.query("VACUUM INTO ?", str(kept))
-        self.rig.stop()
-        kept.rename(self.rig.state / "state.db")
+        """Deliveries go on for a moment, and none of that is stored, as before kill -9."""
+        with mock.patch.object(State, "commit", side_effect=WriteFailed("crashed")):
+            self.rig.stop()
         self.crashed = True
 
     @rule(fault=st.sampled_from([None, "down", "small"]))

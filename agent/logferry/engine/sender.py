@@ -199,34 +199,34 @@ class Sender:
         self._may_park -= 1
 
     def _try_parked_again(self) -> None:
-        """Nothing else can be tried for now. The oldest parked event shows whether that has changed."""
-        oldest = self._parked[0]
-        outage = len(self._parked) >= LONG_RUN or self._backlog.held_memory > MOST_PARKED_MEMORY
+        """Nothing else can be tried for now. A parked event shows whether that has changed."""
+        full = self._backlog.held_memory > MOST_PARKED_MEMORY
+        outage = full or len(self._parked) >= LONG_RUN
+        # When no new event can be tried, one bad event at the front must not hide a recovery.
+        probe = random.choice(self._parked) if full else self._parked[0]
         if outage:
-            self._back_off(Retry(f"every event is refused ({oldest.reason}), which is taken for an outage"))
-        elif not oldest.singled_out:
+            self._back_off(Retry(f"every event is refused ({probe.reason}), which is taken for an outage"))
+        elif not probe.singled_out:
             self._note_failure()
-            self._log.warning(
-                "an event was refused (%s); it is kept until another is accepted", oldest.reason
-            )
+            self._log.warning("an event was refused (%s); it is kept until another is accepted", probe.reason)
             self._ledger.wait_for_events(self._backlog, self._next_delay())
         if self._ledger.halted:
             return
-        match self._attempt(Request([oldest.span])):
+        match self._attempt(Request([probe.span])):
             case Retry() as retry:
                 self._back_off(retry)
             case Reject() as refusal:
                 self._may_park = LONG_RUN
-                if oldest.singled_out and not outage:
+                if probe.singled_out and not outage:
                     self._bury(self._parked.popleft().span, str(refusal))
             case _:  # so it was the destination's fault
-                self._parked.popleft()
+                self._parked.remove(probe)
                 while self._requests:
                     self._uncut.extendleft(reversed(self._requests.pop().spans))
                 while self._parked:
                     self._uncut.appendleft(self._parked.pop().span)
                 self._size_limit_until = 0.0
-                self._accept([oldest.span])
+                self._accept([probe.span])
 
     def _bury(self, span: Span, reason: str) -> None:
         self._log.warning("an event went to the dead letters: %s", reason)

@@ -27,8 +27,8 @@ class Catalog:
         self.logs: dict[str, list[Generation]] = {}
         self.changed: set[Generation] = set()
         """Those to save with the next batch."""
-        self.troubles: dict[str, str] = {}
-        """By path, why it cannot be read."""
+        self.troubled = False
+        """A file could not be read since the last scan began."""
         self._open: dict[Generation, None] = {}
         self._most_open = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         for key, record in saved.items():
@@ -57,8 +57,8 @@ class Catalog:
         self.changed.clear()
 
     def complain(self, path: str, error: Exception) -> None:
-        self.troubles[path] = reason = getattr(error, "strerror", None) or str(error)
-        self._context.log.warning("cannot read %s: %s", path, reason)
+        self.troubled = True
+        self._context.log.warning("cannot read %s: %s", path, getattr(error, "strerror", None) or error)
 
     # Descriptors
 
@@ -113,7 +113,7 @@ class Catalog:
         unknown = dict(files)
         # Those that were at home come first, since an inode may have been reused.
         for generation in sorted(self, key=lambda generation: generation.homeless):
-            before = generation.found
+            before, generation.troubled = generation.found, False
             found = unknown.get(generation.inode) or self._where_it_was(generation, files)
             if found is None or not self.may_be(generation, found) or generation.overwritten:
                 self._miss(generation)

@@ -54,7 +54,7 @@ class Discovery:
         self.hinted = False
         for index in self._sweep.changed():
             generation = self._swept[index]
-            if generation is None or generation.path in self._catalog.troubles:
+            if generation is None or generation.troubled:
                 self.want_scan()
             else:
                 generation.stale = True
@@ -68,7 +68,7 @@ class Discovery:
         scan = Scan(self._globs, self._context.log)
         if scan.raced():
             scan = Scan(self._globs, self._context.log)
-        self._catalog.troubles.clear()
+        self._catalog.troubled = False
         unknown = self._catalog.attach(scan.files)
         born = self.identifier.identify(unknown, self._predating(unknown))
         self._catalog.note_missing()
@@ -86,7 +86,7 @@ class Discovery:
         # A folder's time stamp can miss a change that comes just after another.
         if follow_up or any(g.homeless and not g.may_return for g in self._catalog):
             return FOLLOW_UP_RESCAN
-        unsettled = self.troubled or self._catalog.troubles or self.identifier.undecided_folders
+        unsettled = self.troubled or self._catalog.troubled or self.identifier.undecided_folders
         return TROUBLE_RESCAN if unsettled else ROUTINE_RESCAN
 
     def _predating(self, unknown: list[Found]) -> set[Inode]:

@@ -58,9 +58,7 @@ class Reader:
         return logferry.concat(parts)
 
     def unread_of(self, log: str) -> list[Generation]:
-        return [
-            g for g in self._catalog.logs.get(log, ()) if g.unread and g.path not in self._catalog.troubles
-        ]
+        return [g for g in self._catalog.logs.get(log, ()) if g.unread and not g.troubled]
 
     def is_finished(self, generation: Generation) -> bool:
         """No writer is likely to add to it."""
@@ -90,7 +88,7 @@ class Reader:
             return 0
         except (OSError, Undecodable) as error:
             self._catalog.complain(generation.path, error)
-            generation.inflater = None
+            generation.inflater, generation.troubled = None, True
             if isinstance(error, OSError):
                 self._catalog.close(generation)
             return 0
