@@ -108,10 +108,13 @@ class Shipping(RuleBasedStateMachine):
     @precondition(
         lambda self: self.rig.log.exists() and self.rig.agent and self.fault != "down" and not self.crashed
     )
-    @rule(delete=st.booleans())
-    def discard_what_was_shipped(self, delete):
+    @rule(delete=st.booleans(), wait=st.sampled_from([0, 0.05]))
+    def discard_what_was_shipped(self, delete, wait):
         self.write(1, 0, False)
         self.wait_for_all()
+        self.rig.stop()  # which commits: a crash cannot undo what the file will no longer hold
+        self.rig.start()
+        time.sleep(wait)
         self.rig.log.unlink() if delete else os.truncate(self.rig.log, 0)
 
     @rule()
