@@ -118,7 +118,7 @@ class Generation:
         return bool(self.held.progress.text or self.held.progress.joins)
 
     def age_order(self) -> tuple[object, ...]:
-        return self.live, not self.offset, self.modified, age_by_name(self.path)
+        return self.live, not self.offset, self.modified, self.born, age_by_name(self.path)
 
     def move_to(self, found: Found) -> None:
         if found.path != self.path:
