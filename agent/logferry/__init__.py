@@ -7,6 +7,8 @@ from logferry.errors import Fatal, Reject, Retry, TooLarge
 from logferry.hooks import hookimpl
 from logferry.option_types import Duration, Secret, Size
 from logferry.options import Option, Options, Problem
+from logferry.plan import Dialect, Plan
+from logferry.schema import Schema
 from logferry.timestamps import format_timestamp
 from logferry_native.batch import Batch
 from logferry_native.combine import concat
@@ -17,6 +19,7 @@ __all__ = [
     "Batch",
     "Component",
     "Context",
+    "Dialect",
     "Duration",
     "Event",
     "Fatal",
@@ -24,9 +27,11 @@ __all__ = [
     "Option",
     "Options",
     "Origin",
+    "Plan",
     "Problem",
     "Reject",
     "Retry",
+    "Schema",
     "Secret",
     "Sink",
     "Size",

@@ -9,12 +9,17 @@ from logferry.context import Context, Feed
 from logferry.errors import Fatal, Reject, Retry, explain
 from logferry.option_types import Size
 from logferry.options import Option, Options
+from logferry.plan import Dialect, Plan
 from logferry_native.batch import Batch
+from logferry_native.combine import merge
+from logferry_native.json_parser import parse_json
 
 Event = dict[str, Any]
 
 MAIN = ""
 """The port that `inputs` feeds, and the output that a component's bare name stands for."""
+UNNAMED = "__UNNAMED__"
+"""Another name for the main output."""
 
 
 class Component(Options):
@@ -27,6 +32,9 @@ class Component(Options):
         """`name` is what a config gives as `type`."""
         super().__init_subclass__()
         cls.type_name = name
+
+    def plan(self, plan: Plan) -> None:
+        """After `check`: learn the inputs' fields, compile expressions, and say what the outputs hold."""
 
     def open(self, context: Context) -> None:
         """Make run-time state. It is called before any event, and never by `logferry check`."""
@@ -41,6 +49,14 @@ class Source(Component):
     def run(self, feed: Feed) -> None:
         """Emit events until the input ends or `feed.stopping`. Raising stops the agent."""
         raise NotImplementedError(f"{type(self).__name__} must define run()")
+
+    def sample(self, context: Context, data: bytes | None) -> Batch:
+        """For `preview`: the events of `data`, or else some of its own input, read without a trace.
+
+        By default each line of `data` is an event if it is a JSON object, and else a `message`.
+        """
+        lines = Batch({"message": line.decode(errors="replace")} for line in (data or b"").splitlines())
+        return merge(parse_json(lines, "message", keep_source=False))
 
 
 class Transform(Component):
@@ -94,6 +110,12 @@ class Sink(Component):
 
     kind: ClassVar[str] = "sink"
 
+    predicate: Annotated[
+        str | None, Option("An expression. Only the events for which it is true are sent.")
+    ] = None
+    dialect: Annotated[Dialect, Option("Of the predicate: `spl2` swaps the quotes of text and of names.")] = (
+        "sql"
+    )
     batch_size: Annotated[Size, Option("About the most JSON to send at once.", min=1, max=Size("64MiB"))] = (
         Size("2MB")
     )

@@ -18,6 +18,12 @@ class Context(Protocol):
     log: logging.Logger
     """Repeats of a message are held back, and control characters are escaped."""
 
+    previewing: bool
+    """The events are a sample: change nothing outside."""
+
+    def count(self, what: str, number: int = 1) -> None:
+        """Add to a counter of this component, which `preview` shows."""
+
     def load(self) -> dict[str, Any]:
         """All that this component had saved when the agent started."""
 

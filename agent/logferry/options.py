@@ -31,6 +31,8 @@ class Problem(NamedTuple):
 
     place: str
     message: str
+    excerpt: tuple[str, ...] = ()
+    """Lines to show under the message."""
 
 
 class Declared(NamedTuple):

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 
 from logferry.components import Component
 from logferry.config.load import Settings
-from logferry.config.wording import alternatives, describe_type, is_table
 from logferry.option_types import Duration, Size
 from logferry.options import REQUIRED, declared_options
 from logferry.registry import KINDS, Registry
+from logferry.wording import alternatives, describe_type, is_table
 
 _HEAD = ["| Option | Type | Default | Meaning |", "|---|---|---|---|"]
 

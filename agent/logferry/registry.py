@@ -1,7 +1,8 @@
 """Finds the installed components."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 import pluggy
 
@@ -18,6 +19,7 @@ class Registry:
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         """`plugins` are modules or objects to use beside the installed ones."""
         self.failures: dict[str, str] = {}
+        self.functions: dict[str, Callable[..., Any]] = {}
         self._manager = pluggy.PluginManager(hooks.PROJECT)
         self._manager.add_hookspecs(hooks)
         self._classes: dict[str, list[type[Component]]] = {}
@@ -55,7 +57,13 @@ class Registry:
             self._manager.register(plugin)
             self._manager.check_pending()
             offers = self._manager.subset_hook_caller("logferry_components", others)()
-            if not offers:
+            function_offers = self._manager.subset_hook_caller("logferry_functions", others)()
+            functions = {
+                function.__name__.lower(): function for offer in function_offers for function in offer
+            }
+            if clashes := functions.keys() & self.functions.keys():
+                raise TypeError(f"another plugin has a function {min(clashes)}() too")
+            if not offers and not function_offers:
                 raise TypeError("it has no logferry_components() marked with @logferry.hookimpl")
             classes = [cls for offer in offers for cls in offer]
             for cls in classes:
@@ -66,5 +74,6 @@ class Registry:
         except Exception:
             self._manager.unregister(plugin, self._manager.get_canonical_name(plugin))
             raise
+        self.functions |= functions
         for cls in classes:
             self._classes.setdefault(f"{cls.kind}.{cls.type_name}", []).append(cls)

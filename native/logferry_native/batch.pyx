@@ -28,7 +28,7 @@ cdef class Batch:
         if events is None:
             self.show(NO_ROWS)
             return
-        store = Store()
+        store, source.turn = Store(), 0
         if origins is None:
             from_origin(&store.rows.arena, Origin(os.urandom(16), 0, "", time.time_ns()), &source)
             pairs = ((event, None) for event in events)

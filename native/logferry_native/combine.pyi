@@ -10,3 +10,10 @@ def merge(batches: Iterable[Batch]) -> Batch:
 
 def branch(batch: Batch, way: int) -> Batch:
     """The same events, with ids that differ for each `way`."""
+
+def number_turns(batch: Batch) -> Batch:
+    """Mark each event with its index. What kernels make of the event keeps the mark."""
+
+def turns(batch: Batch) -> list[int]: ...
+def count_turns(batches: Iterable[Batch], limit: int) -> int:
+    """How many different marks below `limit` the batches hold."""

@@ -107,3 +107,30 @@ def branch(Batch batch not None, uint64_t way):
             add_row(&store.rows, &batch.rows[index])
             store.rows.items[index].source.branch = branch_off(batch.rows[index].source.branch, way)
     return seal(store)
+
+
+def number_turns(Batch batch not None):
+    cdef Store store = pick_from(batch)
+    cdef size_t index
+    with nogil:
+        grow_rows(&store.rows, batch.count)
+        for index in range(batch.count):
+            add_row(&store.rows, &batch.rows[index])
+            store.rows.items[index].source.turn = index
+    return seal(store)
+
+
+def turns(Batch batch not None):
+    return [batch.rows[index].source.turn for index in range(batch.count)]
+
+
+def count_turns(batches, size_t limit):
+    cdef bytearray seen = bytearray(limit)
+    cdef char* marks = seen
+    cdef Batch batch
+    cdef size_t index
+    for batch in with_events(batches):
+        for index in range(batch.count):
+            if batch.rows[index].source.turn < limit:
+                marks[batch.rows[index].source.turn] = True
+    return seen.count(1)

@@ -2,15 +2,15 @@
 
 from logferry_native.batch cimport Batch, derive, pick_from, seal
 from logferry_native.json_reader cimport FINISHED, FOUND, Reader, Step, open_reader, read_next, read_whole
-from logferry_native.keys cimport next_key
-from logferry_native.memory cimport Scratch, Span
+from logferry_native.keys cimport prefixed_key
+from logferry_native.memory cimport Scratch, Span, view
 from logferry_native.rows cimport (
-    Field, Rows, Store, Value, add_row, drop_row, end_row, fill_from, find_field, set_field, value_of,
+    Field, Rows, Store, Value, add_old_fields, add_row, drop_row, end_row, find_field, set_field, value_of,
 )
 from logferry_native.values cimport key_for
 
 
-cdef inline bint read_object(Reader* reader, Rows* rows, int target) except -1 nogil:
+cdef inline bint read_object(Reader* reader, Rows* rows, int target, Span prefix) except -1 nogil:
     """Put the object in the row under construction. False if it is malformed."""
     cdef Span name
     cdef Value value
@@ -24,10 +24,15 @@ cdef inline bint read_object(Reader* reader, Rows* rows, int target) except -1 n
         step = read_next(reader, &name, &value)
         if step != FOUND:
             return step == FINISHED
-        set_field(rows, next_key(&rows.keys, name), value)
+        set_field(rows, prefixed_key(&rows.keys, prefix, name, reader.scratch), value)
 
 
-def parse_json(Batch batch not None, str source not None, str target=None, bint keep_source=True):
+def parse_json(
+    Batch batch not None, str source not None, str target=None, bint keep_source=True, *,
+    str prefix not None="", bint overwrite=True,
+):
+    cdef bytes encoded_prefix = prefix.encode()
+    cdef Span before = view(encoded_prefix)
     cdef Store parsed = derive(batch), unmatched = pick_from(batch)
     cdef Rows* rows = &parsed.rows
     cdef Scratch scratch = Scratch()
@@ -40,8 +45,11 @@ def parse_json(Batch batch not None, str source not None, str target=None, bint 
     with nogil:
         for index in range(batch.count):
             field = find_field(&batch.rows[index], source_key)
-            if field and open_reader(&reader, value_of(field).text, c'{') and read_object(&reader, rows, target_key):
-                fill_from(rows, &batch.rows[index], -1 if keep_source else source_key)
+            if (
+                field and open_reader(&reader, value_of(field).text, c'{')
+                and read_object(&reader, rows, target_key, before)
+            ):
+                add_old_fields(rows, &batch.rows[index], -1 if keep_source else source_key, overwrite)
                 end_row(rows, &batch.rows[index].source)
             else:
                 drop_row(rows)

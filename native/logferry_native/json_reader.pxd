@@ -24,4 +24,5 @@ cdef struct Reader:  # walks the members of one object, or the elements of one a
 
 cdef bint open_reader(Reader* reader, Span text, char opener) noexcept nogil
 cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogil
+cdef Step read_document(Reader* reader, Span text, Value* value) except FAILED nogil
 cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil

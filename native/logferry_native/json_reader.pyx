@@ -253,3 +253,9 @@ cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil:
     if read_value(reader, reader.at, 1, value) == FOUND and skip_space(reader.at, reader.end, &seen) == reader.end:
         return FINISHED
     return MALFORMED
+
+
+cdef Step read_document(Reader* reader, Span text, Value* value) except FAILED nogil:
+    """Text that holds a JSON value of any kind. Gives FINISHED or MALFORMED."""
+    open_reader(reader, text, 0)
+    return read_whole(reader, value)

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from logferry_native.memory cimport Arena, Buffer, Span, between
+from logferry_native.memory cimport Arena, Buffer, Span, append, between, contents
 from logferry_native.scan cimport equal_padded
 
 
@@ -47,3 +47,12 @@ cdef inline int next_key(Keys* keys, Span name) except -1 nogil:
     keys.items[keys.latest].follower = key
     keys.latest = key
     return key
+
+
+cdef inline int prefixed_key(Keys* keys, Span prefix, Span name, Buffer* scratch) except -1 nogil:
+    if prefix.size:
+        scratch.size = 0
+        append(scratch, prefix.data, prefix.size)
+        append(scratch, name.data, name.size)
+        name = contents(scratch)
+    return next_key(keys, name)

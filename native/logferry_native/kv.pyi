@@ -28,6 +28,7 @@ class KvParser:
         timeout: float = 0,
         tag_on_timeout: Sequence[str] = (),
         tag_on_failure: Sequence[str] = (),
+        overwrite: bool = True,
     ) -> KvParser: ...
     def parse(self, batch: Batch) -> tuple[Batch, Batch]:
         """The events that gained a pair, and the others."""

@@ -14,8 +14,8 @@ from logferry_native.kv_tokens cimport CEF, CEF_HEADER_FIELDS, Cursor, Tokenizer
 from logferry_native.memory cimport Arena, Buffer, Scratch, Span, append, append_byte, contents, keep
 from logferry_native.regex cimport BROKE, GAVE_UP, NO_MATCH, Match
 from logferry_native.rows cimport (
-    BYTES, NESTED, NOTHING, TEXT, Field, Row, Rows, Store, Value, add_row, as_value, drop_row, end_row,
-    fill_from, find_field, has_field, set_field, value_of,
+    BYTES, NESTED, NOTHING, TEXT, Field, Row, Rows, Store, Value, add_old_fields, add_row, as_value, drop_row,
+    end_row, fill_from, find_field, has_field, set_field, value_of,
 )
 from logferry_native.separators cimport PATTERN, monotonic_now
 from logferry_native.values cimport key_for
@@ -38,7 +38,7 @@ cdef class KvParser:
     cdef Names included, excluded, prefix
     cdef Batch defaults, tags, cef_header
     cdef str source, target
-    cdef bint keep_source, allow_empty, allow_duplicates, recursive, reshapes
+    cdef bint keep_source, overwrite, allow_empty, allow_duplicates, recursive, reshapes
     cdef double timeout
     cdef Scratch scratch, repeats
     # While a call lasts:
@@ -52,7 +52,7 @@ cdef class KvParser:
         bint keep_source=True, Editor key_editor=None, Editor value_editor=None, include_keys=(),
         exclude_keys=(), str prefix="", default_keys=None, bint allow_empty_values=True,
         bint allow_duplicate_values=True, bint recursive=False, double timeout=0,
-        tag_on_timeout=(), tag_on_failure=(),
+        tag_on_timeout=(), tag_on_failure=(), bint overwrite=True,
     ):
         self.lock, self.scratch, self.repeats = threading.Lock(), Scratch(), Scratch()
         self.tokenizer, self.key_editor, self.value_editor = tokenizer, key_editor, value_editor
@@ -62,7 +62,7 @@ cdef class KvParser:
         self.prefix = Names([prefix]) if prefix else None
         self.reshapes = bool(key_editor or value_editor or include_keys or exclude_keys or prefix or recursive)
         self.allow_empty, self.allow_duplicates = allow_empty_values, allow_duplicate_values
-        self.recursive = recursive
+        self.recursive, self.overwrite = recursive, overwrite
         # Only a regex can take longer than the text is long.
         self.timeout = timeout if tokenizer.fields.way == PATTERN or tokenizer.values.way == PATTERN else 0
         self.defaults = Batch([default_keys or {}])
@@ -139,7 +139,7 @@ cdef class KvParser:
         if target >= 0:
             self.take_map(pairs, &out.arena, &nested)
             set_field(out, target, nested)
-        fill_from(out, row, dropped)
+        add_old_fields(out, row, dropped, self.overwrite)
         return end_row(out, &row.source)
 
     cdef int take_map(self, Rows* pairs, Arena* arena, Value* value) except -1 nogil:

@@ -7,6 +7,7 @@ cdef enum Dialect:
     LOGSTASH
     QUERY
     CEF
+    PLAIN  # no quotes and no escapes
 
 cdef struct Cursor:
     Span text

@@ -8,7 +8,7 @@ class Tokenizer:
 
     def __new__(
         cls,
-        format: Literal["logfmt", "logstash", "query", "cef"],
+        format: Literal["logfmt", "logstash", "query", "cef", "plain"],
         fields: Separator,
         values: Separator,
         *,

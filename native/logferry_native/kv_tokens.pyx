@@ -40,7 +40,7 @@ cdef class Tokenizer:
         self, str format not None, Separator fields not None, Separator values not None, *,
         bint lenient=False, bint brackets=False, bint bare_keys=False,
     ):
-        self.dialect = <Dialect><int>("logfmt", "logstash", "query", "cef").index(format)
+        self.dialect = <Dialect><int>("logfmt", "logstash", "query", "cef", "plain").index(format)
         self.fields, self.values = fields, values
         self.lenient, self.brackets, self.bare_keys = lenient, brackets, bare_keys
         # Logstash ends a key at the spaces before its separator only when given a pattern.

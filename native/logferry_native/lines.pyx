@@ -50,7 +50,7 @@ cdef class Emitter(Stage):
         return 0
 
     cdef int push(self, Record* record) except -1 nogil:
-        cdef Source source = Source(self.shared.source.stream, record.offset, record.branch, self.rows.count)
+        cdef Source source = Source(self.shared.source.stream, record.offset, record.branch, self.rows.count, 0)
         set_field(self.rows, self.message, as_value(record.text, TEXT))
         if record.piece:
             set_field(self.rows, self.piece, self.piece_names[<int>record.piece])

@@ -154,7 +154,7 @@ def unpack(bytes data not None):
     cdef Span rest = view(data)
     cdef Source source
     cdef uint64_t count, slot
-    source.stream = NULL
+    source.stream, source.turn = NULL, 0
     with nogil:
         keep(&store.rows.arena, &rest)
         while rest.size:

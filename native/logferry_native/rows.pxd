@@ -43,6 +43,7 @@ cdef struct Source:  # where an event came from
     uint64_t offset
     uint64_t branch  # tells apart the events made from one record
     uint32_t position  # in the step; merges order by it
+    uint32_t turn  # its index in the batch that combine.number_turns was last given
 
 
 cdef struct Row:
@@ -125,6 +126,28 @@ cdef inline int fill_from(Rows* rows, const Row* row, int except_key) except -1 
         if <int>key != except_key and not has_field(rows, key):
             set_field(rows, key, value_of(&row.fields[index]))
     return 0
+
+
+cdef inline int add_old_fields(Rows* rows, const Row* row, int except_key, bint overwrite) except -1 nogil:
+    """After a parser's fields. Without `overwrite`, an old field wins over a parsed one of its name."""
+    cdef uint32_t index
+    if overwrite:
+        return fill_from(rows, row, except_key)
+    for index in range(row.count):
+        if <int>row.fields[index].key != except_key:
+            set_field(rows, row.fields[index].key, value_of(&row.fields[index]))
+    return 0
+
+
+cdef inline void remove_field(Rows* rows, uint32_t key) noexcept nogil:
+    cdef uint32_t slot
+    if not has_field(rows, key):
+        return
+    rows.keys.items[key].last_row = 0
+    rows.field_count -= 1
+    for slot in range(rows.keys.items[key].slot, rows.field_count):
+        rows.fields[slot] = rows.fields[slot + 1]
+        rows.keys.items[rows.fields[slot].key].slot = slot
 
 
 cdef inline int add_row(Rows* rows, const Row* row) except -1 nogil:

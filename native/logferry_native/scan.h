@@ -69,6 +69,8 @@ static inline const char *lf_find_either(const char *at, const char *end, uint8_
 
 static inline const char *lf_find_unplain(const char *at, const char *end) { LF_SCAN(lf_unplain(v)); }
 
+static inline const char *lf_find_high(const char *at, const char *end) { LF_SCAN((lf_lanes)v < 0); }
+
 /* Where the hits lie close together, as in a line of short fields, a scan that remembers 64 bytes'
  * worth of them need not wait for the vector unit each time. Zero a window for each new text. */
 typedef struct {

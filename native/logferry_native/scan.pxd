@@ -14,6 +14,7 @@ cdef extern from "scan.h" nogil:
     const char* find_byte "lf_find_byte" (const char* at, const char* end, uint8_t a)
     const char* find_either "lf_find_either" (const char* at, const char* end, uint8_t a, uint8_t b)
     const char* find_unplain "lf_find_unplain" (const char* at, const char* end)
+    const char* find_high "lf_find_high" (const char* at, const char* end)
     size_t copy_plain "lf_copy_plain" (char* to, const char* source, size_t size)
     void copy_padded "lf_copy" (char* to, const char* source, size_t size)
     bint equal_padded "lf_equal" (const char* a, const char* b, size_t size)

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint8_t, uint32_t
 
-from logferry_native.memory cimport Buffer, Span, reserve
+from logferry_native.memory cimport Arena, Buffer, Span, reserve
 from logferry_native.scan cimport copy_plain
 
 cdef enum:
@@ -11,6 +11,7 @@ cdef int put_char(char* to, uint32_t code) noexcept nogil
 cdef int read_unicode_escape(const char* at, const char* end, uint32_t* code) noexcept nogil
 cdef bint is_utf8(Span text) noexcept nogil
 cdef int write_repaired(Buffer* out, Span text) except -1 nogil
+cdef bint make_utf8(Arena* arena, Span* text) except -1 nogil
 cdef int write_escaped(Buffer* out, const char* at, const char* end) except -1 nogil
 cdef int write_base64(Buffer* out, Span data) except -1 nogil
 

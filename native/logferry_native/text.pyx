@@ -1,6 +1,7 @@
 """UTF-8, and text as it is written in JSON."""
 
-from logferry_native.memory cimport append
+from logferry_native.memory cimport append, between, take
+from logferry_native.scan cimport find_high
 
 cdef const char* HEX = b"0123456789abcdef"
 cdef const char* BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -85,6 +86,23 @@ cdef int write_repaired(Buffer* out, Span text) except -1 nogil:
         at += abs(read_char(at, end, &code))
         append(out, encoded, put_char(encoded, code))
     return 0
+
+
+cdef bint make_utf8(Arena* arena, Span* text) except -1 nogil:
+    """Point padded `text` at a repaired copy, if it needs one. True if it is all ASCII."""
+    cdef const char* end = text.data + text.size
+    cdef const char* at = find_high(text.data, end)
+    cdef uint32_t code
+    cdef char* to
+    if at == end or is_utf8(between(at, end)):
+        return at == end
+    at = text.data
+    text.data = to = take(arena, 3 * text.size)
+    while at < end:
+        at += abs(read_char(at, end, &code))
+        to += put_char(to, code)
+    text.size = to - text.data
+    return False
 
 
 cdef inline char short_escape(uint32_t code) noexcept nogil:

@@ -9,10 +9,10 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from logferry.config.document import Document, FromVariable, Unusable
-from logferry.config.wording import alternatives, describe_type, describe_value, is_table, suggest
 from logferry.errors import explain
 from logferry.option_types import Duration, Secret, Size
 from logferry.options import REQUIRED, Declared, Options, declared_options
+from logferry.wording import alternatives, describe_type, describe_value, is_table, suggest
 
 T = TypeVar("T", bound=Options)
 

@@ -74,13 +74,14 @@ class Document:
             return
         lines = self._lines_of_places()
         located = []
-        for place, message in dict.fromkeys(self.problems):
+        for place, message, excerpt in dict.fromkeys(self.problems):
             known = place
             while known and known not in lines:
                 known = known.rpartition(".")[0]
             where = f"{self.path}:{lines[known]}" if known else str(self.path)
-            located.append((lines.get(known, 0), ": ".join(filter(None, [where, place, message]))))
-        raise ConfigError([text for _, text in sorted(located, key=lambda pair: pair[0])])
+            text = [": ".join(filter(None, [where, place, message])), *(f"    {line}" for line in excerpt)]
+            located.append((lines.get(known, 0), text))
+        raise ConfigError([line for _, text in sorted(located, key=lambda pair: pair[0]) for line in text])
 
     def _variable(self, found: re.Match[str], place: str) -> str:
         name = found[1]

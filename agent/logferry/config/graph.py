@@ -1,12 +1,17 @@
 """How the components are wired, and the mistakes in that."""
 
+from __future__ import annotations
+
 import graphlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from logferry.components import MAIN, Component, Transform
-from logferry.config.wording import suggest
+from logferry.wording import suggest
+
+if TYPE_CHECKING:
+    from logferry.spl.runtime import Expression
 
 Report = Callable[[str, str], None]
 
@@ -27,6 +32,7 @@ class Node:
     """None only while a config with mistakes is being checked."""
     inputs: dict[str, list[Output]] = field(default_factory=dict)
     """By the port that they feed."""
+    predicate: Expression | None = None
 
     @property
     def place(self) -> str:
@@ -46,14 +52,16 @@ class Node:
 
 
 class Graph:
-    def __init__(self, nodes: Mapping[str, Node], report: Report, *, inputs_known: bool = True) -> None:
-        """Without `inputs_known`, an output that seems unread is not reported."""
+    def __init__(self, nodes: Mapping[str, Node], report: Report) -> None:
         self.nodes = dict(nodes)
         self.read = {output for node in nodes.values() for output in node.upstream()}
-        meant = {name for node in nodes.values() for name in self._check_inputs(node, report)}
+        self._sort(report)
+
+    def check_wiring(self, report: Report, *, inputs_known: bool) -> None:
+        """Without `inputs_known`, an output that seems unread is not reported."""
+        meant = {name for node in self.nodes.values() for name in self._check_inputs(node, report)}
         if inputs_known:
             self._check_readers(meant, report)
-        self._sort(report)
 
     def of_kind(self, kind: str) -> list[Node]:
         """Each comes after all that feeds it."""

@@ -8,15 +8,16 @@ from typing import Annotated, Any
 
 import xxhash
 
-from logferry.components import MAIN, Component, Transform
+from logferry.components import MAIN, UNNAMED, Component, Transform
 from logferry.config.convert import build, convert
 from logferry.config.document import Document, Unusable
 from logferry.config.graph import Graph, Node, Output
-from logferry.config.wording import suggest
+from logferry.config.planning import plan_graph
 from logferry.errors import explain
 from logferry.option_types import Size
 from logferry.options import REQUIRED, Declared, Option, Options, declared_options
 from logferry.registry import KINDS, Registry
+from logferry.wording import suggest
 
 SECTIONS = [f"{kind}s" for kind in KINDS]
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -103,7 +104,10 @@ class _Loader:
                     self._inputs_known = False
                 self._fill(node, self._document.expand(table, node.place))
                 nodes.setdefault(name, node)
-        return Graph(nodes, self._report, inputs_known=self._inputs_known)
+        graph = Graph(nodes, self._report)
+        plan_graph(graph, self._document, self._registry.functions)
+        graph.check_wiring(self._report, inputs_known=self._inputs_known)
+        return graph
 
     def _fill(self, node: Node, table: dict[str, Any]) -> None:
         cls = self._class_of(node, table)
@@ -167,4 +171,4 @@ class _Loader:
 
 def _output(name: str) -> Output:
     component, _, port = name.partition(".")
-    return Output(component, port)
+    return Output(component, MAIN if port == UNNAMED else port)

@@ -1,6 +1,7 @@
 """The host's side of `logferry.Context`."""
 
 import logging
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -14,14 +15,21 @@ from logferry_native.batch import Batch
 
 
 class ComponentContext:
-    def __init__(self, node: Node, config: Config, state: State) -> None:
+    def __init__(self, node: Node, config: Config, state: State | None, *, in_flow: bool = False) -> None:
+        """With no state it is a preview's. `in_flow` is for the pipeline's thread."""
         self.name, self.config_dir, self.state_dir = node.name, config.folder, config.state_dir
         self.log = logging.getLogger(f"logferry.{node.place}")
         self._kind, self._state = node.kind, state
+        self._in_flow, self.previewing = in_flow, state is None
         self._staged = Step()
+        self.counts: Counter[str] = Counter()
+
+    def count(self, what: str, number: int = 1) -> None:
+        if number:
+            self.counts[what] += number
 
     def load(self) -> dict[str, Any]:
-        return self._state.saved(self.name)
+        return self._state.saved(self.name) if self._state else {}
 
     def save(self, key: str, value: Any) -> None:
         if self._kind == "sink":
@@ -32,10 +40,11 @@ class ComponentContext:
         self._staged.saved[self.name, key] = None if value is None else msgspec.msgpack.encode(value)
 
     def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
-        if self._kind != "transform":
+        if not self._in_flow:
             raise Fatal("only transforms call dead_letter(); a sink raises Reject")
         if events:
-            self.log.warning("an event went to the dead letters: %s", reason[:200])
+            if not self.previewing:
+                self.log.warning("an event went to the dead letters: %s", reason[:200])
             self._staged.letters += NewLetter.for_each(events, self.name, port, reason)
 
     def take_staged(self) -> Step:

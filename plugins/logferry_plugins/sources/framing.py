@@ -63,6 +63,13 @@ class LineSource(logferry.Source):
                 "encoding", f'no text codec "{self.encoding}"; give a name like "utf-16" or "latin-1"'
             )
 
+    def schema(self, *own_fields: str) -> logferry.Schema:
+        fields, rare = ["message", "host", "timestamp", *own_fields], ["piece"]
+        if self.format != "lines":
+            fields.append("stream")
+            rare += ["malformed", *["attrs"] * (self.format == "docker")]
+        return logferry.Schema.of(fields, rare)
+
 
 class Held(msgspec.Struct, omit_defaults=True):
     """What has been read of a stream and is not yet an event. It is saved with the position."""
@@ -115,6 +122,19 @@ class Framing:
             held.progress, *self._stamp(stream, name, fields), line=line, joins=joins
         )
         return events
+
+    def all_of(
+        self, data: bytes, name: str, fields: Mapping[str, str], *, whole: bool = True
+    ) -> logferry.Batch:
+        """The events of a sample. Unless it is `whole`, what is unfinished at its end is left out."""
+        held, stream = Held(), (bytes(16), name, fields)
+        try:
+            parts = [self.feed(held, data, *stream)]
+        except Undecodable as error:
+            raise logferry.Fatal(f"cannot read {name}: {error}") from None
+        while held.progress.backlog:
+            parts.append(self.feed(held, b"", *stream))
+        return logferry.concat([*parts, self.flush(held, *stream)] if whole else parts)
 
     def overdue(self, held: Held, last_read: float) -> tuple[bool, list[kernels.Join]]:
         """Whether the half line has waited long enough, and which joins have."""

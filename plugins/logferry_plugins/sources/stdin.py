@@ -1,5 +1,6 @@
 import os
 import select
+import sys
 import time
 
 import logferry
@@ -11,6 +12,14 @@ STOP_CHECK_INTERVAL = 0.25
 
 class Stdin(LineSource, name="stdin"):
     """Read standard input to its end. Events have `message`, `host` and `timestamp`."""
+
+    def plan(self, plan: logferry.Plan) -> None:
+        plan.outputs[logferry.MAIN] = self.schema()
+
+    def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
+        if data is None:
+            data = b"" if os.isatty(STDIN) else sys.stdin.buffer.read(READ_SIZE)
+        return Framing(self).all_of(data, "stdin", {})
 
     def run(self, feed: logferry.Feed) -> None:
         framing, held, last_read = Framing(self), Held(), time.monotonic()

@@ -67,6 +67,17 @@ class Kv(Parser, name="kv"):
         if not problems and self.pattern is None and self.format != "logstash":
             yield from self._check_overlap()
 
+    def plan(self, plan: logferry.Plan) -> None:
+        super().plan(plan)
+        unmatched = plan.outputs["unmatched"]
+        if self.default_keys:
+            unmatched = unmatched.adding(
+                self.default_keys if self.target is None else [self.field_name(self.target)]
+            )
+        if self.recursive or self.field_split_pattern or self.value_split_pattern:
+            unmatched = logferry.Schema.merge([unmatched, logferry.Schema.of([], rare=["tags"])])
+        plan.outputs["unmatched"] = unmatched
+
     def open(self, context: logferry.Context) -> None:
         like_logstash = self.format == "logstash"
         tokenizer = kernels.Tokenizer(
@@ -78,8 +89,8 @@ class Kv(Parser, name="kv"):
         )
         self._parser = kernels.KvParser(
             tokenizer,
-            source=self._field_name(self.source),
-            target=None if self.target is None else self._field_name(self.target),
+            source=self.field_name(self.source),
+            target=None if self.target is None else self.field_name(self.target),
             keep_source=self.keep_source,
             key_editor=_editor(self.trim_key, self.remove_char_key, self.transform_key),
             value_editor=_editor(self.trim_value, self.remove_char_value, self.transform_value),
@@ -101,9 +112,9 @@ class Kv(Parser, name="kv"):
         parsed, unmatched = self._parser.parse(batch)
         return {logferry.MAIN: parsed, "unmatched": unmatched}
 
-    def _field_name(self, name: str) -> str:
+    def field_name(self, written: str) -> str:
         """Logstash also writes a field as [name]."""
-        return re.sub(r"^\[(.+)\]$", r"\1", name) if self.format == "logstash" else name
+        return re.sub(r"^\[(.+)\]$", r"\1", written) if self.format == "logstash" else written
 
     def _separators(self) -> tuple[kernels.Separator, kernels.Separator]:
         if self.pattern is not None:

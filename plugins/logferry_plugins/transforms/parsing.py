@@ -14,3 +14,13 @@ class Parser(logferry.Transform):
         str | None, logferry.Option("Put the result in this field, not at the top of the event.")
     ] = None
     keep_source: Annotated[bool, logferry.Option("Keep the source field of an event that was parsed.")] = True
+
+    def plan(self, plan: logferry.Plan) -> None:
+        plan.require("source", self.field_name(self.source))
+        plan.outputs["unmatched"] = schema = plan.input()
+        if self.target is not None:
+            schema = schema if self.keep_source else schema.without([self.field_name(self.source)])
+            plan.outputs[logferry.MAIN] = schema.adding([self.field_name(self.target)])
+
+    def field_name(self, written: str) -> str:
+        return written

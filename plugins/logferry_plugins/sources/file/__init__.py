@@ -5,8 +5,10 @@ from typing import Annotated
 import logferry
 from logferry import Option, Problem
 from logferry_plugins.sources.file.globs import Globs
+from logferry_plugins.sources.file.names import fields_of
+from logferry_plugins.sources.file.scan import Scan
 from logferry_plugins.sources.file.tailer import Tailer
-from logferry_plugins.sources.framing import Framing, LineSource
+from logferry_plugins.sources.framing import READ_SIZE, Framing, LineSource
 
 
 class File(LineSource, name="file"):
@@ -32,13 +34,32 @@ class File(LineSource, name="file"):
             if any(not pattern or "\0" in pattern for pattern in patterns):
                 yield Problem(option, "a glob cannot be empty or hold a NUL")
 
+    def plan(self, plan: logferry.Plan) -> None:
+        from_path = () if self.format == "lines" else ("namespace", "pod", "container")
+        plan.outputs[logferry.MAIN] = self.schema("file", *from_path)
+
+    def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
+        if data is not None:
+            return Framing(self).all_of(data, "sample", {"file": "sample"})
+        parts, room = [], READ_SIZE
+        for found in Scan(self._globs(context), context.log).files.values():
+            if found.live and room > 0:
+                with open(found.path, "rb") as file:
+                    start = file.read(room)
+                fields = fields_of(found.name, found.path, containers=self.format != "lines")
+                parts.append(Framing(self).all_of(start, found.name, fields, whole=len(start) < room))
+                room -= len(start)
+        return logferry.concat(parts)
+
+    def _globs(self, context: logferry.Context) -> Globs:
+        return Globs(self.paths, self.exclude, context.config_dir, context.state_dir)
+
     def open(self, context: logferry.Context) -> None:
         self._context = context
 
     def run(self, feed: logferry.Feed) -> None:
-        globs = Globs(self.paths, self.exclude, self._context.config_dir, self._context.state_dir)
         tailer = Tailer(
-            globs,
+            self._globs(self._context),
             Framing(self),
             self._context,
             feed,

@@ -24,6 +24,7 @@ def age_by_name(path: str) -> tuple[int, ...]:
     return (-int(found[1]),) if found else tuple(map(int, re.findall(r"\d{1,20}", path)))
 
 
-def kubernetes_fields(path: str) -> dict[str, str]:
-    """From /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log, or its link in /var/log/containers."""
-    return next((found.groupdict() for pattern in _KUBERNETES if (found := pattern.search(path))), {})
+def fields_of(name: str, path: str, *, containers: bool) -> dict[str, str]:
+    """A container's log is /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log, or a link to that."""
+    matches = (pattern.search(text) for text in (name, path) for pattern in _KUBERNETES if containers)
+    return {"file": name, **next((found.groupdict() for found in matches if found), {})}

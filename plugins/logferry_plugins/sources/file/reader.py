@@ -9,7 +9,7 @@ import logferry
 from logferry_plugins.sources.file.bodies import Moved
 from logferry_plugins.sources.file.catalog import GRACE, Catalog
 from logferry_plugins.sources.file.generation import Generation, Replaced
-from logferry_plugins.sources.file.names import kubernetes_fields
+from logferry_plugins.sources.file.names import fields_of
 from logferry_plugins.sources.framing import READ_SIZE, Framing, Undecodable
 
 MOST_LOGS_IN_A_BATCH = 256
@@ -146,9 +146,7 @@ class Reader:
         self._note_progress(generation)
 
     def _stream_of(self, generation: Generation) -> tuple[bytes, str, dict[str, str]]:
-        fields = {"file": generation.name}
-        if self._containers:
-            fields |= kubernetes_fields(generation.name) or kubernetes_fields(generation.path)
+        fields = fields_of(generation.name, generation.path, containers=self._containers)
         return generation.stream, generation.name, fields
 
     def _note_progress(self, generation: Generation) -> None:

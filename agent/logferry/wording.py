@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from logferry.option_types import Duration, Secret, Size
 from logferry.options import Options
+from logferry.schema import Schema
 
 _NAMES: dict[Any, str] = {
     str: "text",
@@ -67,3 +68,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if close:
         return f'did you mean "{close[0]}"?'
     return f"choose from {', '.join(known)}" if known else "there is none to choose from"
+
+
+def missing_field(name: str, schema: Schema) -> str:
+    if schema.fields is None:
+        return f'the field "{name}" was removed before this point'
+    advice = suggest(name, schema.fields).replace("choose from", "parse it out first, or choose from")
+    return f'no field "{name}" can be here; {advice}'

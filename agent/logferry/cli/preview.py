@@ -1,0 +1,87 @@
+"""`logferry preview`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from logferry.cli.common import config_argument, counted, load
+from logferry.engine.preview import Seen
+from logferry.engine.preview import preview as run_preview
+from logferry.log import printable
+from logferry.wording import suggest
+from logferry_native.batch import Batch
+
+MOST_SAMPLE_BYTES = 16 << 20
+
+
+@click.command()
+@config_argument
+@click.option(
+    "--input",
+    "sample",
+    type=click.File("rb"),
+    help="Use this file (- is standard input) as the sources' input.",
+)
+@click.option("--source", "names", multiple=True, metavar="NAME", help="Use only this source.")
+@click.option(
+    "--lines",
+    default=1000,
+    show_default=True,
+    type=click.IntRange(1),
+    help="Events to take from each source.",
+)
+@click.option(
+    "--show", default=10, show_default=True, type=click.IntRange(0), help="Events to print for each port."
+)
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print every event, count and dead letter as a line of JSON."
+)
+def preview(
+    config: Path, sample: BinaryIO | None, names: tuple[str, ...], lines: int, show: int, as_json: bool
+) -> None:
+    """Show what leaves each component and port, sending nothing and saving nothing.
+
+    The sample is the start of each source's own input, unless --input gives one.
+    """
+    loaded = load(config)
+    sources = [node.name for node in loaded.graph.of_kind("source")]
+    for name in set(names).difference(sources):
+        raise click.BadParameter(f'no source "{name}"; {suggest(name, sources)}', param_hint="--source")
+    data = sample.read(MOST_SAMPLE_BYTES) if sample else None
+    for seen in run_preview(loaded, dict.fromkeys(names or sources, data), lines):
+        for line in _as_json(seen) if as_json else _as_text(seen, show):
+            click.echo(line)
+
+
+def _lines_of(events: Batch) -> list[str]:
+    return events.to_ndjson().decode().split("\n")[:-1]
+
+
+def _as_text(seen: Seen, show: int) -> Iterator[str]:
+    for port, events in seen.ports.items():
+        verb = "would get " * seen.place.startswith("sinks.")
+        yield (
+            click.style(f"{seen.place}.{port}".strip("."), bold=True)
+            + f": {verb}{counted(len(events), 'event')}"
+        )
+        yield from (f"  {line}" for line in _lines_of(events[:show]))
+        if len(events) > show > 0:
+            yield f"  ... and {len(events) - show} more"
+    for what, count in seen.counts.items():
+        yield click.style(f"{seen.place}: {what}: {count}", fg="yellow")
+    if seen.dead_letters:
+        yield click.style(f"{seen.place}: {counted(len(seen.dead_letters), 'dead letter')}", fg="red")
+    for reason, event in seen.dead_letters[:show]:
+        yield f"  {printable(reason)}: {_lines_of(event)[0]}"
+
+
+def _as_json(seen: Seen) -> list[str]:
+    name = seen.place.partition(".")[2]
+    records: list[dict[str, object]] = [
+        {"port": port, "event": event} for port, events in seen.ports.items() for event in events
+    ]
+    records += [{"counted": what, "count": count} for what, count in seen.counts.items()]
+    records += [{"dead_letter": reason, "event": event[0]} for reason, event in seen.dead_letters]
+    return _lines_of(Batch({"component": name, **record} for record in records))

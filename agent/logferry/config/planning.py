@@ -1,0 +1,46 @@
+"""Works out each stream's fields, and lets each component compile against them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from logferry.components import MAIN, Sink, Transform
+from logferry.config.document import Document
+from logferry.config.graph import Graph, Node, Output
+from logferry.errors import explain
+from logferry.plan import Abandoned, Plan
+from logferry.schema import Schema
+
+
+def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callable[..., Any]]) -> None:
+    schemas: dict[Output, Schema] = {}
+    for node in graph.nodes.values():
+        if node.component is None:
+            continue
+        inputs = {
+            port: {str(feeder): schemas.get(feeder, Schema()) for feeder in feeders}
+            for port, feeders in node.inputs.items()
+        }
+        plan = Plan(inputs, functions)
+        try:
+            node.component.plan(plan)
+            if isinstance(node.component, Sink) and node.component.predicate is not None:
+                node.predicate = plan.expression(
+                    "predicate", node.component.predicate, node.component.dialect
+                )
+            schemas |= _outputs(node, plan, graph)
+        except Abandoned:
+            node.component = None
+        except Exception as error:
+            plan.report("", explain(error))
+            node.component = None
+        for problem in plan.problems:
+            document.problems.append(problem._replace(place=f"{node.place}.{problem.place}".strip(".")))
+
+
+def _outputs(node: Node, plan: Plan, graph: Graph) -> dict[Output, Schema]:
+    schemas = {output: plan.outputs.get(output.port, Schema()) for output in node.outputs()}
+    if isinstance(node.component, Transform) and node.component.side_ports:
+        unread = [Output(node.name, port) for port in node.component.side_ports]
+        joined = [Output(node.name, MAIN), *(output for output in unread if output not in graph.read)]
+        schemas[joined[0]] = Schema.merge(schemas.get(output, Schema()) for output in joined)
+    return schemas

@@ -1,0 +1,73 @@
+"""One step's way through the transforms, and to the door of each sink."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+
+import xxhash
+
+from logferry.components import MAIN, Transform
+from logferry.config import Graph, Node, Output
+from logferry.engine.component_context import ComponentContext
+from logferry.engine.failures import blame
+from logferry.engine.stage import Stage
+from logferry.engine.step import Step
+from logferry_native.batch import Batch
+from logferry_native.combine import branch, merge
+
+Entering = Mapping[tuple[str, str], Batch]
+"""Events by the component, and its port, where they enter."""
+
+
+class Flow:
+    def __init__(self, graph: Graph, context_for: Callable[[Node], ComponentContext]) -> None:
+        self.sinks = graph.of_kind("sink")
+        self.contexts = {
+            name: context_for(node) for name, node in graph.nodes.items() if node.kind != "source"
+        }
+        self.stages = [
+            Stage(
+                node, node.component, self.contexts[name], {o.port for o in graph.read if o.component == name}
+            )
+            for name, node in graph.nodes.items()
+            if isinstance(node.component, Transform)
+        ]
+
+    def open(self, step: Step, opened: ExitStack) -> None:
+        for stage in self.stages:
+            with blame(stage.node.place):
+                stage.open(step)
+            opened.callback(blame(stage.node.place)(stage.transform.close))
+
+    def run(self, step: Step, outputs: dict[Output, Batch], replayed: Entering) -> dict[str, Batch]:
+        """Adds what leaves each transform to `outputs`. Returns what each sink is to deliver."""
+        for stage in self.stages:
+            if inputs := _inputs_of(stage.node, outputs, replayed):
+                with blame(stage.node.place):
+                    for port, events in stage.run(inputs, step).items():
+                        outputs[Output(stage.node.name, port)] = events
+        deliveries = {}
+        for sink in self.sinks:
+            events = _inputs_of(sink, outputs, replayed).get(MAIN) or Batch()
+            if events and sink.predicate:
+                events = sink.predicate.filter(events, self.contexts[sink.name])
+                step.absorb(self.contexts[sink.name].take_staged())
+            if events:
+                deliveries[sink.name] = events
+        return deliveries
+
+
+def _inputs_of(node: Node, outputs: Mapping[Output, Batch], replayed: Entering) -> dict[str, Batch]:
+    # An event that arrives by two ways is two events, and a sink that keys by id must keep both.
+    meet = len(node.upstream()) > 1
+    inputs = {}
+    for port, feeders in node.inputs.items():
+        parts = [
+            branch(events, xxhash.xxh3_64_intdigest(f"{feeder}>{port}".encode())) if meet else events
+            for feeder in feeders
+            if (events := outputs.get(feeder))
+        ]
+        if entering := replayed.get((node.name, port)):
+            parts.append(entering)
+        if parts:
+            inputs[port] = merge(parts)
+    return inputs

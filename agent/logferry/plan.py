@@ -1,0 +1,65 @@
+"""What a component is told, and may compile, while its config is checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from logferry.options import Problem
+from logferry.schema import Schema
+from logferry.wording import missing_field
+
+if TYPE_CHECKING:
+    from logferry.spl.runtime import Expression, Program
+
+T = TypeVar("T")
+Dialect = Literal["sql", "spl2"]
+
+
+class Abandoned(Exception):
+    """The plan's problems leave the component's outputs unknown."""
+
+
+class Plan:
+    def __init__(
+        self, inputs: Mapping[str, Mapping[str, Schema]], functions: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        self._inputs, self._functions = inputs, functions
+        self.problems: list[Problem] = []
+        self.outputs: dict[str, Schema] = {}
+        """For the component to fill, by port. A port that it leaves out may have any field."""
+
+    def inputs(self, port: str = "") -> Mapping[str, Schema]:
+        """By the name of each output that feeds the port."""
+        return self._inputs.get(port, {})
+
+    def input(self, port: str = "") -> Schema:
+        return Schema.merge(self.inputs(port).values())
+
+    def report(self, option: str, message: str) -> None:
+        self.problems.append(Problem(option, message))
+
+    def require(self, option: str, field: str, port: str = "") -> None:
+        """Report a field that cannot be there."""
+        if not self.input(port).allows(field):
+            self.report(option, missing_field(field, self.input(port)))
+
+    def expression(self, option: str, text: str, dialect: Dialect = "sql") -> Expression:
+        """If it has mistakes they are reported, and planning ends there."""
+        from logferry.spl.programs import compile_expression  # most configs need no compiler
+
+        return self._compile(compile_expression, option, text, dialect)
+
+    def program(self, option: str, text: str, dialect: Dialect = "sql") -> Program:
+        from logferry.spl.programs import compile_program
+
+        return self._compile(compile_program, option, text, dialect)
+
+    def _compile(self, compile_text: Callable[..., T], option: str, text: str, dialect: Dialect) -> T:
+        from logferry.spl.scanner import BadProgram
+
+        try:
+            return compile_text(text, dialect, self.input(), self._functions)
+        except BadProgram as error:
+            self.problems += [Problem(option, *mistake) for mistake in error.mistakes]
+            raise Abandoned from None

@@ -1,0 +1,51 @@
+"""What `check` knows of a stream's fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`Schema()` allows any field, and `Schema.of(names)` only those."""
+
+    fields: frozenset[str] | None = None
+    rare: frozenset[str] = frozenset()
+    """Marks such as `piece`, which may be there too but make no two schemas differ."""
+    removed: frozenset[str] = frozenset()
+    """Where any other field is allowed."""
+
+    @classmethod
+    def of(cls, fields: Iterable[str], rare: Iterable[str] = ()) -> Schema:
+        return cls(frozenset(fields), frozenset(rare))
+
+    @classmethod
+    def merge(cls, schemas: Iterable[Schema]) -> Schema:
+        schemas = list(schemas)
+        if schemas and all(schema.fields is not None for schema in schemas):
+            return cls.of(
+                (name for schema in schemas for name in schema.fields or ()),
+                (name for schema in schemas for name in schema.rare),
+            )
+        removed = {name for schema in schemas for name in schema.removed}
+        return cls(removed=frozenset(name for name in removed if not any(s.allows(name) for s in schemas)))
+
+    def allows(self, name: str) -> bool:
+        return name not in self.removed if self.fields is None else name in self.fields | self.rare
+
+    def adding(self, names: Iterable[str]) -> Schema:
+        if self.fields is None:
+            return replace(self, removed=self.removed.difference(names))
+        return replace(self, fields=self.fields.union(names))
+
+    def without(self, names: Iterable[str]) -> Schema:
+        gone = frozenset(names)
+        if self.fields is None:
+            return replace(self, removed=self.removed | gone)
+        return self.keeping(lambda name: name not in gone)
+
+    def keeping(self, keeps: Callable[[str], object]) -> Schema:
+        return (
+            self if self.fields is None else Schema.of(filter(keeps, self.fields), filter(keeps, self.rare))
+        )

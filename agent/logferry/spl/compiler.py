@@ -1,0 +1,75 @@
+"""Expressions, from a tree to native nodes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from logferry.schema import Schema
+from logferry.spl import functions
+from logferry.spl.functions import Arguments, BadArgument
+from logferry.spl.scanner import Scanner
+from logferry.spl.syntax import Apply, Constant, Name, Parser, Tree
+from logferry.wording import missing_field, suggest
+from logferry_native.json_functions import MEMBER
+from logferry_native.nodes import Coalesce, FieldValue, Literal, Node
+
+MOST_NODES = 100_000
+MOST_NODE_DEPTH = 400
+
+
+class Compiler:
+    """`schema` is that of the events at the place being compiled."""
+
+    def __init__(
+        self, scanner: Scanner, schema: Schema, plugin_functions: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        self.scanner, self.schema = scanner, schema
+        self.parser = Parser(scanner)
+        self._definitions = functions.with_plugins(plugin_functions)
+
+    def expression(self) -> Node:
+        return self.compile(self.parser.expression())
+
+    def require(self, name: str, at: int, advice: str = "") -> None:
+        if not self.schema.allows(name):
+            self.scanner.report(missing_field(name, self.schema) + advice, at)
+
+    def compile(self, tree: Tree) -> Node:
+        if isinstance(tree, Constant):
+            return Literal(tree.value, is_number=tree.is_number)
+        node = self._name(tree) if isinstance(tree, Name) else self._apply(tree)
+        if node.size > MOST_NODES or node.depth > MOST_NODE_DEPTH:
+            raise self.scanner.error("this expression is too large; split it with extend", tree.at)
+        return node
+
+    def _name(self, name: Name) -> Node:
+        """a.b is the field "a.b", as kv makes it, or else the member b of the field a."""
+        splits = [(".".join(name.parts[:cut]), name.parts[cut:]) for cut in range(len(name.parts), 0, -1)]
+        ways = [_follow(FieldValue(field), path) for field, path in splits if self.schema.allows(field)]
+        if not ways:
+            quote = self.scanner.text_quote
+            self.require(
+                name.parts[0], name.at, f" (text goes in {quote}these{quote} quotes)" * name.is_quoted
+            )
+        return ways[0] if len(ways) == 1 else Coalesce(ways)
+
+    def _apply(self, call: Apply) -> Node:
+        nodes = [self.compile(argument) for argument in call.arguments]
+        definition = self._definitions.get(call.function)
+        try:
+            if definition is None:
+                known = filter(str.isidentifier, self._definitions)
+                raise ValueError(f'no function "{call.function}"; {suggest(call.function, known)}')
+            if not definition.least <= len(nodes) <= definition.most:
+                raise ValueError(f"{call.function}() takes {definition.describe_count()}, not {len(nodes)}")
+            return definition.make(Arguments(nodes, call.arguments, self.scanner.dialect))
+        except BadArgument as error:
+            self.scanner.report(str(error), error.at)
+        except ValueError as error:
+            self.scanner.report(str(error), call.at)
+        return Literal(None)
+
+
+def _follow(node: Node, path: tuple[str, ...]) -> Node:
+    for member in path:
+        node = MEMBER(node, Literal(member))
+    return node

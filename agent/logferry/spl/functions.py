@@ -1,0 +1,276 @@
+"""Every operator and function: how many arguments it takes, and the nodes that it becomes."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timezone, tzinfo
+from typing import Any, NamedTuple, TypeVar
+
+from logferry.plan import Dialect
+from logferry.spl import python_functions, time_formats
+from logferry.spl.syntax import Constant, Tree
+from logferry.wording import suggest
+from logferry_native import json_functions, match_functions, number_functions, text_functions, time_functions
+from logferry_native.json_functions import MEMBER, SCALAR
+from logferry_native.kv_pattern import separators_of
+from logferry_native.kv_tokens import Tokenizer
+from logferry_native.match_functions import HasPairs, RegexExtract, RegexLike, RegexReplace
+from logferry_native.nodes import (
+    Case,
+    Coalesce,
+    Compare,
+    EventId,
+    Function,
+    IsNull,
+    Literal,
+    Logic,
+    Node,
+    PythonCall,
+)
+from logferry_native.regex import Regex
+from logferry_native.separators import Separator
+from logferry_native.text_functions import ChangeCase
+from logferry_native.time_functions import AS_TIMESTAMP, FormatTime, ParseTime
+
+T = TypeVar("T")
+ANY_NUMBER = 10**6
+NOT = number_functions.OPERATORS["not"]
+_NATIVE = {
+    **number_functions.FUNCTIONS,
+    **text_functions.FUNCTIONS,
+    **match_functions.FUNCTIONS,
+    **json_functions.FUNCTIONS,
+    **time_functions.FUNCTIONS,
+}
+_TYPES = {
+    **dict.fromkeys(["varchar", "string", "text"], number_functions.CASTS["varchar"]),
+    **dict.fromkeys(["bigint", "integer", "int", "long"], number_functions.CASTS["bigint"]),
+    **dict.fromkeys(["double", "float", "real"], number_functions.CASTS["double"]),
+    **dict.fromkeys(["boolean", "bool"], number_functions.CASTS["boolean"]),
+    **dict.fromkeys(["varbinary", "bytes"], _NATIVE["to_utf8"]),
+    "json": _NATIVE["json_parse"],
+    "timestamp": AS_TIMESTAMP,
+}
+_URL = r"^(?:([A-Za-z][A-Za-z0-9+.-]*):)?(?://(?:[^/?#]*@)?(\[[^\]/]*\]|[^/?#:]*)(?::(\d*))?)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?"
+_URL_PARTS = ("protocol", "host", "port", "path", "query", "fragment")
+_PATH_STEP = re.compile(r"""\.([^.\[\]*]+)|\[(-?\d{1,18})\]|\["([^"]*)"\]|\['([^']*)'\]""")
+
+
+class BadArgument(ValueError):
+    def __init__(self, message: str, at: int) -> None:
+        super().__init__(message)
+        self.at = at
+
+
+class Arguments(list[Node]):
+    def __init__(self, nodes: Sequence[Node], trees: Sequence[Tree], dialect: Dialect) -> None:
+        super().__init__(nodes)
+        self.trees, self.dialect = trees, dialect
+
+    def literal(self, index: int, read: Callable[[str], T]) -> T:
+        """An argument that is compiled with the program, such as a pattern."""
+        tree = self.trees[index]
+        if not isinstance(tree, Constant) or not isinstance(tree.value, str):
+            quotes = "double" if self.dialect == "spl2" else "single"
+            raise BadArgument(f"this must be written out, as a number or in {quotes} quotes", tree.at)
+        try:
+            return read(tree.value)
+        except ValueError as error:
+            raise BadArgument(str(error), tree.at) from None
+
+    def optional(self, index: int, read: Callable[[str], T], default: T) -> T:
+        return self.literal(index, read) if index < len(self) else default
+
+
+class Definition(NamedTuple):
+    least: int
+    most: int
+    make: Callable[[Arguments], Node]
+
+    def describe_count(self) -> str:
+        count = f"at least {self.least}" if self.most == ANY_NUMBER else f"{self.least} to {self.most}"
+        return (
+            f"{self.least} argument{'s' * (self.least != 1)}"
+            if self.least == self.most
+            else f"{count} arguments"
+        )
+
+
+def follow_path(node: Node, path: str) -> Node:
+    """A JSON path such as $.a[0]."""
+    if not path.startswith("$") or _PATH_STEP.sub("", path[1:]):
+        raise ValueError(f'cannot read the path "{path}"; write it like $.name[0]["other name"]')
+    steps = _PATH_STEP.findall(path)
+    for name, index, double, single in steps:
+        node = MEMBER(node, Literal(int(index) if index else name or double or single))
+    return node if steps else _NATIVE["json_parse"](node)
+
+
+def tokenizer_for(pattern: str | None) -> Tokenizer:
+    separators = (Separator(), Separator(chars="=")) if pattern is None else separators_of(pattern)
+    return Tokenizer("logfmt", *separators)
+
+
+def _native(function: Function) -> Definition:
+    return Definition(function.least, function.most, lambda x: function(*x))
+
+
+def _python(name: str, function: Callable[..., Any], takes: str = "a") -> Definition:
+    parameters = inspect.signature(function).parameters.values()
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    most = ANY_NUMBER if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(positional)
+    least = sum(p.default is p.empty for p in positional)
+    return Definition(least, most, lambda x: PythonCall(name, function, x, takes))
+
+
+def _is_null(x: Arguments) -> Node:
+    tree = x.trees[0]
+    if isinstance(tree, Constant) and isinstance(tree.value, str) and not tree.is_number:
+        fix = "put a field's name in single quotes"
+        if x.dialect == "sql":
+            fix = "put a field's name in double quotes, or set dialect = \"spl2\" for Splunk's quoting"
+        raise BadArgument(f"this is text, which is never null; {fix}", tree.at)
+    return IsNull(x[0])
+
+
+def _type_named(name: str) -> Function:
+    if name not in _TYPES:
+        raise ValueError(f'no type "{name}"; {suggest(name, _TYPES)}')
+    return _TYPES[name]
+
+
+def _case_of(x: Arguments) -> Node:
+    subject, *parts = x
+    whens = range(0, len(parts) - 1, 2)
+    return Case(Compare("=", subject, [part]) if index in whens else part for index, part in enumerate(parts))
+
+
+def _like(x: Arguments) -> Node:
+    if len(x.optional(2, str.encode, b"\\")) != 1:
+        raise BadArgument("an escape is one ASCII character", x.trees[2].at)
+    return _NATIVE["like"](*x)
+
+
+def _group(regex: Regex, written: str) -> int:
+    number = int(written) if written.isdecimal() else regex.group_numbers.get(written)
+    if number is None or number > regex.groups:
+        raise ValueError(f"the pattern has no group {written}")
+    return number
+
+
+def _regexp_extract(x: Arguments) -> Node:
+    regex = x.literal(1, Regex)
+    return RegexExtract(x[0], regex, x.optional(2, functools.partial(_group, regex), 0))
+
+
+def _regexp_replace(x: Arguments) -> Node:
+    regex = x.literal(1, Regex)
+
+    def parts_of(replacement: str) -> list[str | int]:
+        tokens = re.findall(r"[$\\](\d)|\$\{(\w+)\}|\\([$\\])|(.[^$\\]*)", replacement, re.DOTALL)
+        return [
+            _group(regex, digit or name) if digit or name else sign or text
+            for digit, name, sign, text in tokens
+        ]
+
+    return RegexReplace(x[0], regex, x.optional(2, parts_of, []))
+
+
+def _url_part(part: str, x: Arguments) -> Node:
+    found = RegexExtract(x[0], Regex(_URL), 1 + _URL_PARTS.index(part))
+    return _TYPES["bigint"](found) if part == "port" else found
+
+
+def _url_parameter(x: Arguments) -> Node:
+    regex = Regex(rf"^[^?#]*\?(?:[^#]*?&)??{x.literal(1, re.escape)}(?:=|(?=[&#]|$))([^&#]*)")
+    return _NATIVE["url_decode"](RegexExtract(x[0], regex, 1))
+
+
+def _cidr_match(x: Arguments) -> Node:
+    if isinstance(x.trees[0], Constant):
+        x.literal(0, python_functions.network)
+    elif isinstance(second := x.trees[1], Constant) and "/" in str(second.value):
+        raise BadArgument("the network comes first, and the address second", second.at)
+    return _NATIVE["cidr_match"](*x)
+
+
+def _parse_time(translate: Callable[[str], str], x: Arguments) -> Node:
+    format = x.literal(1, lambda written: time_formats.for_parsing(translate(written)))
+    return ParseTime(x[0], format, x.optional(2, time_formats.zone_named, None))
+
+
+def _format_time(translate: Callable[[str], str], x: Arguments) -> Node:
+    utc: tzinfo | None = timezone.utc
+    format = x.literal(1, lambda written: time_formats.for_writing(translate(written)))
+    return FormatTime(x[0], format, x.optional(2, time_formats.zone_named, utc))
+
+
+def _date_trunc(x: Arguments) -> Node:
+    return AS_TIMESTAMP(FormatTime(x[1], x.literal(0, time_formats.truncating_to), timezone.utc))
+
+
+def _compare(operator: str, x: Arguments) -> Node:
+    return Compare(operator, x[0], x[1:])
+
+
+BUILT_IN = {
+    **{name: _native(function) for name, function in _NATIVE.items()},
+    **{name: _python(name, function, takes) for name, (function, takes) in python_functions.ALL.items()},
+    **{sign: _native(number_functions.OPERATORS[sign]) for sign in "+-*/%"},
+    **{
+        sign: Definition(2, ANY_NUMBER, functools.partial(_compare, sign))
+        for sign in ("=", "!=", "<", "<=", ">", ">=")
+    },
+    **{f"url_extract_{part}": Definition(1, 1, functools.partial(_url_part, part)) for part in _URL_PARTS},
+    "[]": _native(MEMBER),
+    " not": _native(NOT),
+    " and": Definition(2, ANY_NUMBER, lambda x: Logic(x, is_or=False)),
+    " or": Definition(2, ANY_NUMBER, lambda x: Logic(x, is_or=True)),
+    " between": Definition(
+        3, 3, lambda x: Logic([Compare(">=", x[0], [x[1]]), Compare("<=", x[0], [x[2]])], is_or=False)
+    ),
+    " case": Definition(2, ANY_NUMBER, Case),
+    " case of": Definition(3, ANY_NUMBER, _case_of),
+    " cast": Definition(2, 2, lambda x: x.literal(1, _type_named)(x[0])),
+    "if": Definition(2, 3, Case),
+    "coalesce": Definition(1, ANY_NUMBER, Coalesce),
+    "nullif": Definition(2, 2, lambda x: Case([_compare("=", x), Literal(None), x[0]])),
+    "isnull": Definition(1, 1, _is_null),
+    "isnotnull": Definition(1, 1, lambda x: NOT(_is_null(x))),
+    "tostring": _native(_TYPES["varchar"]),
+    "like": Definition(2, 3, _like),
+    "lower": Definition(1, 1, lambda x: ChangeCase(x[0], "lowercase")),
+    "upper": Definition(1, 1, lambda x: ChangeCase(x[0], "uppercase")),
+    "regexp_like": Definition(2, 2, lambda x: RegexLike(x[0], x.literal(1, Regex))),
+    "regexp_extract": Definition(2, 3, _regexp_extract),
+    "regexp_replace": Definition(2, 3, _regexp_replace),
+    "is_kv": Definition(1, 2, lambda x: HasPairs(x[0], x.optional(1, tokenizer_for, tokenizer_for(None)))),
+    "json_extract": Definition(2, 2, lambda x: x.literal(1, functools.partial(follow_path, x[0]))),
+    "json_extract_scalar": Definition(
+        2, 2, lambda x: SCALAR(x.literal(1, functools.partial(follow_path, x[0])))
+    ),
+    "url_extract_parameter": Definition(2, 2, _url_parameter),
+    "cidr_match": Definition(2, 2, _cidr_match),
+    "parse_time": Definition(2, 3, functools.partial(_parse_time, str)),
+    "format_time": Definition(2, 3, functools.partial(_format_time, str)),
+    "date_parse": Definition(2, 3, functools.partial(_parse_time, time_formats.from_mysql)),
+    "date_format": Definition(2, 3, functools.partial(_format_time, time_formats.from_mysql)),
+    "date_trunc": Definition(2, 2, _date_trunc),
+    "now": Definition(0, 0, lambda x: AS_TIMESTAMP(_NATIVE["time"]())),
+    "event_id": Definition(0, 0, lambda x: EventId()),
+}
+ALIASES = {
+    "len": "length",
+    "substring": "substr",
+    "pow": "power",
+    "ceiling": "ceil",
+    "cidrmatch": "cidr_match",
+    "base64": "to_base64",
+}
+BUILT_IN |= {alias: BUILT_IN[name] for alias, name in ALIASES.items()}
+
+
+def with_plugins(plugin_functions: Mapping[str, Callable[..., Any]]) -> dict[str, Definition]:
+    """A plugin's function wins, so that a new built-in one breaks no program."""
+    return BUILT_IN | {name: _python(name, function) for name, function in plugin_functions.items()}

@@ -1,0 +1,97 @@
+"""Reads what follows a command's name: flags, fields and patterns."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+from logferry.spl.compiler import Compiler
+from logferry.wording import suggest
+
+T = TypeVar("T")
+FIELD = r"@?[^\W\d][\w.]*"
+FIELD_OR_WILDCARD = r"[@\w.*]+"
+
+
+class Field(NamedTuple):
+    name: str
+    at: int
+
+
+class Operands:
+    def __init__(self, compiler: Compiler) -> None:
+        self.compiler, self.scanner = compiler, compiler.scanner
+
+    @property
+    def at_end(self) -> bool:
+        return self.scanner.at_end or self.scanner.sees("[|;]")
+
+    def flags(self, *switches: str, **defaults: str) -> Mapping[str, str]:
+        """A switch that is given has a value, and one that is not is empty."""
+        scanner, flags = self.scanner, {**dict.fromkeys(switches, ""), **defaults}
+        while True:
+            at, written = scanner.at, scanner.take(r"-[a-z][a-z-]*")
+            if written is None:
+                return flags
+            name = written[1:].lower()
+            if name not in flags:
+                raise scanner.error(
+                    f'no flag "{written}"; {suggest(written, (f"-{flag}" for flag in flags))}', at
+                )
+            if name not in switches:
+                scanner.expect("=")
+            flags[name] = (
+                name if name in switches else scanner.take(r"\w+") or self.text(f"a value for {written}")
+            )
+
+    def text(self, what: str) -> str:
+        text = self.scanner.any_quoted()
+        if text is None:
+            raise self.scanner.expected(f"{what}, in quotes")
+        return text
+
+    def compiled(self, what: str, compile_text: Callable[[str], T]) -> T:
+        with self.blaming(self.scanner.at):
+            return compile_text(self.text(what))
+
+    @contextmanager
+    def blaming(self, at: int) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise self.scanner.error(str(error), at) from None
+
+    def field(self, pattern: str = FIELD) -> Field:
+        at = self.scanner.at
+        name = self.scanner.take(pattern) or self.scanner.any_quoted()
+        if name is None:
+            raise self.scanner.expected("a field's name")
+        return Field(name, at)
+
+    def source(self) -> str:
+        name, at = self.field()
+        self.compiler.require(name, at)
+        return name
+
+    def list_of(self, item: Callable[[], T]) -> list[T]:
+        items = [item()]
+        while self.scanner.symbol(","):
+            items.append(item())
+        return items
+
+    def distinct(self, fields: list[Field]) -> list[str]:
+        seen = set()
+        for name, at in fields:
+            if name in seen:
+                self.scanner.report(f'"{name}" is named twice', at)
+            seen.add(name)
+        return [name for name, _ in fields]
+
+
+def unescape_characters(flag: str) -> str:
+    r"""Flags that name characters take \t and \x09, though text has no escapes."""
+    return re.sub(
+        r"\\(?:x([0-9a-fA-F]{2})|([tnr]))",
+        lambda found: chr(int(found[1], 16)) if found[1] else {"t": "\t", "n": "\n", "r": "\r"}[found[2]],
+        flag,
+    )

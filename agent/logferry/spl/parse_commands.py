@@ -1,0 +1,113 @@
+"""The commands that parse a field. An event that does not parse passes unchanged."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from logferry.schema import Schema
+from logferry.spl.functions import follow_path, tokenizer_for
+from logferry.spl.operands import Operands, unescape_characters
+from logferry.spl.runtime import TEMPORARY, Step
+from logferry_native.combine import merge
+from logferry_native.commands import Extend
+from logferry_native.json_parser import parse_json as parse_json_batch
+from logferry_native.kv import KvParser
+from logferry_native.kv_tokens import Tokenizer
+from logferry_native.nodes import FieldValue
+from logferry_native.parse_commands import ParseCsv, ParsePairs, ParseRegex
+from logferry_native.regex import Regex
+from logferry_native.separators import Separator
+from logferry_native.shape_commands import Reshape
+
+
+def parse_regexp(operands: Operands) -> list[Step]:
+    overwrite, _ = _flags(operands)
+    source = operands.source()
+    operands.scanner.expect(",")
+    at, regex = operands.scanner.at, operands.compiled("a pattern", Regex)
+    by_number = {number: name for name, number in regex.group_numbers.items()}
+    names = [by_number.get(number) for number in range(1, regex.groups + 1)]
+    if operands.scanner.keyword("as"):
+        names = list(operands.distinct(operands.list_of(operands.field)))
+        if len(names) != regex.groups:
+            raise operands.scanner.error(
+                f"the pattern has {regex.groups} groups, and AS names {len(names)}; "
+                "write (?:...) for a group with no name",
+                at,
+            )
+    elif not by_number:
+        raise operands.scanner.error("name the groups: add AS a, b or write (?<a>...)", at)
+    operands.compiler.schema = operands.compiler.schema.adding(filter(None, names))
+    return [ParseRegex(source, names, regex, overwrite=overwrite)]
+
+
+def parse_csv(operands: Operands) -> list[Step]:
+    at = operands.scanner.at
+    overwrite, flags = _flags(operands, "strict", delim=",", quote="")
+    source = operands.source()
+    operands.scanner.expect("as")
+    names = operands.distinct(operands.list_of(operands.field))
+    operands.compiler.schema = operands.compiler.schema.adding(names)
+    delimiter, quote = unescape_characters(flags["delim"]), unescape_characters(flags["quote"])
+    with operands.blaming(at):
+        return [ParseCsv(source, names, delimiter, quote, bool(flags["strict"]), overwrite=overwrite)]
+
+
+def parse_json(operands: Operands) -> list[Step]:
+    at = operands.scanner.at
+    overwrite, flags = _flags(operands, path="", prefix="")
+    field = operands.source()
+    operands.compiler.schema = Schema()
+    source = TEMPORARY if flags["path"] else field
+    steps: list[Step] = [
+        lambda batch: merge(parse_json_batch(batch, source, prefix=flags["prefix"], overwrite=overwrite))
+    ]
+    if not flags["path"]:
+        return steps
+    with operands.blaming(at):
+        return [
+            Extend([(source, follow_path(FieldValue(field), flags["path"]))]),
+            *steps,
+            Reshape(dropped=[source]),
+        ]
+
+
+def parse_kv(operands: Operands) -> list[Step]:
+    scanner, at = operands.scanner, operands.scanner.at
+    overwrite, flags = _flags(operands, "regexp", prefix="", format="")
+    source = operands.source()
+    operands.compiler.schema = Schema()
+    texts: list[str] = []
+    while len(texts) < 2 and scanner.symbol(","):
+        at = at if texts else scanner.at
+        texts.append(operands.text("a pattern or a separator"))
+    with operands.blaming(at):
+        if flags["regexp"]:
+            if len(texts) != 1:
+                raise ValueError("-regexp takes one pattern, after the field and a comma")
+            return [ParsePairs(source, [], Regex(texts[0]), flags["prefix"], overwrite=overwrite)]
+        tokenizer = _tokenizer(texts, flags["format"])
+    parser = KvParser(tokenizer, source=source, prefix=flags["prefix"], overwrite=overwrite)
+    return [lambda batch: merge(parser.parse(batch))]
+
+
+def _tokenizer(texts: list[str], format: str) -> Tokenizer:
+    if format and (texts or format not in ("logfmt", "query", "cef")):
+        raise ValueError("-format is logfmt, query or cef, and takes the place of separators")
+    if format in ("query", "cef"):
+        dialect: Literal["query", "cef"] = "query" if format == "query" else "cef"
+        return Tokenizer(
+            dialect, Separator(chars="&") if dialect == "query" else Separator(cef=True), Separator(chars="=")
+        )
+    if len(texts) < 2:
+        return tokenizer_for(texts[0] if texts else None)
+    if texts[0] == texts[1]:
+        raise ValueError("the two separators must differ")
+    return Tokenizer("plain", *(Separator(strings=[unescape_characters(text)]) for text in texts))
+
+
+def _flags(operands: Operands, *switches: str, **defaults: str) -> tuple[bool, Mapping[str, str]]:
+    """Whether parsed fields replace old ones, and the flags."""
+    at, flags = operands.scanner.at, operands.flags(*switches, mode="overwrite", **defaults)
+    if flags["mode"] not in ("overwrite", "preserve"):
+        raise operands.scanner.error("-mode is overwrite or preserve", at)
+    return flags["mode"] == "overwrite", flags

@@ -1,0 +1,126 @@
+"""Compiles whole programs: statements, datasets and pipes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from logferry.components import UNNAMED
+from logferry.plan import Dialect
+from logferry.schema import Schema
+from logferry.spl import field_commands, parse_commands
+from logferry.spl.compiler import Compiler
+from logferry.spl.operands import Operands
+from logferry.spl.runtime import Dataset, Expression, Program, Step
+from logferry.spl.scanner import BadProgram, Scanner
+from logferry.wording import suggest
+
+MOST_COMMANDS = 1000
+COMMANDS: dict[str, Callable[[Operands], list[Step]]] = {
+    "where": field_commands.where,
+    "extend": field_commands.extend,
+    "eval": field_commands.extend,
+    "project": field_commands.project,
+    "select": field_commands.select,
+    "fields": field_commands.fields,
+    "project-away": field_commands.project_away,
+    "project-rename": field_commands.project_rename,
+    "expand-values": field_commands.expand_values,
+    "pack-fields": field_commands.pack_fields,
+    "parse-regexp": parse_commands.parse_regexp,
+    "parse-csv": parse_commands.parse_csv,
+    "parse-json": parse_commands.parse_json,
+    "parse-kv": parse_commands.parse_kv,
+}
+Functions = Mapping[str, Callable[..., Any]]
+
+
+def compile_expression(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> Expression:
+    """Raises BadProgram."""
+    scanner = Scanner(text, dialect)
+    node = Compiler(scanner, schema, functions).expression()
+    if not scanner.at_end:
+        raise scanner.expected("an operator, or the end")
+    if scanner.mistakes:
+        raise BadProgram(scanner.mistakes)
+    return Expression(node)
+
+
+def compile_program(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> Program:
+    """Raises BadProgram."""
+    return _Statements(Compiler(Scanner(text, dialect), schema, functions)).program()
+
+
+class _Statements:
+    def __init__(self, compiler: Compiler) -> None:
+        self._compiler, self._scanner, self._input = compiler, compiler.scanner, compiler.schema
+        self._datasets: list[Dataset] = []
+        self._schemas: list[Schema] = []
+        self._named: dict[str, int] = {}
+        self._outputs: dict[str, list[int]] = {}
+        self._commands = 0
+
+    def program(self) -> Program:
+        scanner = self._scanner
+        while not scanner.at_end:
+            if not scanner.symbol(";"):
+                self._statement()
+                if not scanner.at_end and not scanner.symbol(";"):
+                    raise scanner.expected('"|" and a command, or ";"')
+        if not self._outputs:
+            raise scanner.error("the program outputs nothing; add a statement such as * or $name")
+        if scanner.mistakes:
+            raise BadProgram(scanner.mistakes)
+        schemas = {
+            port: Schema.merge(self._schemas[i] for i in indexes) for port, indexes in self._outputs.items()
+        }
+        return Program(self._datasets, self._outputs, schemas)
+
+    def _statement(self) -> None:
+        scanner, at = self._scanner, self._scanner.at
+        if scanner.take(r"\.let\b"):
+            name = self._dataset_name()
+            scanner.expect("=")
+            self._named[name] = self._pipe()[0]
+            return
+        index, port = self._pipe()
+        if port and port in self._outputs:
+            scanner.report(f"${port} is already output", at)
+        self._outputs.setdefault(port, []).append(index)
+
+    def _dataset_name(self) -> str:
+        at, name = self._scanner.at, self._scanner.take(r"[a-z_][a-z0-9_]*")
+        if name is None:
+            raise self._scanner.expected("a dataset's name")
+        if name == UNNAMED:
+            raise self._scanner.error(f"{UNNAMED} is the main output's name; choose another", at)
+        return name
+
+    def _pipe(self) -> tuple[int, str]:
+        """The dataset's index, and its port: a name only if it is a named dataset and no more."""
+        scanner, at = self._scanner, self._scanner.at
+        name = self._dataset_name() if scanner.symbol("$") else ""
+        if name and name not in self._named:
+            raise scanner.error(
+                f'no dataset "{name}" is defined before this; {suggest(name, self._named)}', at
+            )
+        parent = self._named.get(name)
+        self._compiler.schema = self._input if parent is None else self._schemas[parent]
+        steps: list[Step] = []
+        if not name and not scanner.take(r"\*|\.\.\.") and not scanner.sees(r"\|"):
+            steps += self._command()
+        while scanner.symbol("|"):
+            steps += self._command()
+        self._datasets.append(Dataset(parent, steps))
+        self._schemas.append(self._compiler.schema)
+        return len(self._datasets) - 1, "" if steps else name
+
+    def _command(self) -> list[Step]:
+        scanner, at = self._scanner, self._scanner.at
+        name = scanner.take(r"[a-z]+(?:-[a-z]+)*\b")
+        if name is None:
+            raise scanner.expected("a command")
+        if name.lower() not in COMMANDS:
+            raise scanner.error(f'no command "{name}"; {suggest(name, COMMANDS)}', at)
+        self._commands += 1
+        if self._commands > MOST_COMMANDS:
+            raise scanner.error(f"a program has at most {MOST_COMMANDS:,} commands; split it up", at)
+        return COMMANDS[name.lower()](Operands(self._compiler))

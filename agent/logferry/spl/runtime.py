@@ -1,0 +1,96 @@
+"""Compiled programs and expressions, at work."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from logferry.context import Context
+from logferry.schema import Schema
+from logferry_native.batch import Batch
+from logferry_native.combine import branch, count_turns, merge, number_turns, turns
+from logferry_native.commands import Command, Extend, Where
+from logferry_native.nodes import Node
+
+TEMPORARY = "\0"
+"""Begins the name of a field that only lasts for part of a command."""
+
+Step = Command | Callable[[Batch], Batch]
+
+
+class Dataset(NamedTuple):
+    parent: int | None
+    """The index of an earlier dataset; None is the program's input."""
+    steps: Sequence[Step]
+
+
+class Program:
+    """For one thread at a time."""
+
+    def __init__(
+        self, datasets: Sequence[Dataset], outputs: Mapping[str, Sequence[int]], schemas: Mapping[str, Schema]
+    ) -> None:
+        self._outputs, self.schemas = outputs, schemas
+        needed = {index for indexes in outputs.values() for index in indexes}
+        for index, (parent, _) in reversed(list(enumerate(datasets))):
+            if index in needed and parent is not None:
+                needed.add(parent)
+        self._datasets = {index: datasets[index] for index in sorted(needed)}
+
+    def run(self, batch: Batch, context: Context) -> dict[str, Batch]:
+        """By port. An event that fails anywhere is a dead letter, and leaves by no port."""
+        results: dict[int | None, Batch] = {None: number_turns(batch)}
+        failures: dict[int, str] = {}
+        for index, (parent, steps) in self._datasets.items():
+            results[index] = _run_steps(steps, results[parent], failures, context)
+        outputs = {}
+        for port, indexes in self._outputs.items():
+            # Two datasets may hold the same event, and then it needs two ids.
+            parts = [
+                branch(results[i], way) if len(indexes) > 1 else results[i]
+                for way, i in enumerate(indexes, 1)
+            ]
+            outputs[port] = merge(parts)
+        if failures:
+            for reason, group in itertools.groupby(sorted(failures), key=failures.__getitem__):
+                context.dead_letter(batch.take(group), reason)
+            for port, events in outputs.items():
+                outputs[port] = events.take(i for i, turn in enumerate(turns(events)) if turn not in failures)
+        context.count(
+            "reached no output", len(batch) - len(failures) - count_turns(outputs.values(), len(batch))
+        )
+        return outputs
+
+    @classmethod
+    def of(cls, *steps: Step) -> "Program":
+        return cls([Dataset(None, steps)], {"": [0]}, {})
+
+
+def _run_steps(steps: Sequence[Step], events: Batch, failures: dict[int, str], context: Context) -> Batch:
+    for step in steps:
+        if not events:
+            break
+        if not isinstance(step, Command):
+            events = step(events)
+            continue
+        events, failed, gave_up = step.run(events)
+        failures |= failed
+        if gave_up:
+            context.count("regex gave up", gave_up)
+            context.log.warning("a regex backtracked past its limit, and left an event unparsed; simplify it")
+    return events
+
+
+class Expression:
+    """For one thread at a time. An event that it fails on is a dead letter, and is left out."""
+
+    def __init__(self, node: Node) -> None:
+        self._filter, self._evaluate = Program.of(Where(node)), Program.of(Extend([(TEMPORARY, node)]))
+
+    def filter(self, batch: Batch, context: Context) -> Batch:
+        """The events for which it is true."""
+        return self._filter.run(batch, context)[""]
+
+    def evaluate(self, batch: Batch, context: Context) -> tuple[Batch, list[Any]]:
+        """The events, and its value for each."""
+        (events,) = self._evaluate.run(batch, context).values()
+        return batch.take(turns(events)), events.values(TEMPORARY)

@@ -1,0 +1,2 @@
+class EventFailed(Exception):
+    """An event has no safe result, and belongs in the dead letters."""

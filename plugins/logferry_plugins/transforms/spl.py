@@ -1,0 +1,31 @@
+from collections.abc import Sequence
+from typing import Annotated
+
+import logferry
+
+
+class Spl(logferry.Transform, name="spl"):
+    """Run a program in the pipeline language. Each named dataset that it outputs is a port."""
+
+    program: Annotated[str, logferry.Option("The program.")]
+    dialect: Annotated[
+        logferry.Dialect, logferry.Option("`spl2` swaps the quotes of text and of names, as Splunk does.")
+    ] = "sql"
+
+    def plan(self, plan: logferry.Plan) -> None:
+        self._program = plan.program("program", self.program, self.dialect)
+        plan.outputs.update(self._program.schemas)
+
+    def output_ports(self) -> Sequence[str]:
+        return list(self._program.schemas)
+
+    def open(self, context: logferry.Context) -> None:
+        self._context = context
+
+    def apply(self, batch: logferry.Batch) -> dict[str, logferry.Batch]:
+        return self._program.run(batch, self._context)
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Spl]

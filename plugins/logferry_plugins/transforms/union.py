@@ -1,0 +1,33 @@
+import logferry
+
+
+class Union(logferry.Transform, name="union"):
+    """Merge inputs. Those whose fields the config fixes must all have the same ones."""
+
+    def plan(self, plan: logferry.Plan) -> None:
+        plan.outputs[logferry.MAIN] = plan.input()
+        fixed = {name: schema.fields for name, schema in plan.inputs().items() if schema.fields is not None}
+        if len(set(fixed.values())) < 2:
+            return
+        shared = frozenset.intersection(*fixed.values())
+        extras = {name: sorted(fields - shared) for name, fields in fixed.items() if fields != shared}
+        differences = "; ".join(f'"{name}" has {", ".join(fields)}' for name, fields in extras.items())
+        fix = f"`* | fields {', '.join(map(_written, sorted(shared)))}`" if shared else "`eval` and `fields`"
+        plan.report(
+            "inputs",
+            f"a union needs one schema, and these fields are not in every input: {differences}. "
+            f"Put an spl transform with {fix} after {' and '.join(extras)}, "
+            "or add the fields to the others with `eval`",
+        )
+
+    def apply(self, batch: logferry.Batch) -> logferry.Batch:
+        return batch  # the host has merged the inputs
+
+
+def _written(field: str) -> str:
+    return field if field.isidentifier() else '"' + field.replace('"', '""') + '"'
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Union]
