@@ -18,6 +18,8 @@ class Context(Protocol):
     log: logging.Logger
     """Repeats of a message are held back, and control characters are escaped."""
 
+    state_lost_since: int | None
+    """If earlier runs left nothing to `load`, as after damage: when the first was, in nanoseconds."""
     previewing: bool
     """The events are a sample: change nothing outside."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from logferry.options import Problem
@@ -22,12 +23,19 @@ class Abandoned(Exception):
 
 class Plan:
     def __init__(
-        self, inputs: Mapping[str, Mapping[str, Schema]], functions: Mapping[str, Callable[..., Any]]
+        self,
+        inputs: Mapping[str, Mapping[str, Schema]],
+        functions: Mapping[str, Callable[..., Any]],
+        config_dir: Path,
     ) -> None:
+        self.config_dir = config_dir
         self._inputs, self._functions = inputs, functions
         self.problems: list[Problem] = []
         self.outputs: dict[str, Schema] = {}
         """For the component to fill, by port. A port that it leaves out may have any field."""
+        self.claims: list[str] = []
+        self.reading: list[tuple[str, Callable[[str], bool]]] = []
+        self.writing: list[tuple[str, str, str]] = []
 
     def inputs(self, port: str = "") -> Mapping[str, Schema]:
         """By the name of each output that feeds the port."""
@@ -43,6 +51,18 @@ class Plan:
         """Report a field that cannot be there."""
         if not self.input(port).allows(field):
             self.report(option, missing_field(field, self.input(port)))
+
+    def claim(self, resource: str) -> None:
+        """No other component may have this, such as standard input."""
+        self.claims.append(resource)
+
+    def reads(self, kind: str, covers: Callable[[str], bool]) -> None:
+        """A source says which places of a kind, such as "file", it reads."""
+        self.reading.append((kind, covers))
+
+    def writes(self, option: str, kind: str, place: str) -> None:
+        """A sink says where it writes. It is refused if a source that feeds it reads that."""
+        self.writing.append((option, kind, place))
 
     def expression(self, option: str, text: str, dialect: Dialect = "sql") -> Expression:
         """If it has mistakes they are reported, and planning ends there."""

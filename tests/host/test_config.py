@@ -88,6 +88,7 @@ timeout = 30
         ('paths = ["*.log"]', 'paths = ["${A:-b}"]', "a variable is written ${NAME}"),
         ('paths = ["*.log"]', r'paths = ["\d"]', "single quotes"),
         ('paths = ["*.log"]', "paths = [\u201ca\u201d]", "curly quotes"),
+        ('type = "file"', 'type = "file', "never closed"),
         ('type = "file"', "type = file", "text goes in quotes"),
         ('inputs = ["app"]', "", "it reads nothing"),
         ('inputs = ["app"]', 'inputs = "app"', "square brackets"),
@@ -161,3 +162,19 @@ def test_durations_and_sizes():
     assert [Duration(text) for text in ("250ms", "1.5s", "1h 30m", "2d")] == [0.25, 1.5, 5400, 172800]
     assert [Size(text) for text in ("64MiB", "1.5 kb", "2GB")] == [64 << 20, 1500, 2 * 10**9]
     assert [str(value) for value in (Duration(90), Duration(0.25), Size(1 << 30))] == ["90s", "250ms", "1GiB"]
+
+
+@pytest.mark.parametrize("path", ["logs/out.log", "logs/../logs/app.log.1"])
+def test_a_file_sink_that_its_source_would_read_is_refused(rig, path):
+    rig.configure(sink={"type": "file", "path": path})
+    assert "sinks.out.path: sources.app reads this file too" in rig.mistakes()[0]
+    rig.configure({"exclude": [Path(path).name]}, sink={"type": "file", "path": path})
+    assert rig.mistakes() == []
+
+
+def test_two_stdin_sources_are_refused(rig):
+    text = (
+        GOOD.replace('["app"]', '["app", "a", "b"]')
+        + '[sources.a]\ntype = "stdin"\n[sources.b]\ntype = "stdin"'
+    )
+    assert "sources.a has standard input already" in mistakes(rig, text)[0]

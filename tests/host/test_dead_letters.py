@@ -56,3 +56,8 @@ def test_purge_must_be_told_what(rig, refused):
     assert letters(rig, "purge", "--component", "t1").stdout == "purged 0 dead letters\n"
     assert letters(rig, "purge", "1").stdout == "purged 1 dead letter\n"
     assert [letter.id for letter in rig.dead_letters()] == [2]
+
+
+def test_what_is_refused_again_returns_to_the_dead_letters(rig, refused):
+    assert "2 events went to the dead letters" in letters(rig, "replay").stderr
+    assert ([letter.id for letter in rig.dead_letters()], rig.spooled()) == ([3, 4], 0)

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from logferry import Fatal, Reject, Retry, TooLarge
-from logferry.engine import sender
+from logferry.engine import requests, sender
 from support.rig import numbered, wait_until
 
 
@@ -120,7 +120,7 @@ def test_a_stop_amid_a_spooled_chunk_repeats_nothing(rig):
     assert rig.messages() == lines
 
 
-@pytest.mark.parametrize("places", [[0], [499], [999], [3, 4, 5, 700], list(range(100, 200))])
+@pytest.mark.parametrize("places", [[0], [499], [999], [3, 4, 5, 700], list(range(100, 160))])
 def test_only_the_guilty_events_become_dead_letters(rig, places):
     lines = [f"poison {n}" if n in places else line for n, line in enumerate(numbered(0, 1000))]
     rig.answer = raising(Reject("no"), poisoned)
@@ -214,7 +214,7 @@ def test_a_config_that_would_orphan_a_spool_is_refused(rig):
 
 
 def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, monkeypatch, caplog):
-    monkeypatch.setattr(sender, "MOST_PARKED_MEMORY", 1)
+    monkeypatch.setattr(requests, "MOST_HELD_MEMORY", 1)
     rig.answer = raising(Reject("no"))
     rig.write(["poison", *"abcd"])
     rig.configure()
@@ -222,3 +222,41 @@ def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, mo
     wait_until(lambda: "taken for an outage" in caplog.text)
     rig.answer = raising(Reject("no"), poisoned)
     wait_until(lambda: buried(rig) == ["poison"] and len(rig.messages()) == 4)
+
+
+@pytest.mark.parametrize(("count", "width"), [(3000, 0), (25, 1_000_000)])
+def test_a_very_long_run_of_bad_events_ends(rig, monkeypatch, count, width):
+    monkeypatch.setattr("logferry.engine.agent.ONCE_PATIENCE", 30)
+    rig.answer = raising(Reject("no"), poisoned)
+    rig.write([*numbered(0, 5), *(f"poison {n} {'x' * width}" for n in range(count)), *numbered(5, 3000)])
+    rig.configure()
+    assert rig.run_once() == (True, count)
+    assert sorted(rig.messages()) == numbered(0, 3000)
+
+
+def test_the_pieces_of_a_huge_line_that_cannot_fit_hold_nothing_up(rig):
+    rig.answer = raising(TooLarge("413"), lambda batch: batch.size > 1 << 20)
+    rig.write(["before", "y" * (20 << 20), "after"])
+    rig.configure()
+    assert rig.run_once() == (True, 20)
+    assert rig.messages() == ["before", "after"]
+
+
+def test_a_parked_event_that_fills_the_spool_is_still_judged(rig):
+    rig.answer = raising(Reject("no"), poisoned)
+    rig.write(["poison " * 1000])
+    rig.configure(sink={"spool_size": "1kB"})
+    rig.start()
+    wait_until(lambda: rig.spooled() == 1)
+    rig.write(["good"])
+    wait_until(lambda: buried(rig))
+    assert rig.messages() == ["good"]
+
+
+def test_requests_grow_again_after_a_spell_of_413(rig):
+    rig.answer = raising(TooLarge("413"), lambda batch: len(rig.attempts) <= 12)
+    rig.write(numbered(0, 100_000))
+    rig.configure()
+    rig.run_once()
+    assert rig.messages() == numbered(0, 100_000)
+    assert len(rig.attempts) < 150

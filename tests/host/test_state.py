@@ -197,3 +197,16 @@ def move_positions(rig, old, new):
             schema.with_checksum(msgspec.msgpack.encode(value)),
             key,
         )
+
+
+def test_generations_rotated_since_the_first_start_are_read_after_the_state_is_lost(rig):
+    rig.write(["ancient"], rig.logs / "app.log.9")
+    os.utime(rig.logs / "app.log.9", (1e9, 1e9))
+    rig.configure()
+    rig.run_once()
+    rig.write("a", rig.logs / "app.log.1")
+    rig.write("b")
+    os.truncate(rig.state / "state.db", 0)
+    assert rig.command("dead-letters", "list", "CONFIG").returncode == 1
+    rig.run_once()
+    assert rig.messages() == ["a", "b"]

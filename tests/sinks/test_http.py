@@ -214,3 +214,22 @@ def test_nginx_with_a_small_body_limit_gets_everything(rig, receiver):
     with listening(port, "nginx", "-p", rig.folder, "-c", "nginx.conf", "-e", "nginx.log"):
         assert rig.run_once() == (True, 0)
     assert receiver.messages == numbered(0, 30_000, width=100)
+
+
+def test_secrets_are_redacted_however_they_are_spelled(sink, receiver):
+    receiver.answer = lambda body: (400, {}, rb"q%2Bs3cret, q+s3cret, a\/s3cret, hook s3cret-path")
+    with pytest.raises(Reject) as raised:
+        sink(f"{receiver.url}/v1/s3cret-path/in?key=q%2Bs3cret", headers={"X-Key": "a/s3cret"}).send(EVENTS)
+    assert "s3cret" not in str(raised.value)
+
+
+def test_an_answer_that_drips_is_cut_off(sink, receiver):
+    def drip(body):
+        receiver.current.wfile.write(b"HTTP/1.1 503 Busy\r\nContent-Length: 1000\r\n\r\n")
+        for _ in range(1000):
+            receiver.current.wfile.write(b".")
+            time.sleep(0.02)
+
+    receiver.answer = drip
+    with pytest.raises(Retry, match=r"503 \(\.{1,100}\)"):
+        sink(receiver.url, timeout="500ms").send(EVENTS)

@@ -81,13 +81,14 @@ def test_other_encodings(rig, encoding, text):
     assert rig.messages() == [text, text]
 
 
-def test_utf16_without_the_option_is_named_and_left_for_when_it_is_set(rig, caplog):
-    rig.write("one\n".encode("utf-16"))
+@pytest.mark.parametrize("codec", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf16_without_the_option_is_named_and_left_for_when_it_is_set(rig, caplog, codec):
+    rig.write("one\n".encode(codec))
     rig.write("a", rig.logs / "other.log")
     rig.configure()
     assert not rig.run_once().ok
-    assert 'set encoding = "utf-16"' in caplog.text
-    rig.configure({"encoding": "utf-16"})
+    assert f'set encoding = "{codec}"' in caplog.text
+    rig.configure({"encoding": codec})
     rig.run_once()
     assert rig.messages() == ["a", "one"]
 

@@ -249,7 +249,7 @@ def test_a_half_written_archive_is_waited_for(rig, monkeypatch):
     rig.log.unlink()
     rig.write(archive[: len(archive) // 2], sibling(rig, ".1.gz"))
     rig.write(["new"])
-    rig.run_once()
+    assert not rig.run_once().ok
     rig.write(archive[len(archive) // 2 :], sibling(rig, ".1.gz"))
     rig.run_once()
     assert rig.messages() == [*numbered(0, 3000), "new", *numbered(3000, 5000)]
@@ -286,3 +286,50 @@ def test_space_that_a_writer_reserved_is_read_when_it_is_filled(rig):
         writer.write(b"a\nb\n")
     rig.run_once()
     assert rig.messages() == ["a", "b"]
+
+
+def test_a_generation_that_is_first_seen_beside_its_archive_is_sent_once(rig, monkeypatch):
+    monkeypatch.setattr("logferry_plugins.sources.file.tailer.GRACE", 0.2)
+    rig.configure()
+    rig.run_once()
+    rig.write(numbered(0, 5), sibling(rig, ".1"))
+    sibling(rig, ".1.gz").write_bytes(gzip.compress(sibling(rig, ".1").read_bytes()))
+    rig.start()
+    rig.wait_for(5)
+    sibling(rig, ".1").unlink()
+    sibling(rig, ".1.gz").rename(sibling(rig, ".2.gz"))
+    time.sleep(1)
+    rig.stop()
+    rig.run_once()
+    assert rig.messages() == numbered(0, 5)
+
+
+@pytest.mark.parametrize("archive", ["app-20260301.log", "something-else.log"])
+def test_a_log_that_is_renamed_within_the_glob_and_compressed_is_sent_once(rig, archive):
+    rig.write(numbered(0, 5))
+    rig.configure()
+    rig.start()
+    rig.wait_for(5)
+    compress(rig.log.rename(rig.logs / archive))
+    rig.write(numbered(5, 10))
+    rig.wait_for(10)
+    time.sleep(0.3)
+    rig.stop()
+    rig.run_once()
+    assert rig.messages() == numbered(0, 10)
+
+
+def test_a_backup_and_an_unpacked_archive_are_not_sent_again(rig):
+    rig.write(numbered(0, 5))
+    rig.configure()
+    rig.run_once()
+    shutil.copy(rig.log, sibling(rig, ".old"))
+    rig.run_once()
+    rig.write(numbered(5, 10))
+    rig.log.rename(sibling(rig, ".1"))
+    rig.run_once()
+    compress(sibling(rig, ".1"))
+    rig.run_once()
+    sibling(rig, ".1").write_bytes(gzip.decompress(sibling(rig, ".1.gz").read_bytes()))
+    rig.run_once()
+    assert rig.messages() == numbered(0, 10)

@@ -15,6 +15,7 @@ from logferry.engine import Agent
 from logferry.errors import Fatal
 from logferry.log import printable
 from logferry.state import DeadLetter, DeadLetters, StateLocked, schema
+from logferry.state.folder import Folder
 from logferry.timestamps import format_timestamp
 from logferry_native.batch import Batch
 
@@ -44,6 +45,8 @@ def _chosen(
 ) -> Iterator[tuple[DeadLetters, list[int]]]:
     path = load_state_dir(config) / schema.FILE_NAME
     try:
+        if not path.stat().st_size:
+            raise FileNotFoundError
         with closing(schema.connect(path)) as connection:
             letters = DeadLetters(connection)
             found = letters.ids(component)
@@ -56,6 +59,14 @@ def _chosen(
         raise
     except (OSError, sqlite3.Error) as error:
         raise Fatal(f"cannot use {path}: {error}") from None
+
+
+def _is_running(config: Path) -> bool:
+    try:
+        Folder(load_state_dir(config)).close()
+    except StateLocked:
+        return True
+    return False
 
 
 def _origin(letter: DeadLetter) -> str:
@@ -102,14 +113,14 @@ def replay(config: Path, ids: tuple[int, ...], component: str | None) -> None:
     A running agent does the work. If there is none, this command does, and reads no source.
     """
     with _chosen(config, ids, component) as (letters, chosen):
+        agent = None if _is_running(config) else Agent(load(config), once=True, with_sources=False)
         letters.mark_for_replay(chosen)
     count = counted(len(chosen), "dead letter")
-    try:
-        if chosen and not run_until_stopped(Agent(load(config), once=True, with_sources=False)).ok:
-            sys.exit(FAILED)
-    except StateLocked:
+    if agent is None:
         click.echo(f"the running agent will replay {count}")
         return
+    if chosen and not run_until_stopped(agent).ok:
+        sys.exit(FAILED)
     with _chosen(config, (), None) as (_, left):
         if kept := set(chosen).intersection(left):
             raise Fatal(f"{len(kept)} of {count} could not be replayed")

@@ -95,7 +95,9 @@ class Document:
 
     def _explain(self, error: tomli.TOMLDecodeError) -> str:
         line = self._text.split("\n")[error.lineno - 1]
-        if "\\" in error.msg or "hex value" in error.msg:
+        if error.msg.startswith("Illegal character '\\n'") or error.msg.startswith('Expected "'):
+            return "a quote on this line is never closed"
+        if error.msg.startswith("Unescaped") or "hex value" in error.msg:
             return f"{error.msg}; put text with backslashes in single quotes, like '\\d+'"
         if re.search("[\u201c\u201d\u2018\u2019]", line):
             return f"{error.msg}; this line has curly quotes, and TOML needs straight ones"

@@ -13,6 +13,7 @@ from logferry.schema import Schema
 
 def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callable[..., Any]]) -> None:
     schemas: dict[Output, Schema] = {}
+    plans: dict[str, Plan] = {}
     for node in graph.nodes.values():
         if node.component is None:
             continue
@@ -20,7 +21,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
             port: {str(feeder): schemas.get(feeder, Schema()) for feeder in feeders}
             for port, feeders in node.inputs.items()
         }
-        plan = Plan(inputs, functions)
+        plan = plans[node.name] = Plan(inputs, functions, document.folder)
         try:
             node.component.plan(plan)
             if isinstance(node.component, Sink) and node.component.predicate is not None:
@@ -35,6 +36,26 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
             node.component = None
         for problem in plan.problems:
             document.problems.append(problem._replace(place=f"{node.place}.{problem.place}".strip(".")))
+    _check_clashes(graph, plans, document)
+
+
+def _check_clashes(graph: Graph, plans: dict[str, Plan], document: Document) -> None:
+    holders: dict[str, str] = {}
+    for name, plan in plans.items():
+        place = graph.nodes[name].place
+        for resource in plan.claims:
+            if holders.setdefault(resource, place) != place:
+                document.report(
+                    place, f"{holders[resource]} has {resource} already; use one component for both"
+                )
+        for sink in filter(plans.__contains__, graph.sinks_after(name) if plan.reading else ()):
+            for option, kind, written in plans[sink].writing:
+                if any(kind == read and covers(written) for read, covers in plan.reading):
+                    document.report(
+                        f"sinks.{sink}.{option}",
+                        f"{place} reads this {kind} too, so events would go round for ever; "
+                        "write elsewhere, or exclude it",
+                    )
 
 
 def _outputs(node: Node, plan: Plan, graph: Graph) -> dict[Output, Schema]:

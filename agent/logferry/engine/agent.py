@@ -161,7 +161,7 @@ class Agent:
     def _give_up(self, what: str) -> None:
         kept = [f"{b.events} for sinks.{b.sink}" for b in self._ledger.backlogs.values() if b.undelivered]
         self._fail(
-            Fatal(f"{what}; the next run goes on from here" + f" (kept: {', '.join(kept)})" * bool(kept))
+            Fatal(f"{what}; the next run sends what was read" + f" (kept: {', '.join(kept)})" * bool(kept))
         )
 
     def _warn_of_full_stores(self) -> None:

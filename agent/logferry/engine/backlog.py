@@ -8,6 +8,8 @@ from typing import NamedTuple
 from logferry.state.store import SpoolSummary
 from logferry_native.batch import Batch
 
+OVERDRAFT = 32 << 20
+
 
 class Chunk:
     """The events that one step gave to one sink."""
@@ -60,6 +62,9 @@ class Backlog:
         self.outdated: dict[int, Chunk] = {}
         """Chunks whose rows hold events that have been settled since."""
         self.failing_since: float | None = None
+        self.starving = False
+        """All its events are parked, and only a new one can show who is at fault."""
+        self.replayed_chunks: set[int] = set()
 
     @property
     def behind(self) -> bool:
@@ -73,7 +78,7 @@ class Backlog:
     @property
     def spool_full(self) -> bool:
         # What is in memory has its room set aside, so that a commit is never refused.
-        return self.spool_size + self.uncommitted_size >= self.spool_limit
+        return self.spool_size + self.uncommitted_size >= self.spool_limit + OVERDRAFT * self.starving
 
     @property
     def has_room(self) -> bool:
@@ -81,6 +86,7 @@ class Backlog:
 
     def add(self, chunk: Chunk) -> None:
         self.in_memory.append(chunk)
+        self.starving = False
         self.events += chunk.left
         self.uncommitted_memory += chunk.memory
         self.uncommitted_size += chunk.size
@@ -100,6 +106,7 @@ class Backlog:
             self._release(chunk)
         if not chunk.left:
             self.held_memory -= chunk.memory
+            self.replayed_chunks.discard(chunk.id)
 
     def stored(self, chunk: Chunk, count: int, size: int) -> None:
         """A commit wrote `count` of the chunk's events. More may have been settled meanwhile."""

@@ -22,6 +22,7 @@ class ComponentContext:
         self._kind, self._state = node.kind, state
         self._in_flow, self.previewing = in_flow, state is None
         self._staged = Step()
+        self.state_lost_since = state.lost_since if state else None
         self.counts: Counter[str] = Counter()
 
     def count(self, what: str, number: int = 1) -> None:

@@ -74,6 +74,8 @@ class Ledger:
                 chunk = Chunk(next(self._chunk_ids), self.backlogs[sink], events)
                 step.chunks.append(chunk)
                 chunk.backlog.add(chunk)
+                if step.replayed:
+                    chunk.backlog.replayed_chunks.add(chunk.id)
                 self._work[sink].notify()
             self._count_letters(step.letters)
             self._fold_delivered_steps()
@@ -99,6 +101,21 @@ class Ledger:
                 if events:
                     return span
                 self.settle([span])
+
+    def newest(self, backlog: Backlog) -> tuple[int, Batch] | None:
+        """The id and the events of the last chunk that the sender has yet to take."""
+        with self._lock:
+            if backlog.in_memory:
+                return backlog.in_memory[-1].id, backlog.in_memory[-1].events
+            if not backlog.on_disk:
+                return None
+        spooled = self._state.read_spool(backlog.sink, self._state.last_chunk_id(backlog.sink) - 1)
+        return (spooled.id, spooled.events) if spooled.events else None
+
+    def note_starving(self, backlog: Backlog, starving: bool) -> None:
+        with self._lock:
+            backlog.starving = starving
+            self.room.notify_all()
 
     def wait_for_events(self, backlog: Backlog, timeout: float | None) -> None:
         with self._lock:

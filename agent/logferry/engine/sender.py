@@ -1,52 +1,38 @@
-"""Delivers one sink's backlog, in order, with one request in flight."""
+"""Delivers one sink's backlog, in order, with one request in flight.
+
+A refusal may be the fault of the events or of the destination, and only a success tells which.
+"""
 
 import logging
 import random
 import time
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from logferry.components import MAIN, Sink, verdict_of
 from logferry.context import Context
+from logferry.engine import requests
 from logferry.engine.backlog import Backlog, Span
 from logferry.engine.ledger import Ledger
+from logferry.engine.requests import Cutter, Request, SizeLimit
 from logferry.errors import Fatal, Reject, Retry, TooLarge
 from logferry.state import NewLetter
-from logferry_native.combine import concat
+from logferry_native.batch import Batch
 
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 10.0
 LONGEST_RETRY_AFTER = 600.0
-# This many events refused with no success between them are an outage, not bad events.
+# This many events refused with no success between them are taken for an outage.
 LONG_RUN = 16
-MOST_PARKED_MEMORY = 16 << 20
-SIZE_REMEMBERED_FOR = 600.0
+# Each round of such an outage tries half as many new events as are parked, up to this.
+MOST_TRIES_A_ROUND = 64
+# From this round on, an event from far ahead is tried too.
+LOOK_AHEAD_FROM_ROUND = 4
+# No outage is needed to explain a 413 for an event of this size.
+CERTAINLY_TOO_LARGE = 32 << 10
 
-
-@dataclass(frozen=True)
-class Request:
-    spans: list[Span]
-    refused_after: int | None = None
-    """How many requests had been accepted when one that held these events was first refused."""
-    last_chance: bool = False
-    """One event, refused alone before another was accepted."""
-
-    def __len__(self) -> int:
-        return sum(span.stop - span.start for span in self.spans)
-
-    def halves(self) -> tuple[list[Span], list[Span]]:
-        wanted = len(self) // 2
-        for index, span in enumerate(self.spans):
-            if wanted < span.stop - span.start:
-                head, tail = span.cut(wanted)
-                return self.spans[:index] + [head] * bool(wanted), [tail, *self.spans[index + 1 :]]
-            wanted -= span.stop - span.start
-        raise AssertionError("half of a request lies within it")
-
-    def singles(self) -> list[Span]:
-        return [Span(chunk, at, at + 1) for chunk, start, stop in self.spans for at in range(start, stop)]
+Verdicts = Mapping[int, Retry | Reject]
 
 
 class Parked(NamedTuple):
@@ -60,13 +46,12 @@ class Sender:
     def __init__(self, sink: Sink, context: Context, backlog: Backlog, ledger: Ledger) -> None:
         self._sink, self._context, self._backlog, self._ledger = sink, context, backlog, ledger
         self._log: logging.Logger = context.log
+        self._cutter, self._size_limit = Cutter(backlog, ledger), SizeLimit(sink.batch_size)
         self._requests: deque[Request] = deque()
-        self._uncut: deque[Span] = deque()
         self._parked: deque[Parked] = deque()
-        self._may_park = LONG_RUN
+        self._may_park, self._round = LONG_RUN, 0
         self._accepted = 0
         self._delay = 0.0
-        self._size_limit, self._size_limit_until = int(sink.batch_size), 0.0
         self._complained = False
 
     def run(self) -> None:
@@ -97,35 +82,13 @@ class Sender:
     def _next_request(self) -> Request | None:
         if self._requests:
             return self._requests.popleft()
-        if time.monotonic() > self._size_limit_until:
-            self._size_limit = self._sink.batch_size
-        spans: list[Span] = []
-        room = self._size_limit
-        while span := self._next_span(gathering=bool(spans)):
-            events = span.events
-            count = events.count_within(max(room, 0))
-            if count == len(events):
-                spans.append(span)
-                room -= events.size
-                continue
-            if not spans:  # a chunk is cut only if it must be, since a whole one is sent without a copy
-                head, span = span.cut(max(count, 1))
-                spans.append(head)
-            if span.start < span.stop:
-                self._uncut.appendleft(span)
-            break
-        return Request(spans) if spans else None
+        # In an outage of refusals, halving would only double the requests.
+        size = 0 if len(self._parked) >= LONG_RUN else self._size_limit.value
+        return self._cutter.next_request(size, may_hold_more=not self._parked)
 
-    def _next_span(self, gathering: bool) -> Span | None:
-        if self._uncut:
-            return self._uncut.popleft()
-        if (gathering or self._parked) and self._backlog.held_memory > MOST_PARKED_MEMORY:
-            return None
-        return self._ledger.take(self._backlog)
-
-    def _attempt(self, request: Request) -> Retry | Reject | Mapping[int, Retry | Reject]:
+    def _attempt(self, events: Batch) -> Retry | Reject | Verdicts:
         try:
-            verdicts = self._sink.send(concat(span.events for span in request.spans))
+            verdicts = self._sink.send(events)
         except Fatal:
             raise
         except Exception as error:
@@ -134,27 +97,30 @@ class Sender:
         if verdicts is None:
             return {}
         if not isinstance(verdicts, Mapping) or not all(
-            index in range(len(request)) and isinstance(verdict, Retry | Reject)
+            index in range(len(events)) and isinstance(verdict, Retry | Reject)
             for index, verdict in verdicts.items()
         ):
             raise Fatal("send() must return None, or a Retry or a Reject for each failed event's index")
-        return verdicts.get(0, {}) if len(request) == 1 else verdicts
+        return verdicts.get(0, {}) if len(events) == 1 else verdicts
 
     def _send(self, request: Request) -> None:
-        match self._attempt(request):
+        events = request.events()
+        match self._attempt(events):
             case Retry() as retry:
                 self._requests.appendleft(request)
                 self._back_off(retry)
             case Reject() as refusal:
-                self._refused(request, refusal)
+                self._refused(request, refusal, events.size)
             case verdicts if verdicts:
                 self._partly_accepted(request, verdicts)
             case _:
+                self._size_limit.accepted(events.size)
                 self._accept(request.spans)
 
     def _accept(self, spans: list[Span]) -> None:
         self._accepted += 1
-        self._delay, self._may_park, self._backlog.failing_since = 0.0, LONG_RUN, None
+        self._delay, self._backlog.failing_since = 0.0, None
+        self._may_park, self._round = LONG_RUN, 0
         self._ledger.settle(spans)
         if self._complained:
             self._complained = False
@@ -163,20 +129,19 @@ class Sender:
         while self._parked:
             self._requests.appendleft(Request([self._parked.pop().span], last_chance=True))
 
-    def _refused(self, request: Request, refusal: Reject) -> None:
+    def _refused(self, request: Request, refusal: Reject, size: int) -> None:
         since = self._accepted if request.refused_after is None else request.refused_after
-        if request.last_chance:
-            self._bury(request.spans[0], str(refusal))
-        elif len(request) == 1:
-            self._park(Parked(request.spans[0], str(refusal), singled_out=self._accepted > since))
-        else:
-            if isinstance(refusal, TooLarge):
-                size = sum(span.events.size for span in request.spans)
-                self._size_limit = min(self._size_limit, size // 2)
-                self._size_limit_until = time.monotonic() + SIZE_REMEMBERED_FOR
+        too_large = isinstance(refusal, TooLarge)
+        if len(request) > 1:
+            if too_large:
+                self._size_limit.refused(size)
             self._requests.extendleft(Request(half, since) for half in reversed(request.halves()))
+        elif request.last_chance or (too_large and size >= CERTAINLY_TOO_LARGE):
+            self._bury(request.spans[0], str(refusal))
+        else:
+            self._park(Parked(request.spans[0], str(refusal), singled_out=self._accepted > since))
 
-    def _partly_accepted(self, request: Request, verdicts: Mapping[int, Retry | Reject]) -> None:
+    def _partly_accepted(self, request: Request, verdicts: Verdicts) -> None:
         singles = request.singles()
         accepted = [span for index, span in enumerate(singles) if index not in verdicts]
         retries = {
@@ -195,16 +160,20 @@ class Sender:
             self._back_off(max(retries.values(), key=lambda retry: retry.after))
 
     def _park(self, parked: Parked) -> None:
-        self._parked.append(parked)
-        self._may_park -= 1
+        if parked.span.chunk.id in self._backlog.replayed_chunks:  # it has been judged before
+            self._bury(parked.span, parked.reason)
+        else:
+            self._parked.append(parked)
+            self._may_park -= 1
 
     def _try_parked_again(self) -> None:
-        """Nothing else can be tried for now. A parked event shows whether that has changed."""
-        full = self._backlog.held_memory > MOST_PARKED_MEMORY
+        """Nothing else is to be tried for now. A parked event shows whether the destination has changed."""
+        full = self._backlog.held_memory > requests.MOST_HELD_MEMORY
         outage = full or len(self._parked) >= LONG_RUN
-        # When no new event can be tried, one bad event at the front must not hide a recovery.
+        # When no new event can be taken, one bad event at the front must not hide a recovery.
         probe = random.choice(self._parked) if full else self._parked[0]
         if outage:
+            self._unsplit()
             self._back_off(Retry(f"every event is refused ({probe.reason}), which is taken for an outage"))
         elif not probe.singled_out:
             self._note_failure()
@@ -212,21 +181,36 @@ class Sender:
             self._ledger.wait_for_events(self._backlog, self._next_delay())
         if self._ledger.halted:
             return
-        match self._attempt(Request([probe.span])):
+        match self._attempt(probe.span.events):
             case Retry() as retry:
                 self._back_off(retry)
             case Reject() as refusal:
-                self._may_park = LONG_RUN
-                if probe.singled_out and not outage:
+                self._may_park = min(max(LONG_RUN, len(self._parked) // 2), MOST_TRIES_A_ROUND)
+                self._round += outage
+                if self._round >= LOOK_AHEAD_FROM_ROUND:
+                    self._look_ahead()
+                elif probe.singled_out and not outage:
                     self._bury(self._parked.popleft().span, str(refusal))
             case _:  # so it was the destination's fault
                 self._parked.remove(probe)
-                while self._requests:
-                    self._uncut.extendleft(reversed(self._requests.pop().spans))
-                while self._parked:
-                    self._uncut.appendleft(self._parked.pop().span)
-                self._size_limit_until = 0.0
+                self._unsplit()
+                self._cutter.put_back(parked.span for parked in self._parked)
+                self._parked.clear()
                 self._accept([probe.span])
+
+    def _unsplit(self) -> None:
+        self._cutter.put_back(span for request in self._requests for span in request.spans)
+        self._requests.clear()
+
+    def _look_ahead(self) -> None:
+        """A very long run of bad events ends no other way. It costs one event its place in the order."""
+        ahead = self._cutter.far_ahead()
+        if ahead is None or self._attempt(ahead[1]) != {}:
+            return
+        run = len(self._parked)
+        self._cutter.skip(*ahead)
+        self._accept([])
+        self._may_park, self._round = 8 * max(run, LONG_RUN), LOOK_AHEAD_FROM_ROUND - 1
 
     def _bury(self, span: Span, reason: str) -> None:
         self._log.warning("an event went to the dead letters: %s", reason)
@@ -235,6 +219,7 @@ class Sender:
     def _note_failure(self) -> None:
         if self._backlog.failing_since is None:
             self._backlog.failing_since = time.monotonic()
+        self._ledger.note_starving(self._backlog, len(self._parked) == self._backlog.events)
 
     def _next_delay(self) -> float:
         self._delay = min(max(2 * self._delay, FIRST_DELAY), LONGEST_DELAY)

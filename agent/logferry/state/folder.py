@@ -27,7 +27,9 @@ class Folder:
         self._reserve = path / "reserve"
         self._reserved = False
         path.mkdir(0o700, parents=True, exist_ok=True)
-        self._lock = open_private(path / "lock")
+        lock = path / "lock"
+        self.first_used = lock.stat().st_mtime_ns if lock.exists() else None  # nothing writes to it
+        self._lock = open_private(lock)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -38,7 +40,10 @@ class Folder:
 
     def has_space(self, size: int) -> bool:
         # What is written stands twice for a while: in the journal and in the database.
-        return shutil.disk_usage(self.path).free > 2 * size + HEADROOM
+        try:
+            return shutil.disk_usage(self.path).free > 2 * size + HEADROOM
+        except OSError as error:
+            raise Fatal(f"cannot use {self.path} for state any more: {error.strerror}") from None
 
     def keep_reserve(self) -> None:
         if self._reserved or not self.has_space(RESERVE_SIZE):

@@ -63,6 +63,12 @@ class State:
                 if not self._folder.has_space(0):
                     self._folder.release_reserve()
                 self._connection = recovery.open_checked(path / schema.FILE_NAME)
+            except sqlite3.OperationalError:
+                full = not self._folder.has_space(0)
+                self._folder.close()
+                if full:
+                    raise OSError("its disk is full") from None
+                raise
             except BaseException:
                 self._folder.close()
                 raise
@@ -71,6 +77,9 @@ class State:
                 f"cannot use {path} for state: {error}; mend that, or set another state_dir"
             ) from None
         self._folder.keep_reserve()
+        has_positions = self._connection.execute("SELECT 1 FROM saved LIMIT 1").fetchone()
+        self.lost_since = None if has_positions else self._folder.first_used
+        """If the folder was in use but holds no positions: since when, in nanoseconds."""
         self._letters = DeadLetters(self._connection)
         self._data_version = -1
         self.letters_size = 0
@@ -101,9 +110,10 @@ class State:
                 sink: SpoolSummary(*figures) for sink, *figures in connection.execute(query, [ROW_OVERHEAD])
             }
 
-    def last_chunk_id(self) -> int:
+    def last_chunk_id(self, sink: str | None = None) -> int:
+        query = "SELECT max(id) FROM spool WHERE ? IS NULL OR sink = ?"
         with self._using() as connection:
-            return connection.execute("SELECT max(id) FROM spool").fetchone()[0] or 0
+            return connection.execute(query, [sink, sink]).fetchone()[0] or 0
 
     def read_spool(self, sink: str, after: int) -> Spooled:
         """The sink's next chunk. A damaged one is set aside, and comes back empty."""

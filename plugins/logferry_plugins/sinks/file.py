@@ -18,6 +18,10 @@ class File(logferry.Sink, name="file"):
         if re.search(r"\{.*\}", self.path.name):
             yield logferry.Problem("path", "{field} templates are not supported; name one file")
 
+    def plan(self, plan: logferry.Plan) -> None:
+        for path in {os.path.normpath(self.path), os.path.realpath(self.path)}:
+            plan.writes("path", "file", path)
+
     def send(self, batch: logferry.Batch) -> None:
         append(self.path, batch.to_ndjson())
 

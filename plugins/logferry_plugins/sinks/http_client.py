@@ -1,15 +1,18 @@
 """HTTP for sinks: TLS, proxies, credentials, and what each status means for delivery."""
 
 import base64
+import html
+import json
 import os
 import re
 import ssl
+import time
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import quote, unquote, unquote_plus
 
 import urllib3
 from urllib3.util import Url, parse_url
@@ -19,7 +22,7 @@ from logferry import Option, Problem, Secret
 
 LONGEST_ANSWER = 64 << 10
 LONGEST_QUOTE = 200
-SHORTEST_SECRET = 4
+SHORTEST_SECRET, SHORTEST_PATH_SECRET = 4, 7
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = ("content-length", "transfer-encoding")
 _ADVICE = {
@@ -111,6 +114,7 @@ class HttpClient:
     ) -> None:
         self._url = parse_url(url)
         self._headers, self._token, self._username, self._password = headers or {}, token, username, password
+        self._timeout = timeout
         self.server = f"{self._url.scheme}://{self._url.netloc}"
         settings: dict[str, Any] = {"timeout": float(timeout), "retries": False}
         if self._url.scheme == "https":
@@ -144,10 +148,13 @@ class HttpClient:
             )
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             raise logferry.Retry(f"no answer from {self.server}: {self.redact(_cause(error))}") from None
-        answer = b""
+        answer, whole = b"", False
+        deadline = time.monotonic() + self._timeout
         with suppress(urllib3.exceptions.HTTPError, OSError):  # the status stands without its text
-            answer = response.read(longest)
-        if len(answer) == longest:  # the rest is unread, so the connection cannot be used again
+            while not whole and len(answer) < longest and time.monotonic() < deadline:
+                part = response.read1(longest - len(answer))
+                answer, whole = answer + part, not part
+        if not whole:  # the connection cannot be used again
             response.close()
         response.release_conn()
         return Answer(response.status, response.headers, answer)
@@ -155,8 +162,8 @@ class HttpClient:
     def raise_for_status(self, answer: Answer) -> None:
         if 200 <= answer.status < 300:
             return
-        quote = " ".join(self.redact(answer.body.decode(errors="replace")).split())[:LONGEST_QUOTE]
-        reason = f"{self.server} answered {answer.status}" + f" ({quote})" * bool(quote)
+        excerpt = " ".join(self.redact(answer.body.decode(errors="replace")).split())[:LONGEST_QUOTE]
+        reason = f"{self.server} answered {answer.status}" + f" ({excerpt})" * bool(excerpt)
         if answer.status == 413:
             raise logferry.TooLarge(reason)
         if answer.status in (400, 422):
@@ -176,11 +183,18 @@ class HttpClient:
         url = self._url
         secrets = [
             *(word for value in self._own_headers().values() for word in (value, *value.split()[1:])),
-            *(value for _, value in parse_qsl(url.query or "")),
+            *(pair.partition("=")[2] for pair in (url.query or "").split("&")),
+            *(segment for segment in (url.path or "").split("/") if len(segment) >= SHORTEST_PATH_SECRET),
             *(url.request_uri, url.query or "", url.path or "", unquote(url.auth or "").partition(":")[2]),
             self._password.reveal() if self._password else "",
         ]
-        for secret in sorted(secrets, key=len, reverse=True):
+        spellings = {
+            spelling
+            for secret in secrets
+            for plain in (secret, unquote(secret), unquote_plus(secret))
+            for spelling in (plain, quote(plain, ""), html.escape(plain), *_as_in_json(plain))
+        }
+        for secret in sorted(spellings, key=len, reverse=True):
             if len(secret) >= SHORTEST_SECRET:
                 text = text.replace(secret, "***")
         return text
@@ -196,6 +210,11 @@ class HttpClient:
         elif self._url.auth:
             headers["Authorization"] = _basic(*map(unquote, self._url.auth.partition(":")[::2]))
         return headers | {name: value.reveal().strip() for name, value in self._headers.items()}
+
+
+def _as_in_json(text: str) -> tuple[str, str]:
+    escaped = json.dumps(text)[1:-1]
+    return escaped, escaped.replace("/", "\\/")
 
 
 def _basic(username: str, password: str) -> str:

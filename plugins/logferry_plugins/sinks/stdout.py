@@ -1,5 +1,6 @@
 import os
 import select
+import sys
 import threading
 
 import logferry
@@ -10,6 +11,10 @@ _one_writer = threading.Lock()  # or the lines of two such sinks could mix
 
 class Stdout(logferry.Sink, name="stdout"):
     """Write events to standard output as NDJSON."""
+
+    def open(self, context: logferry.Context) -> None:
+        if sys.stdout is None:  # its descriptor now belongs to some other file
+            raise logferry.Fatal("standard output is closed")
 
     def send(self, batch: logferry.Batch) -> None:
         rest = memoryview(batch.to_ndjson())

@@ -1,6 +1,7 @@
 """From a stream of bytes to events: the options and the state that `file` and `stdin` share."""
 
 import codecs
+import re
 import socket
 import time
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ import logferry
 from logferry import Duration, Option, Problem, Size, kernels
 
 READ_SIZE = 1 << 20
+_UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|(?P<le>(?:[\t-~]\0){3}[\t-~])|(?P<be>(?:\0[\t-~]){4})")
 
 
 class Undecodable(Exception):
@@ -100,10 +102,9 @@ class Framing:
         """Raises Undecodable, with `held` unchanged."""
         if not self.is_utf8:
             data = self._to_utf8(held, data)
-        elif held.progress == kernels.Progress() and data.startswith(
-            (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        ):
-            raise Undecodable('it is UTF-16; set encoding = "utf-16" on a source of its own')
+        elif held.progress == kernels.Progress() and (found := _UTF16.match(data)):
+            codec = "utf-16" + {"le": "-le", "be": "-be"}.get(found.lastgroup or "", "")
+            raise Undecodable(f'it is UTF-16; set encoding = "{codec}" on a source of its own')
         events, held.progress = self._framer.feed(held.progress, data, *self._stamp(stream, name, fields))
         return events
 

@@ -14,6 +14,7 @@ class Stdin(LineSource, name="stdin"):
     """Read standard input to its end. Events have `message`, `host` and `timestamp`."""
 
     def plan(self, plan: logferry.Plan) -> None:
+        plan.claim("standard input")
         plan.outputs[logferry.MAIN] = self.schema()
 
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
@@ -22,6 +23,8 @@ class Stdin(LineSource, name="stdin"):
         return Framing(self).all_of(data, "stdin", {})
 
     def run(self, feed: logferry.Feed) -> None:
+        if sys.stdin is None:
+            raise logferry.Fatal("standard input is closed")
         framing, held, last_read = Framing(self), Held(), time.monotonic()
         stream = (os.urandom(16), "stdin", dict[str, str]())
         while not feed.stopping:

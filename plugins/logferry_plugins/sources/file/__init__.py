@@ -35,6 +35,7 @@ class File(LineSource, name="file"):
                 yield Problem(option, "a glob cannot be empty or hold a NUL")
 
     def plan(self, plan: logferry.Plan) -> None:
+        plan.reads("file", Globs(self.paths, self.exclude, plan.config_dir).may_read)
         from_path = () if self.format == "lines" else ("namespace", "pod", "container")
         plan.outputs[logferry.MAIN] = self.schema("file", *from_path)
 

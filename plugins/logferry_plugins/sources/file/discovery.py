@@ -36,7 +36,10 @@ class Discovery:
         self.troubled = self.hinted = False
         self._follow_up = True
         self._sweep = logferry.kernels.Sweep([])
-        self._swept: list[Generation | None] = []
+        self._swept: list[Generation | str | None] = []
+        """For each entry of the sweep: its generation, its path if it is a folder, or None."""
+        self._scan: Scan | None = None
+        self._stirred: set[str] = set()
 
     @property
     def next_scan(self) -> float:
@@ -52,13 +55,23 @@ class Discovery:
     def sweep(self) -> None:
         began, spent = time.monotonic(), time.thread_time()
         self.hinted = False
+        stirred_before, self._stirred = self._stirred, set()
         for index in self._sweep.changed():
             generation = self._swept[index]
-            if generation is None or generation.troubled:
+            if isinstance(generation, str):
+                self._stirred.add(generation)
+            elif generation is None or generation.troubled:
                 self.want_scan()
             else:
                 generation.stale = True
                 self._on_unread(generation)
+        # Once more at the next sweep, since a folder's time stamp can miss a change just after another.
+        if (
+            self._scan
+            and not self.scan_pending
+            and not all(map(self._scan.still_holds, self._stirred | stirred_before))
+        ):
+            self.want_scan()
         spacing = (time.thread_time() - spent) * SWEEP_SPACING
         self.next_sweep = began + min(max(spacing, QUICKEST_SWEEP), SLOWEST_SWEEP)
 
@@ -70,7 +83,7 @@ class Discovery:
             scan = Scan(self._globs, self._context.log)
         self._catalog.troubled = False
         unknown = self._catalog.attach(scan.files)
-        born = self.identifier.identify(unknown, self._predating(unknown))
+        born = self.identifier.identify(unknown, self._predating(unknown), scan.changed)
         self._catalog.note_missing()
         self._watch(scan)
         self.troubled = scan.troubled
@@ -94,8 +107,11 @@ class Discovery:
         globs = {os.fsencode(wanted.text) for wanted in self._globs.wanted}
         new_globs = globs - self._started.keys()
         if new_globs:
-            self._started |= dict.fromkeys(new_globs, time.time_ns())
+            lost_since = None if self._started else self._context.state_lost_since
+            self._started |= dict.fromkeys(new_globs, lost_since or time.time_ns())
             self._context.save(STARTED, self._started)
+            if lost_since:  # what was rotated since then may never have been read
+                new_globs.clear()
         return {
             found.inode
             for found in unknown
@@ -111,7 +127,8 @@ class Discovery:
         at_home = {generation.inode: generation for generation in self._catalog if generation.found}
         files = scan.files | {inode: g.found for inode, g in at_home.items() if g.found}
         entries = [*(found.watched for found in files.values()), *scan.folders.values()]
-        self._swept = [at_home.get(inode) for inode in files] + [None] * len(scan.folders)
+        self._swept = [*map(at_home.get, files), *scan.folders]
+        self._scan, self._stirred = scan, set()
         by_number = {inode[1]: generation for inode, generation in at_home.items()}
         for other in scan.others:  # a link changes with its target, and then its generation does the checking
             entries.append(other)

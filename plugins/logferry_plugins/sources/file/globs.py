@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from logferry_plugins.sources.file.names import rotated_from
+
 ANY_FOLDERS = "**"
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 Listing = Callable[[str], dict[str, os.DirEntry[str]]]
@@ -41,14 +43,16 @@ class Glob:
 
 
 class Globs:
-    def __init__(self, paths: Sequence[str], exclude: Sequence[str], base: Path, state_dir: Path) -> None:
+    def __init__(
+        self, paths: Sequence[str], exclude: Sequence[str], base: Path, state_dir: Path | None = None
+    ) -> None:
         self.wanted = [Glob(_absolute(text, base)) for text in _expand_braces(paths)]
         unwanted = [
             _absolute(text, base) if "/" in text else f"/{ANY_FOLDERS}/{text}"
             for text in _expand_braces(exclude)
         ]
         self._unwanted = [Glob(text, hides_dotfiles=False) for text in unwanted]
-        self._state_dir = os.path.normpath(state_dir)
+        self._state_dir = state_dir and os.path.normpath(state_dir)
 
     def excludes_itself(self, path: str) -> bool:
         """For a path whose folder is known not to be excluded."""
@@ -63,6 +67,12 @@ class Globs:
 
     def covers(self, path: str) -> bool:
         return any(wanted.matches(path) for wanted in self.wanted) and not self.excludes(path)
+
+    def may_read(self, path: str) -> bool:
+        """As a watched file, or as a sibling of one."""
+        folder, name = os.path.split(path)
+        bases = [os.path.join(folder, base) for base in rotated_from(name)]
+        return not self.excludes(path) and any(map(self.covers, [path, *bases]))
 
 
 def _absolute(text: str, base: Path) -> str:

@@ -6,7 +6,7 @@ generation that is still being read, an archive from before the first start, or 
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
@@ -65,7 +65,9 @@ class Identifier:
         self.undecided_folders: set[str] = set()
         """Where a missing generation may yet turn up."""
 
-    def identify(self, files: list[Found], predating: set[Inode]) -> list[Generation]:
+    def identify(
+        self, files: list[Found], predating: set[Inode], folder_changed: Callable[[str], bool]
+    ) -> list[Generation]:
         """Returns the new generations."""
         self._refresh(files, predating)
         self.waiting, self.undecided_folders, self._born = set(), set(), list[Generation]()
@@ -79,7 +81,7 @@ class Identifier:
             by_log.setdefault(candidate.found.log, []).append(candidate)
         for log, candidates in by_log.items():
             try:
-                self._identify_log(log, candidates)
+                self._identify_log(log, candidates, folder_changed)
             except Moved:
                 self._wait(log, candidates)
             except OSError as error:
@@ -98,6 +100,9 @@ class Identifier:
         except (Moved, OSError):
             self._drop_survey(self._candidates[inode])
         return True
+
+    def unfinished_archives(self) -> list[str]:
+        return [candidate.found.path for candidate in self._candidates.values() if candidate.unfinished]
 
     def close(self) -> None:
         for survey in self.surveys.values():
@@ -126,7 +131,9 @@ class Identifier:
         self.waiting.add(log)
         self.undecided_folders.update(os.path.dirname(candidate.found.path) for candidate in candidates)
 
-    def _identify_log(self, log: str, candidates: list[Candidate]) -> None:
+    def _identify_log(
+        self, log: str, candidates: list[Candidate], folder_changed: Callable[[str], bool]
+    ) -> None:
         paths = {c.found.path for c in candidates} | {
             g.path for g in self._catalog.logs.get(log, ()) if g.found
         }
@@ -142,14 +149,20 @@ class Identifier:
         for candidate in sorted(ready, key=lambda candidate: -candidate.found.modified):
             if self._is_short_copy(candidate):
                 ready.remove(candidate)
-        if any(self._may_be_mid_rotation(candidate, ready) for candidate in ready):
+        # A rotation since the scan may have left an older generation that it did not see.
+        overtaking = any(
+            c.found.live
+            and time.monotonic() - c.first_seen < LOOKALIKE_PAUSE
+            and folder_changed(os.path.dirname(c.found.path))
+            for c in ready
+        )
+        if overtaking or any(self._may_be_mid_rotation(candidate, ready) for candidate in ready):
             self._wait(log, ready)
             return
         for candidate in ready:
-            if candidate.copy_of:
-                self._pass_over(candidate)
-            elif not self._is_spare_copy(candidate):  # of one that was born just now
-                self._bear(candidate)
+            if not candidate.copy_of and self._is_spare_copy(candidate):  # of one that was born just now
+                continue
+            (self._pass_over if candidate.copy_of else self._bear)(candidate)
 
     def _examine(self, candidate: Candidate, paths: set[str]) -> bool:
         """Take its fingerprint. False if it is settled without one, or cannot be settled yet."""
@@ -222,12 +235,10 @@ class Identifier:
     def _begins(self, candidate: Candidate, generation: Generation) -> bool:
         """All of the candidate's content is at the start of the generation's file."""
         assert candidate.fingerprint
-        if (
-            generation.homeless
-            or generation.packed
-            or not candidate.fingerprint.agrees_with(generation.fingerprint)
-        ):
+        if generation.homeless or not candidate.fingerprint.agrees_with(generation.fingerprint):
             return False
+        if generation.packed:
+            return candidate.fingerprint == generation.fingerprint
         try:
             return candidate.fingerprint.begins(generation.open())
         except (Moved, OSError):
@@ -236,17 +247,34 @@ class Identifier:
             self._catalog.keep_open(generation)
 
     def _is_spare_copy(self, candidate: Candidate) -> bool:
-        """A copy of a generation that can still be read in its own file is left alone until that ends."""
+        """Notes whose copy it is. True if it may yet be needed, when that generation loses its file."""
         found = candidate.found
-        for generation in list(self._catalog.logs.get(found.log, ())):
-            if found.live:
+        own = list(self._catalog.logs.get(found.log, ()))
+        if found.live:
+            for generation in own:
                 self._yield_to_replacement(generation, found)
-                continue
-            in_use = (generation.live or generation.departed) and generation.born < candidate.first_seen
-            if (in_use or f"{generation.path}.gz" == found.path) and self._begins(candidate, generation):
+            return False
+        lookalikes = self._lookalikes(found, candidate.fingerprint) if found.compressed else []
+        for generation in own + [g for g in lookalikes if g.departed or f"{g.path}.gz" == found.path]:
+            if self._may_be_copy(candidate, generation) and self._begins(candidate, generation):
                 candidate.copy_of = generation
-                return True
+                return generation.live or generation.departed or f"{generation.path}.gz" == found.path
         return False
+
+    def _may_be_copy(self, candidate: Candidate, generation: Generation) -> bool:
+        """Equal content is not enough, since a log's generations may all hold the same lines."""
+        found = candidate.found
+        if f"{generation.path}.gz" == found.path or f"{found.path}.gz" == generation.path:
+            return True
+        known_first = generation.born < candidate.first_seen
+        if generation.found is None:
+            has_copy = any(
+                other.copy_of is generation and other is not candidate for other in self._candidates.values()
+            )
+            return (known_first or found.compressed) and not (
+                has_copy and found.modified > generation.modified
+            )
+        return known_first and (generation.live or found.modified < generation.found.modified)
 
     def _yield_to_replacement(self, generation: Generation, found: Found) -> None:
         """rsync and editors put a longer file in the old one's place."""
@@ -321,7 +349,7 @@ class Identifier:
         )
 
     def _adopt(self, candidate: Candidate, generation: Generation) -> None:
-        generation.packed, generation.copied = None, not candidate.found.live
+        generation.packed, generation.copied, generation.stale = None, not candidate.found.live, True
         self._take_in(candidate, generation)
 
     def _bear(self, candidate: Candidate) -> None:

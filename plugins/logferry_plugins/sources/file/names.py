@@ -18,6 +18,13 @@ def rotated_from(name: str) -> list[str]:
     return ([found[1]] if found else []) + ([plain] if plain != name else [])
 
 
+def rotated_before_extension(name: str) -> str | None:
+    """app.log, for app-20260301.log.gz."""
+    stem, dot, extension = name.removesuffix(".gz").rpartition(".")
+    found = _ROTATED.fullmatch(stem)
+    return found[1] + dot + extension if found else None
+
+
 def age_by_name(path: str) -> tuple[int, ...]:
     """Sorts older rotations first: high numbers, and early dates."""
     found = re.search(r"\.(\d{1,5})(?:\.gz)?$", path)

@@ -6,7 +6,7 @@ import stat
 from dataclasses import dataclass
 
 from logferry_plugins.sources.file.globs import Glob, Globs
-from logferry_plugins.sources.file.names import UNSUPPORTED_ARCHIVES, rotated_from
+from logferry_plugins.sources.file.names import UNSUPPORTED_ARCHIVES, rotated_before_extension, rotated_from
 
 Inode = tuple[int, int]
 Watched = tuple[str, int, int, int]
@@ -57,11 +57,33 @@ class Scan:
         for wanted in globs.wanted:
             for folder in wanted.folders(self._list, globs.excludes_itself):
                 self._search(wanted, folder)
+        self._names = {folder: _inodes_of(entries) for folder, entries in self._listings.items()}
+        self._link_folders = set(self._rotations)
         del self._listings, self._rotations
 
     def raced(self) -> bool:
         """A folder changed meanwhile, so a file that was being renamed may have been missed."""
         return any(watch(path) != seen for path, seen in self.folders.items())
+
+    def changed(self, folder: str) -> bool:
+        return folder in self.folders and watch(folder) != self.folders[folder]
+
+    def still_holds(self, folder: str) -> bool:
+        """Whether only names of no interest have come or gone. That is far quicker than a scan."""
+        try:
+            with os.scandir(folder) as listing:
+                entries = {entry.name: entry for entry in listing}
+        except OSError:
+            return False
+        if self.troubled or folder in self._link_folders or watch(folder)[1] != self.folders[folder][1]:
+            return False
+        different = {name for name, _ in _inodes_of(entries).items() ^ self._names[folder].items()}
+        return not any(
+            os.path.isdir(path := os.path.join(folder, name))
+            or path in self.folders
+            or self._globs.may_read(path)
+            for name in different
+        )
 
     def _list(self, folder: str) -> dict[str, os.DirEntry[str]]:
         if folder not in self._listings:
@@ -88,6 +110,12 @@ class Scan:
             if not matched and self._globs.excludes_itself(log):
                 continue
             live = matched and base not in entries and not name.endswith(".gz")
+            if (
+                name.endswith(".gz")
+                and (owner := rotated_before_extension(name)) in entries
+                and wanted.name.matches(owner)
+            ):
+                log = os.path.join(folder, owner)
             found = Found(path, path if matched else log, log, wanted.text, matched, live)
             if name in entries and entries[name].is_symlink():
                 self._follow(found, with_siblings=matched)
@@ -126,6 +154,8 @@ class Scan:
             self._log.warning('%s is a folder; to read its files, write "%s/*"', found.name, found.name)
         elif found.path.endswith(UNSUPPORTED_ARCHIVES):
             self._log.warning("%s is skipped: of archives, only gzip is read; exclude it", found.path)
+        elif stat.S_ISFIFO(status.st_mode) and found.name == found.glob:
+            self._log.warning("%s is a pipe, which is not read; give it to a stdin source", found.name)
         elif stat.S_ISREG(status.st_mode):
             known = self.files.get(found.inode)
             if known is None or (found.matched and not known.matched):
@@ -137,6 +167,10 @@ class Scan:
                 "cannot look at %s: %s; it is tried again when that changes", path, error.strerror
             )
             self.troubled = True
+
+
+def _inodes_of(entries: dict[str, os.DirEntry[str]]) -> dict[str, int]:
+    return {name: entry.inode() for name, entry in entries.items()}
 
 
 def watch(path: str) -> Watched:

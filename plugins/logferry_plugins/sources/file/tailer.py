@@ -237,6 +237,8 @@ class Tailer:
         waiting = sorted(self._reader.holding, key=Generation.age_order)
         self._emit_all(self._reader.flush(g) for g in waiting if not g.unread and not _has_grown(g))
         self._emit_all(self._forget_gone())
+        for path in self._discovery.identifier.unfinished_archives():
+            self._catalog.complain(path, ValueError("it is unfinished, or not gzip"))
         if self._catalog.troubled or self._discovery.troubled:
             raise logferry.Fatal("not every file could be read; mend that, or exclude them")
 
