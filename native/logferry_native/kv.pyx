@@ -17,7 +17,7 @@ from logferry_native.rows cimport (
     BYTES, NESTED, NOTHING, TEXT, Field, Row, Rows, Store, Value, add_old_fields, add_row, as_value, drop_row,
     end_row, fill_from, find_field, has_field, set_field, value_of,
 )
-from logferry_native.separators cimport PATTERN, monotonic_now
+from logferry_native.separators cimport monotonic_now
 from logferry_native.values cimport key_for
 
 import threading
@@ -64,7 +64,7 @@ cdef class KvParser:
         self.allow_empty, self.allow_duplicates = allow_empty_values, allow_duplicate_values
         self.recursive, self.overwrite = recursive, overwrite
         # Only a regex can take longer than the text is long.
-        self.timeout = timeout if tokenizer.fields.way == PATTERN or tokenizer.values.way == PATTERN else 0
+        self.timeout = timeout if tokenizer.has_regex else 0
         self.defaults = Batch([default_keys or {}])
         self.tags = Batch([{"timeout": list(tag_on_timeout), "failure": list(tag_on_failure)}])
         self.cef_header = Batch([dict.fromkeys(CEF_HEADER)])
@@ -196,7 +196,7 @@ cdef class KvParser:
         if self.tokenizer.dialect == CEF and cut_cef_header(self.arena, &text, header):
             for index in range(CEF_HEADER_FIELDS):
                 self.store(name_of(self.cef_header.keys, index), as_value(header[index], TEXT), pairs, depth)
-        self.tokenizer.start(&cursor, text)
+        self.tokenizer.start(&cursor, self.arena, text)
         while self.tokenizer.next_pair(&cursor, self.arena, &key, &value):
             self.store(key, value, pairs, depth)
         return 0
@@ -238,7 +238,7 @@ cdef class KvParser:
     cdef int parse_nested(self, Value* value, int depth) except -1 nogil:
         cdef size_t since = self.repeats.buffer.size
         cdef Rows* pairs
-        if not self.tokenizer.has_value_separator(value.text):
+        if not self.tokenizer.has_value_separator(self.arena, value.text):
             return 0
         if depth > MAX_DEPTH:
             self.too_deep = True

@@ -22,10 +22,10 @@ cdef struct Cursor:
 cdef class Tokenizer:
     cdef Dialect dialect
     cdef Separator fields, values
-    cdef bint lenient, trims_keys, brackets, bare_keys
-    cdef void start(self, Cursor* cursor, Span text) noexcept nogil
+    cdef bint lenient, has_regex, brackets, bare_keys
+    cdef int start(self, Cursor* cursor, Arena* arena, Span text) except -1 nogil
     cdef int next_pair(self, Cursor* cursor, Arena* arena, Span* key, Value* value) except -1 nogil
-    cdef bint has_value_separator(self, Span text) noexcept nogil
+    cdef bint has_value_separator(self, Arena* arena, Span text) except -1 nogil
     cdef inline Span token_end(self, Cursor* cursor) noexcept nogil
     cdef inline Span value_separator(self, Cursor* cursor, const char* key_end) noexcept nogil
     cdef inline int read_value(self, Cursor* cursor, Arena* arena, Span* value) except -1 nogil

@@ -8,7 +8,7 @@ from logferry_native.memory cimport between
 from logferry_native.rows cimport TEXT, true_value
 from logferry_native.scan cimport find_byte, find_either
 from logferry_native.separators cimport PATTERN, find
-from logferry_native.text cimport is_digit
+from logferry_native.text cimport is_digit, make_utf8
 
 cdef const char* CLOSERS = b"\"')]>"
 
@@ -43,19 +43,21 @@ cdef class Tokenizer:
         self.dialect = <Dialect><int>("logfmt", "logstash", "query", "cef", "plain").index(format)
         self.fields, self.values = fields, values
         self.lenient, self.brackets, self.bare_keys = lenient, brackets, bare_keys
-        # Logstash ends a key at the spaces before its separator only when given a pattern.
-        self.trims_keys = lenient and (fields.way == PATTERN or values.way == PATTERN)
+        self.has_regex = fields.way == PATTERN or values.way == PATTERN
 
-    cdef void start(self, Cursor* cursor, Span text) noexcept nogil:
+    cdef int start(self, Cursor* cursor, Arena* arena, Span text) except -1 nogil:
+        if self.has_regex:
+            make_utf8(arena, &text)
         memset(cursor, 0, sizeof(Cursor))
         cursor.text, cursor.at, cursor.end = text, text.data, text.data + text.size
         if self.dialect == QUERY and text.size and text.data[0] == c'?':
             cursor.at += 1
+        return 0
 
-    cdef bint has_value_separator(self, Span text) noexcept nogil:
-        cdef Found nothing_yet
-        memset(&nothing_yet, 0, sizeof(nothing_yet))
-        return find(self.values, text, text.data, &nothing_yet).size > 0
+    cdef bint has_value_separator(self, Arena* arena, Span text) except -1 nogil:
+        cdef Cursor cursor
+        self.start(&cursor, arena, text)
+        return find(self.values, cursor.text, cursor.at, &cursor.value_found).size > 0
 
     cdef inline Span token_end(self, Cursor* cursor) noexcept nogil:
         cdef Span found
@@ -96,7 +98,8 @@ cdef class Tokenizer:
                     continue
                 value[0] = true_value()
             else:
-                while self.trims_keys and key.size and key.data[key.size - 1] == c' ':
+                # Logstash ends a key at the spaces before its separator only when given a pattern.
+                while self.lenient and self.has_regex and key.size and key.data[key.size - 1] == c' ':
                     key.size -= 1
                 cursor.at = separator.data + separator.size
                 if not key.size and self.dialect == LOGSTASH:

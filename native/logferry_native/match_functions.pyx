@@ -111,7 +111,7 @@ cdef class HasPairs(Call):
         cdef Value value
         if x.type != STRING:
             return give_truth(out, False)
-        self.tokenizer.start(&cursor, x.text)
+        self.tokenizer.start(&cursor, scope.arena, x.text)
         return give_truth(out, self.tokenizer.next_pair(&cursor, scope.arena, &key, &value))
 
 

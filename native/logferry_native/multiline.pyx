@@ -5,6 +5,7 @@ cimport cython
 from logferry_native.memory cimport Span, append_byte
 from logferry_native.records cimport WHOLE, Pending, Record
 from logferry_native.regex cimport MATCHED, NO_MATCH
+from logferry_native.text cimport make_utf8
 
 from logferry_native.progress import JoinKind
 
@@ -19,13 +20,15 @@ cdef class Multiline(Joiner):
     cdef int push(self, Record* record) except -1 nogil:
         cdef Pending* pending = &self.lanes[record.lane]
         cdef Span found
+        cdef bint is_ascii
         if record.piece != WHOLE or record.malformed:
             self.finish(record.lane)
             return self.next.push(record)
         if not pending.open:
             return self.extend(record)
+        is_ascii = make_utf8(&self.rows.arena, &record.text)
         # A line on which the pattern gives up starts an event.
-        if self.pattern.search(record.text, record.text.data, &found) != (
+        if self.pattern.search(record.text, record.text.data, &found, is_ascii) != (
             NO_MATCH if self.matches_start else MATCHED
         ):
             self.finish(record.lane)

@@ -12,7 +12,7 @@ cdef uint32_t ANCHORED = 0x80000000U
 cdef enum:
     UTF = 0x00080000
     NEVER_BACKSLASH_C = 0x00100000
-    MATCH_INVALID_UTF = 0x04000000
+    NO_UTF_CHECK = 0x40000000
     USE_OFFSET_LIMIT = 0x00800000
     NOTEMPTY = 0x00000004
     JIT_COMPLETE = 0x00000001
@@ -61,7 +61,7 @@ cdef Library pcre2
 cdef int load_library() except -1:
     cdef void* handle = dlopen("libpcre2-8.so.0", RTLD_NOW)
     if not handle:
-        raise ValueError("patterns need PCRE2 10.34 or later; install libpcre2-8-0 (Debian) or pcre2 (Fedora)")
+        raise ValueError("patterns need PCRE2; install libpcre2-8-0 (Debian) or pcre2 (Fedora)")
     for index, name in enumerate(FUNCTIONS):
         symbol = f"pcre2_{name}_8".encode()
         (<void**>&pcre2)[index] = dlsym(handle, symbol)
@@ -80,11 +80,11 @@ cdef class Regex:
             load_library()
         if anchored:
             options |= ANCHORED
-        self.code = pcre2.compile(encoded, len(encoded), options | UTF | MATCH_INVALID_UTF, &error, &error_at, NULL)
+        self.code = pcre2.compile(encoded, len(encoded), options | UTF, &error, &error_at, NULL)
         if not self.code:
             pcre2.get_error_message(error, message, sizeof(message))
             raise ValueError(f"bad pattern {pattern!r}: {message.decode()}, at byte {error_at}")
-        self.match_options = NOTEMPTY if never_empty else 0
+        self.match_options = NO_UTF_CHECK | (NOTEMPTY if never_empty else 0)
         self.match_data = pcre2.match_data_create_from_pattern(self.code, NULL)
         self.match_context = pcre2.match_context_create(NULL)
         if not self.match_data or not self.match_context:
@@ -127,9 +127,14 @@ cdef class Regex:
         return 0
 
     cdef Match search(self, Span text, const char* start, Span* found, bint is_ascii=False) noexcept nogil:
-        """Find the first match from `start` on. One thread at a time."""
+        """Find the first match from `start` on. One thread at a time.
+
+        The text must be valid UTF-8. PCRE2 has a mode for text that is not, but in version 10.42
+        that makes \\S, \\W and \\D miss every character beyond ASCII.
+        """
         cdef void* code = self.ascii_code if is_ascii and self.ascii_code else self.code
         cdef int result
+        start = char_start(text, start)
         if text.size > LONG_TEXT:
             result = self.match_long(code, text, start - text.data)
         else:
@@ -150,6 +155,7 @@ cdef class Regex:
         cdef double began = thread_seconds()
         cdef double spent_before = self.seconds_spent if start else 0
         while result == ERROR_NOMATCH and start <= text.size:
+            start = char_start(text, text.data + start) - text.data
             pcre2.set_offset_limit(self.match_context, min(start + LONG_TEXT, text.size))
             result = pcre2.match(
                 code, text.data, text.size, start, self.match_options, self.match_data, self.match_context
@@ -160,6 +166,12 @@ cdef class Regex:
             start += LONG_TEXT
         pcre2.set_offset_limit(self.match_context, <size_t>-1)
         return result
+
+
+cdef inline const char* char_start(Span text, const char* at) noexcept nogil:
+    while at < text.data + text.size and is_continuation(at[0]):
+        at += 1
+    return at
 
 
 cdef double thread_seconds() noexcept nogil:

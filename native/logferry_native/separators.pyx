@@ -1,13 +1,14 @@
 """The ways to say what separates two pairs, or a key from its value."""
 
 cimport cython
+from libc.stdint cimport uint32_t
 from libc.string cimport memcmp, memset, strchr
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from logferry_native.memory cimport arena_free, keep, take, view
 from logferry_native.regex cimport GAVE_UP, MATCHED, NO_MATCH
 from logferry_native.scan cimport find_byte
-from logferry_native.text cimport is_digit
+from logferry_native.text cimport is_digit, read_char
 
 import re
 
@@ -47,13 +48,14 @@ cdef class CharSet:
     cdef size_t match(self, const char* at, const char* end) noexcept nogil:
         """The length of the member at `at`, or 0."""
         cdef Span found
+        cdef uint32_t code
+        cdef int size
         if not self.members[<uint8_t>at[0]]:
             return 0
         if <uint8_t>at[0] < 0x80:
             return 1
-        if self.regex.search(between(at, min(at + 4, end)), at, &found) == MATCHED and found.data == at:
-            return found.size
-        return 0
+        size = read_char(at, end, &code)
+        return size if size > 0 and self.regex.search(between(at, at + size), at, &found) == MATCHED else 0
 
 
 cdef inline bint in_cef_name(char byte) noexcept nogil:

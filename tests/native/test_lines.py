@@ -171,3 +171,8 @@ def test_a_stack_trace_is_joined_within_its_container_stream():
         ("stdout", "hello"),
         ("stderr", "Error\n  at main"),
     ]
+
+
+@pytest.mark.parametrize("first", ["é".encode(), b"\xff"])
+def test_a_character_beyond_ascii_is_not_a_space(first):
+    assert len(framed([b"one\n" + first + b" two\n"], start=r"^\S")) == 2
