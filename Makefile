@@ -45,7 +45,8 @@ bench-kernels: $(VENV)/dev-installed
 $(VENV)/installed: pyproject.toml setup.py $(NATIVE)
 	@echo "Building logferry in $(VENV); this takes a minute." >&2
 	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	@$(BIN)/pip install --quiet --editable .
+	@$(BIN)/pip install --quiet 'setuptools>=77' 'Cython>=3.1'
+	@$(BIN)/pip install --quiet --no-build-isolation --editable .
 	@touch $@
 
 $(VENV)/dev-installed: $(VENV)/installed requirements-dev.txt

@@ -1,10 +1,11 @@
 """logferry's plugin API. docs/plugins.md is its guide."""
 
 from logferry import kernels
-from logferry.components import MAIN, Component, Event, Sink, Source, Transform
+from logferry.components import MAIN, Component, Event, Link, Sink, Source, Transform
 from logferry.context import Context, Feed
 from logferry.errors import Fatal, Reject, Retry, TooLarge
 from logferry.hooks import hookimpl
+from logferry.kv_sink import KvSink
 from logferry.option_types import Duration, Secret, Size
 from logferry.options import Option, Options, Problem
 from logferry.plan import Dialect, Plan
@@ -24,6 +25,8 @@ __all__ = [
     "Event",
     "Fatal",
     "Feed",
+    "KvSink",
+    "Link",
     "Option",
     "Options",
     "Origin",

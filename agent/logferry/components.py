@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from logferry.context import Context, Feed
 from logferry.errors import Fatal, Reject, Retry, explain
@@ -20,6 +20,15 @@ MAIN = ""
 """The port that `inputs` feeds, and the output that a component's bare name stands for."""
 UNNAMED = "__UNNAMED__"
 """Another name for the main output."""
+
+
+class Link(NamedTuple):
+    """An option of a transform that names a sink. Such a sink needs no `inputs`."""
+
+    option: str
+    sink: str
+    port: str | None = None
+    """The output that the sink is to be given, if any."""
 
 
 class Component(Options):
@@ -68,7 +77,10 @@ class Transform(Component):
     side_ports: ClassVar[Sequence[str]] = ()
     """Optional outputs. What leaves by one that nothing reads goes on by the main output."""
     tick_interval: ClassVar[float | None] = None
-    """Seconds between calls of `tick`."""
+    """Seconds between calls of `tick`. It is read again after each, so it may be a property."""
+
+    def links(self) -> Iterable[Link]:
+        return ()
 
     def output_ports(self) -> Sequence[str]:
         """The outputs that something must read."""
@@ -100,6 +112,10 @@ class Transform(Component):
         """Return the events that the passing of time makes."""
         return {}
 
+    def finish(self) -> Batch | Mapping[str, Batch]:
+        """Every source has ended: return the events that are still held. It is not called at a stop."""
+        return {}
+
     def _attach(self, context: Context) -> None:
         # Apart from `open`, so that a plugin need not call super().
         self._context = context
@@ -109,6 +125,8 @@ class Sink(Component):
     """Define `write` or `send`. The host does the batching, retries, spool and dead letters."""
 
     kind: ClassVar[str] = "sink"
+    idempotent: ClassVar[bool] = False
+    """Sending an event again does no harm, so the host may do that to keep the order."""
 
     predicate: Annotated[
         str | None, Option("An expression. Only the events for which it is true are sent.")

@@ -36,8 +36,11 @@ class Context(Protocol):
         once those events are safe.
         """
 
-    def dead_letter(self, events: Batch, reason: str) -> None:
-        """Set aside events that a transform was given and will not pass on."""
+    def dead_letter(self, events: Batch, reason: str, port: str = "") -> None:
+        """Set aside events that a transform was given, by this port, and will not pass on."""
+
+    def pause_inputs(self, paused: bool) -> None:
+        """Hold back the sources that feed a transform's `inputs` and none of its other ports."""
 
 
 class Feed(Protocol):

@@ -10,7 +10,14 @@ class Retry(Exception):
 
 
 class Reject(Exception):
-    """Something in these events is unacceptable, and sending them again will not help."""
+    """Something in these events is unacceptable, and sending them again will not help.
+
+    With `certain`, the fault cannot be the destination's, so no other success is waited for.
+    """
+
+    def __init__(self, reason: str = "the destination refused it", *, certain: bool = False) -> None:
+        super().__init__(reason)
+        self.certain = certain
 
 
 class TooLarge(Reject):

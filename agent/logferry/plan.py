@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
-from logferry.options import Problem
+from logferry.options import Options, Problem
 from logferry.schema import Schema
 from logferry.wording import missing_field
 
@@ -25,11 +25,13 @@ class Plan:
     def __init__(
         self,
         inputs: Mapping[str, Mapping[str, Schema]],
+        read: Collection[str],
+        sinks: Mapping[str, Options | None],
         functions: Mapping[str, Callable[..., Any]],
         config_dir: Path,
     ) -> None:
+        self._inputs, self._read, self._sinks, self._functions = inputs, read, sinks, functions
         self.config_dir = config_dir
-        self._inputs, self._functions = inputs, functions
         self.problems: list[Problem] = []
         self.outputs: dict[str, Schema] = {}
         """For the component to fill, by port. A port that it leaves out may have any field."""
@@ -46,6 +48,19 @@ class Plan:
 
     def report(self, option: str, message: str) -> None:
         self.problems.append(Problem(option, message))
+
+    def give_up(self, option: str, message: str) -> NoReturn:
+        """Report a mistake that leaves the outputs unknown."""
+        self.report(option, message)
+        raise Abandoned
+
+    def is_read(self, port: str) -> bool:
+        """Whether something reads this output."""
+        return port in self._read
+
+    def sink(self, name: str) -> Options | None:
+        """A sink that a `Link` names; None if that or the link has a mistake."""
+        return self._sinks.get(name)
 
     def require(self, option: str, field: str, port: str = "") -> None:
         """Report a field that cannot be there."""

@@ -9,6 +9,7 @@ from logferry_native.text cimport is_digit
 cdef extern from "<arpa/inet.h>" nogil:
     int AF_INET, AF_INET6
     int inet_pton(int family, const char* text, void* address)
+    const char* inet_ntop(int family, const void* address, char* text, unsigned int size)
 
 
 cdef struct Network:

@@ -38,6 +38,12 @@ class Batch:
     def values(self, field: str) -> list[Any]:
         """One field of every event; None where it is absent."""
 
+    def texts(self, field: str) -> list[bytes | None]:
+        """Like `values`, as UTF-8: text and bytes as they are, the rest as JSON, and null as None."""
+
+    def event_ids(self) -> list[str]:
+        """Each origin's `event_id`."""
+
     def with_values(self, field: str, values: Iterable[Any]) -> Batch:
         """Set one field of every event. None leaves the field out."""
 

@@ -1,20 +1,24 @@
 """The batch: an immutable run of events, and what Python may do with one."""
 
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from logferry_native.encode cimport row_size, write_rows
 from logferry_native.keys cimport copy_keys, find_key, name_of
-from logferry_native.memory cimport Scratch, append_byte, contents, reserve, to_bytes, view
+from logferry_native.memory cimport Scratch, Span, append_byte, contents, reserve, to_bytes, view
 from logferry_native.rows cimport (
-    Field, Rows, Source, Value, add_row, branch_off, drop_row, end_row, fill_from, find_field, grow_rows,
-    set_field, value_of,
+    NOTHING, TEXT, Field, Rows, Source, Value, add_row, branch_off, drop_row, end_row, fill_from, find_field,
+    grow_rows, set_field, value_of,
 )
+from logferry_native.text cimport make_utf8
 from logferry_native.values cimport from_origin, from_python, key_for, set_fields, to_origin, to_python, to_str
 
 import os
 import time
 from collections.abc import Iterable, Mapping
+
+from xxhash import xxh3_128_hexdigest
 
 from logferry_native.origin import Origin
 
@@ -133,6 +137,34 @@ cdef class Batch:
             found = find_field(&self.rows[index], key)
             values.append(to_python(value_of(found)) if found else None)
         return values
+
+    def texts(self, str field not None):
+        cdef int key = self.key_of(field)
+        cdef Store spare = Store()
+        cdef const Field* found
+        cdef size_t index
+        cdef Span text
+        texts = [None] * len(self)
+        for index in range(self.count):
+            found = find_field(&self.rows[index], key)
+            if found and found.kind != NOTHING:
+                text = value_of(found).text
+                if found.kind == TEXT:
+                    make_utf8(&spare.rows.arena, &text)
+                texts[index] = to_bytes(text)
+        return texts
+
+    def event_ids(self):
+        cdef const Source* source
+        cdef uint64_t[4] identity
+        cdef size_t index
+        ids = []
+        for index in range(self.count):
+            source = &self.rows[index].source
+            memcpy(identity, source.stream.id, 16)
+            identity[2], identity[3] = source.offset, source.branch
+            ids.append(xxh3_128_hexdigest((<char*>identity)[:32]))
+        return ids
 
     def with_values(self, str field not None, values):
         cdef Store store = derive(self)

@@ -11,8 +11,8 @@ def merge(batches: Iterable[Batch]) -> Batch:
 def branch(batch: Batch, way: int) -> Batch:
     """The same events, with ids that differ for each `way`."""
 
-def number_turns(batch: Batch) -> Batch:
-    """Mark each event with its index. What kernels make of the event keeps the mark."""
+def number_turns(batch: Batch, mark: int = -1) -> Batch:
+    """Mark each event with its index, or with `mark`. What kernels make of the event keeps the mark."""
 
 def turns(batch: Batch) -> list[int]: ...
 def count_turns(batches: Iterable[Batch], limit: int) -> int:

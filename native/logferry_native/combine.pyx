@@ -109,14 +109,14 @@ def branch(Batch batch not None, uint64_t way):
     return seal(store)
 
 
-def number_turns(Batch batch not None):
+def number_turns(Batch batch not None, int mark=-1):
     cdef Store store = pick_from(batch)
     cdef size_t index
     with nogil:
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
             add_row(&store.rows, &batch.rows[index])
-            store.rows.items[index].source.turn = index
+            store.rows.items[index].source.turn = index if mark < 0 else mark
     return seal(store)
 
 

@@ -24,6 +24,7 @@ cdef class Scratch:
     cdef Buffer buffer
 
 
+cdef int malformed() except -1 nogil
 cdef void* resize(void* memory, size_t size) except NULL nogil
 cdef int arena_grow(Arena* arena, size_t size) except -1 nogil
 cdef void arena_free(Arena* arena) noexcept nogil

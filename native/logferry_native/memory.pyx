@@ -38,6 +38,11 @@ cdef int out_of_memory() except -1 with gil:
     raise MemoryError
 
 
+cdef int malformed() except -1 nogil:
+    with gil:
+        raise ValueError("the stored data is malformed")
+
+
 cdef void* resize(void* memory, size_t size) except NULL nogil:
     cdef void* resized = realloc(memory, size or 1)
     if resized == NULL:

@@ -1,35 +1,20 @@
 """Events as they are stored in spools and dead letters. docs/state.md gives the format."""
 
-from libc.stdint cimport UINT32_MAX, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from logferry_native.batch cimport Batch, seal
 from logferry_native.keys cimport add_key, name_of
 from logferry_native.memory cimport (
-    Buffer, Scratch, Span, append, append_byte, between, contents, keep, reserve, take, to_bytes, view,
+    Buffer, Scratch, Span, append, append_byte, contents, keep, malformed, reserve, take, to_bytes, view,
 )
 from logferry_native.rows cimport (
     NESTED, Field, Kind, Row, Rows, Source, Store, Stream, as_value, end_row, set_field, value_of,
 )
+from logferry_native.varints cimport read_bytes, read_number, read_text, write_number, write_text
 
 cdef enum:
     REPEATED = 8  # in place of a kind: the value that the event before has at this index
-
-
-cdef inline int write_number(Buffer* out, uint64_t number) except -1 nogil:
-    cdef char* to = reserve(out, 10)
-    while number >= 0x80:
-        to[0] = <char>(number | 0x80)
-        to += 1
-        number >>= 7
-    to[0] = <char>number
-    out.size = to + 1 - out.data
-    return 0
-
-
-cdef inline int write_text(Buffer* out, Span text) except -1 nogil:
-    write_number(out, text.size)
-    return append(out, text.data, text.size)
 
 
 cdef int write_source(Buffer* out, const Source* source, bint new_stream) except -1 nogil:
@@ -46,68 +31,46 @@ cdef inline bint same_value(const Field* a, const Field* b) noexcept nogil:
     return a.data == b.data and a.size == b.size and a.kind == b.kind
 
 
-def pack(Batch batch not None):
-    cdef Scratch packed = Scratch(), scratch = Scratch()
-    cdef Buffer* out = &packed.buffer
-    cdef uint32_t* numbers = <uint32_t*>reserve(&scratch.buffer, batch.keys.count * sizeof(uint32_t))
+cdef int pack_rows(Buffer* out, const Keys* keys, const Row* rows, size_t count, uint32_t* numbers) except -1 nogil:
+    """`numbers` has a zero for each key. After a single row it is left so, for the next."""
     cdef uint32_t named = 0, slot
     cdef const Row* before = NULL
     cdef const Row* row
     cdef const Field* field
     cdef size_t index
-    reserve(out, batch.size)
-    with nogil:
-        memset(numbers, 0, batch.keys.count * sizeof(uint32_t))
-        for index in range(batch.count):
-            row = &batch.rows[index]
-            write_source(out, &row.source, not before or before.source.stream != row.source.stream)
-            write_number(out, row.count)
-            for slot in range(row.count):
-                field = &row.fields[slot]
-                write_number(out, numbers[field.key])
-                if not numbers[field.key]:
-                    named += 1
-                    numbers[field.key] = named
-                    write_text(out, name_of(batch.keys, field.key))
-                if before and slot < before.count and same_value(field, &before.fields[slot]):
-                    append_byte(out, REPEATED)
-                else:
-                    append_byte(out, field.kind)
-                    write_text(out, value_of(field).text)
-            before = row
-    return to_bytes(contents(out))
-
-
-cdef int malformed() except -1 with gil:
-    raise ValueError("the stored events are malformed")
-
-
-cdef inline int read_bytes(Span* rest, uint64_t size, Span* text) except -1 nogil:
-    if size > rest.size or size > UINT32_MAX:
-        malformed()
-    text[0] = between(rest.data, rest.data + size)
-    rest.data += size
-    rest.size -= size
+    for index in range(count):
+        row = &rows[index]
+        write_source(out, &row.source, not before or before.source.stream != row.source.stream)
+        write_number(out, row.count)
+        for slot in range(row.count):
+            field = &row.fields[slot]
+            write_number(out, numbers[field.key])
+            if not numbers[field.key]:
+                named += 1
+                numbers[field.key] = named
+                write_text(out, name_of(keys, field.key))
+            if before and slot < before.count and same_value(field, &before.fields[slot]):
+                append_byte(out, REPEATED)
+            else:
+                append_byte(out, field.kind)
+                write_text(out, value_of(field).text)
+        before = row
+    if count == 1:
+        for slot in range(rows.count):
+            numbers[rows.fields[slot].key] = 0
     return 0
 
 
-cdef inline int read_number(Span* rest, uint64_t* number) except -1 nogil:
-    cdef Span byte
-    cdef int shift = 0
-    number[0] = 0
-    while shift < 64:
-        read_bytes(rest, 1, &byte)
-        number[0] |= <uint64_t>(byte.data[0] & 0x7F) << shift
-        if <uint8_t>byte.data[0] < 0x80:
-            return 0
-        shift += 7
-    return malformed()
+cdef uint32_t* zeroed_numbers(Buffer* scratch, const Keys* keys) except NULL nogil:
+    return <uint32_t*>memset(reserve(scratch, keys.count * sizeof(uint32_t)), 0, keys.count * sizeof(uint32_t))
 
 
-cdef inline int read_text(Span* rest, Span* text) except -1 nogil:
-    cdef uint64_t size
-    read_number(rest, &size)
-    return read_bytes(rest, size, text)
+def pack(Batch batch not None):
+    cdef Scratch packed = Scratch(), scratch = Scratch()
+    reserve(&packed.buffer, min(batch.size, 4 << 20))
+    with nogil:
+        pack_rows(&packed.buffer, batch.keys, batch.rows, batch.count, zeroed_numbers(&scratch.buffer, batch.keys))
+    return to_bytes(contents(&packed.buffer))
 
 
 cdef int read_source(Span* rest, Rows* rows, Source* source) except -1 nogil:

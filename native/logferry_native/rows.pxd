@@ -43,7 +43,7 @@ cdef struct Source:  # where an event came from
     uint64_t offset
     uint64_t branch  # tells apart the events made from one record
     uint32_t position  # in the step; merges order by it
-    uint32_t turn  # its index in the batch that combine.number_turns was last given
+    uint32_t turn  # the mark that combine.number_turns last gave it
 
 
 cdef struct Row:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -73,6 +73,20 @@ class Graph:
             if any(output.component in reached for output in node.upstream()):
                 reached.add(node.name)
         return [node.name for node in self.of_kind("sink") if node.name in reached]
+
+    def sources_only_before(self, node: Node, port: str) -> set[str]:
+        """Those that feed this port of the node, and none of its others."""
+
+        def before(outputs: Iterable[Output]) -> set[str]:
+            names = {output.component for output in outputs}
+            for other in reversed(self.nodes.values()):
+                if other.name in names:
+                    names.update(output.component for output in other.upstream())
+            return {name for name in names if self.nodes[name].kind == "source"}
+
+        return before(node.inputs[port]) - before(
+            o for other, outputs in node.inputs.items() if other != port for o in outputs
+        )
 
     def _check_inputs(self, node: Node, report: Report) -> list[str]:
         """Returns the suggestions that it made."""

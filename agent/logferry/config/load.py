@@ -84,6 +84,7 @@ class _Loader:
         self._document, self._registry = document, registry
         self._report = document.report
         self._inputs_known = True
+        self._without_inputs: list[Node] = []
 
     def graph(self) -> Graph:
         nodes: dict[str, Node] = {}
@@ -104,10 +105,31 @@ class _Loader:
                     self._inputs_known = False
                 self._fill(node, self._document.expand(table, node.place))
                 nodes.setdefault(name, node)
+        self._link(nodes)
         graph = Graph(nodes, self._report)
         plan_graph(graph, self._document, self._registry.functions)
         graph.check_wiring(self._report, inputs_known=self._inputs_known)
         return graph
+
+    def _link(self, nodes: dict[str, Node]) -> None:
+        """Wire the sinks that transforms name."""
+        sinks = {name: node for name, node in nodes.items() if node.kind == "sink"}
+        linked, links_known = set(), True
+        for node in nodes.values():
+            links_known &= node.kind != "transform" or node.component is not None
+            for option, sink, port in node.component.links() if isinstance(node.component, Transform) else ():
+                linked.add(sink)
+                if sink not in sinks:
+                    self._report(f"{node.place}.{option}", f'no sink "{sink}"; {suggest(sink, sinks)}')
+                    links_known = self._inputs_known = False
+                elif port is not None:
+                    sinks[sink].inputs[MAIN].append(Output(node.name, port))
+        for node in self._without_inputs:
+            if node.kind != "sink" or (links_known and node.name not in linked):
+                self._report(
+                    node.place, 'it reads nothing; add inputs = ["NAME"], naming a source or a transform'
+                )
+                self._inputs_known = False
 
     def _fill(self, node: Node, table: dict[str, Any]) -> None:
         cls = self._class_of(node, table)
@@ -124,10 +146,7 @@ class _Loader:
             node.inputs[port] = list(map(_output, names))
         node.inputs[MAIN] = list(map(_output, self._wiring(node, table, "inputs", list[str]) or ()))
         if not table.get("inputs"):
-            self._report(
-                node.place, 'it reads nothing; add inputs = ["NAME"], naming a source or a transform'
-            )
-            self._inputs_known = False
+            self._without_inputs.append(node)
 
     def _wiring(self, node: Node, table: dict[str, Any], key: str, kind: Any) -> Any:
         if key not in table:

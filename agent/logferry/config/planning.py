@@ -14,6 +14,7 @@ from logferry.schema import Schema
 def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callable[..., Any]]) -> None:
     schemas: dict[Output, Schema] = {}
     plans: dict[str, Plan] = {}
+    sinks = {node.name: node.component for node in graph.of_kind("sink")}
     for node in graph.nodes.values():
         if node.component is None:
             continue
@@ -21,7 +22,8 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
             port: {str(feeder): schemas.get(feeder, Schema()) for feeder in feeders}
             for port, feeders in node.inputs.items()
         }
-        plan = plans[node.name] = Plan(inputs, functions, document.folder)
+        read = {output.port for output in graph.read if output.component == node.name}
+        plan = plans[node.name] = Plan(inputs, read, sinks, functions, document.folder)
         try:
             node.component.plan(plan)
             if isinstance(node.component, Sink) and node.component.predicate is not None:

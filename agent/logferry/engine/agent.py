@@ -143,7 +143,7 @@ class Agent:
 
     def _drain(self) -> None:
         """All input has been read."""
-        self._pipeline.finish()
+        self._pipeline.finish(input_ended=self._with_sources)
         interval = DRAIN_INTERVAL
         while not self._stop_asked and (
             self._transformer in self._running or any(map(self._is_sending, self._ledger.backlogs.values()))

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ class ComponentContext:
         self._in_flow, self.previewing = in_flow, state is None
         self._staged = Step()
         self.state_lost_since = state.lost_since if state else None
+        self.on_pause: Callable[[bool], object] = lambda paused: None
         self.counts: Counter[str] = Counter()
 
     def count(self, what: str, number: int = 1) -> None:
@@ -47,6 +49,9 @@ class ComponentContext:
             if not self.previewing:
                 self.log.warning("an event went to the dead letters: %s", reason[:200])
             self._staged.letters += NewLetter.for_each(events, self.name, port, reason)
+
+    def pause_inputs(self, paused: bool) -> None:
+        self.on_pause(paused)
 
     def take_staged(self) -> Step:
         """What was saved and set aside since the last call."""

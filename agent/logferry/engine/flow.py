@@ -38,6 +38,11 @@ class Flow:
                 stage.open(step)
             opened.callback(blame(stage.node.place)(stage.transform.close))
 
+    def produce(self, stage: Stage, method: Callable[[], object], step: Step) -> dict[Output, Batch]:
+        with blame(stage.node.place):
+            made = stage.produce(method, step)
+        return {Output(stage.node.name, port): events for port, events in made.items() if events}
+
     def run(self, step: Step, outputs: dict[Output, Batch], replayed: Entering) -> dict[str, Batch]:
         """Adds what leaves each transform to `outputs`. Returns what each sink is to deliver."""
         for stage in self.stages:

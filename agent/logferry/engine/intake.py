@@ -71,6 +71,8 @@ class Intake:
         self._woken.set()
 
     def _has_room(self) -> bool:
+        if self._pipeline.is_paused(self._context.name):
+            return False
         return self._waiting < MOST_WAITING_BATCHES and self._ledger.has_room(self.sinks)
 
     def _taken(self) -> None:

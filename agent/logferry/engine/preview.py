@@ -32,6 +32,14 @@ def preview(config: Config, samples: Mapping[str, bytes | None], most_events: in
     graph, step = config.graph, Step()
     flow = Flow(graph, lambda node: ComponentContext(node, config, None, in_flow=True))
     left: dict[Output, list[Batch]] = {}
+
+    def run(outputs: dict[Output, Batch]) -> None:
+        deliveries = flow.run(step, outputs, {})
+        for output, events in (
+            outputs | {Output(sink): events for sink, events in deliveries.items()}
+        ).items():
+            left.setdefault(output, []).append(events)
+
     with ExitStack() as opened:
         flow.open(step, opened)
         for name, data in samples.items():
@@ -43,11 +51,9 @@ def preview(config: Config, samples: Mapping[str, bytes | None], most_events: in
                         :most_events
                     ]
                 }
-            deliveries = flow.run(step, outputs, {})
-            for output, events in (
-                outputs | {Output(sink): events for sink, events in deliveries.items()}
-            ).items():
-                left.setdefault(output, []).append(events)
+            run(outputs)
+        for stage in flow.stages:
+            run(flow.produce(stage, stage.transform.finish, step))
     for name, node in graph.nodes.items():
         shown = [output for output in node.outputs() if output in graph.read] or [Output(name, MAIN)]
         yield Seen(

@@ -121,7 +121,11 @@ class Sender:
         self._accepted += 1
         self._delay, self._backlog.failing_since = 0.0, None
         self._may_park, self._round = LONG_RUN, 0
-        self._ledger.settle(spans)
+        if spans and self._parked and self._sink.idempotent:
+            # A parked event may yet be accepted, and must not overwrite these later ones.
+            self._requests.appendleft(Request(spans))
+        else:
+            self._ledger.settle(spans)
         if self._complained:
             self._complained = False
             self._log.info("delivering again")
@@ -136,7 +140,7 @@ class Sender:
             if too_large:
                 self._size_limit.refused(size)
             self._requests.extendleft(Request(half, since) for half in reversed(request.halves()))
-        elif request.last_chance or (too_large and size >= CERTAINLY_TOO_LARGE):
+        elif request.last_chance or refusal.certain or (too_large and size >= CERTAINLY_TOO_LARGE):
             self._bury(request.spans[0], str(refusal))
         else:
             self._park(Parked(request.spans[0], str(refusal), singled_out=self._accepted > since))
@@ -152,7 +156,8 @@ class Sender:
         if accepted:
             self._accept(accepted)
         for index in sorted(verdicts.keys() - retries.keys()):
-            if accepted:
+            verdict = verdicts[index]
+            if accepted or (isinstance(verdict, Reject) and verdict.certain):
                 self._bury(singles[index], str(verdicts[index]))
             else:
                 self._park(Parked(singles[index], str(verdicts[index]), singled_out=False))
@@ -208,7 +213,8 @@ class Sender:
         if ahead is None or self._attempt(ahead[1]) != {}:
             return
         run = len(self._parked)
-        self._cutter.skip(*ahead)
+        if not self._sink.idempotent:
+            self._cutter.skip(*ahead)
         self._accept([])
         self._may_park, self._round = 8 * max(run, LONG_RUN), LOOK_AHEAD_FROM_ROUND - 1
 

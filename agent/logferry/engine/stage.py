@@ -1,7 +1,7 @@
 """Calls one transform, and keeps an event that it fails on from harming the others."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from logferry.components import MAIN, Transform
 from logferry.config import Node
@@ -32,8 +32,9 @@ class Stage:
         results = list(self._isolating_failures(inputs, step))
         return self._route(results)
 
-    def tick(self, step: Step) -> ByPort:
-        result = self._checked(self.transform.tick())
+    def produce(self, method: Callable[[], object], step: Step) -> ByPort:
+        """Call `tick` or `finish`."""
+        result = self._checked(method())
         step.absorb(self._context.take_staged())
         return self._route([result])
 

@@ -6,7 +6,7 @@ from typing import Any
 from logferry.components import UNNAMED
 from logferry.plan import Dialect
 from logferry.schema import Schema
-from logferry.spl import field_commands, parse_commands
+from logferry.spl import field_commands, parse_commands, pasted_thru
 from logferry.spl.compiler import Compiler
 from logferry.spl.operands import Operands
 from logferry.spl.runtime import Dataset, Expression, Program, Step
@@ -28,6 +28,7 @@ COMMANDS: dict[str, Callable[[Operands], list[Step]]] = {
     "parse-regexp": parse_commands.parse_regexp,
     "parse-csv": parse_commands.parse_csv,
     "parse-json": parse_commands.parse_json,
+    "thru": pasted_thru.thru,
     "parse-kv": parse_commands.parse_kv,
 }
 Functions = Mapping[str, Callable[..., Any]]

@@ -3,28 +3,24 @@
 import base64
 import html
 import json
-import os
 import re
 import ssl
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, unquote_plus
 
 import urllib3
 from urllib3.util import Url, parse_url
 
 import logferry
-from logferry import Option, Problem, Secret
+from logferry import Problem, Secret
 
 LONGEST_ANSWER = 64 << 10
 LONGEST_QUOTE = 200
 SHORTEST_SECRET, SHORTEST_PATH_SECRET = 4, 7
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_OUR_HEADERS = ("content-length", "transfer-encoding")
 _ADVICE = {
     401: "check the credentials",
     403: "check the credentials and their rights",
@@ -33,39 +29,6 @@ _ADVICE = {
     407: "check the proxy's credentials",
     415: "check the format and the compression",
 }
-
-
-class Tls(logferry.Options):
-    ca_file: Annotated[Path | None, Option("Trust these authorities (PEM) instead of the system's.")] = None
-    cert_file: Annotated[Path | None, Option("The client's certificate (PEM).")] = None
-    key_file: Annotated[Path | None, Option("Its key, unless `cert_file` holds that too.")] = None
-    key_password: Annotated[Secret | None, Option("For an encrypted key.")] = None
-    verify: Annotated[bool, Option("False accepts any server, an impostor too.")] = True
-
-    def check(self) -> Iterator[Problem]:
-        files = {"ca_file": self.ca_file, "cert_file": self.cert_file, "key_file": self.key_file}
-        unreadable = {option: path for option, path in files.items() if path and not os.access(path, os.R_OK)}
-        for option, path in unreadable.items():
-            yield Problem(option, f"cannot read {path}; check the path and its permissions")
-        if self.key_file and not self.cert_file:
-            yield Problem("key_file", "it needs cert_file; add that")
-        elif not unreadable:
-            try:
-                self.context()
-            except OSError as error:
-                yield Problem(
-                    "",
-                    f"{error}; the files must be PEM, and the key and its password must fit the certificate",
-                )
-
-    def context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(cafile=self.ca_file)
-        if not self.verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if self.cert_file:  # with no password at all, OpenSSL would prompt for one
-            password = self.key_password.reveal() if self.key_password else ""
-            context.load_cert_chain(self.cert_file, self.key_file, lambda: password)
-        return context
 
 
 class Answer(NamedTuple):
@@ -84,20 +47,6 @@ def check_url(option: str, url: str) -> Iterator[Problem]:
     )
 
 
-def check_headers(headers: Mapping[str, Secret], token: Secret | None = None) -> Iterator[Problem]:
-    for name in headers:
-        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
-            yield Problem(f"headers.{name}", "a header of this name cannot be set")
-    values = {f"headers.{name}": value for name, value in headers.items()} | (
-        {"token": token} if token else {}
-    )
-    for option, value in values.items():
-        if not re.fullmatch(r"[\t\x20-\x7e]*", value.reveal().strip()):
-            yield Problem(option, "a header holds only printable ASCII, on one line")
-    if token and not token.reveal().strip():
-        yield Problem("token", "it is empty; check the variable that fills it")
-
-
 class HttpClient:
     """Keeps connections to one server alive. It follows no redirect, and retries nothing itself."""
 
@@ -105,7 +54,7 @@ class HttpClient:
         self,
         url: str,
         *,
-        tls: Tls | None,
+        tls: ssl.SSLContext | None,
         timeout: float,
         headers: Mapping[str, Secret] | None = None,
         token: Secret | None = None,
@@ -117,13 +66,11 @@ class HttpClient:
         self._timeout = timeout
         self.server = f"{self._url.scheme}://{self._url.netloc}"
         settings: dict[str, Any] = {"timeout": float(timeout), "retries": False}
-        if self._url.scheme == "https":
-            tls = tls or Tls()
-            settings |= {
-                "ssl_context": tls.context(),
-                "cert_reqs": ssl.CERT_REQUIRED if tls.verify else ssl.CERT_NONE,
-            }
-            if not tls.verify:  # it was asked for, and the warning would come with every request
+        if tls:
+            settings |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
+            if (
+                tls.verify_mode == ssl.CERT_NONE
+            ):  # it was asked for, and the warning would come with every request
                 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self._pool = _pool_for(self._url, settings)
 

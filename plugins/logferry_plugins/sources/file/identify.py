@@ -274,7 +274,8 @@ class Identifier:
             return (known_first or found.compressed) and not (
                 has_copy and found.modified > generation.modified
             )
-        return known_first and (generation.live or found.modified < generation.found.modified)
+        written_on = (found.modified, found.size) < (generation.found.modified, generation.found.size)
+        return known_first and (generation.live or written_on)
 
     def _yield_to_replacement(self, generation: Generation, found: Found) -> None:
         """rsync and editors put a longer file in the old one's place."""

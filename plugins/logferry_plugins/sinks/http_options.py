@@ -1,0 +1,93 @@
+"""The options of every sink that speaks HTTP."""
+
+import os
+import re
+import ssl
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import logferry
+from logferry import Option, Problem, Secret
+from logferry_plugins.sinks.http_client import HttpClient
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OUR_HEADERS = ("content-length", "transfer-encoding")
+
+
+class Tls(logferry.Options):
+    ca_file: Annotated[Path | None, Option("Trust these authorities (PEM) instead of the system's.")] = None
+    cert_file: Annotated[Path | None, Option("The client's certificate (PEM).")] = None
+    key_file: Annotated[Path | None, Option("Its key, unless `cert_file` holds that too.")] = None
+    key_password: Annotated[Secret | None, Option("For an encrypted key.")] = None
+    verify: Annotated[bool, Option("False accepts any server, an impostor too.")] = True
+
+    def check(self) -> Iterator[Problem]:
+        files = {"ca_file": self.ca_file, "cert_file": self.cert_file, "key_file": self.key_file}
+        unreadable = {option: path for option, path in files.items() if path and not os.access(path, os.R_OK)}
+        for option, path in unreadable.items():
+            yield Problem(option, f"cannot read {path}; check the path and its permissions")
+        if self.key_file and not self.cert_file:
+            yield Problem("key_file", "it needs cert_file; add that")
+        elif not unreadable:
+            try:
+                self.context()
+            except OSError as error:
+                yield Problem(
+                    "",
+                    f"{error}; the files must be PEM, and the key and its password must fit the certificate",
+                )
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca_file)
+        if not self.verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if self.cert_file:  # with no password at all, OpenSSL would prompt for one
+            password = self.key_password.reveal() if self.key_password else ""
+            context.load_cert_chain(self.cert_file, self.key_file, lambda: password)
+        return context
+
+
+class HttpOptions(logferry.Options):
+    token: Annotated[Secret | None, Option("For bearer authentication.")] = None
+    username: Annotated[str | None, Option("For basic authentication.")] = None
+    password: Annotated[Secret | None, Option("For basic authentication.")] = None
+    tls: Annotated[Tls | None, Option("Certificates. By default the system's authorities are trusted.")] = (
+        None
+    )
+    timeout: Annotated[
+        logferry.Duration, Option("For each of connecting, sending and the answer.", min=0.001, max=86400)
+    ] = logferry.Duration("30s")
+
+    def check_credentials(self, headers: Mapping[str, Secret]) -> Iterator[Problem]:
+        yield from _check_headers(headers, self.token)
+        if self.password and self.username is None:
+            yield Problem("password", "it needs a username; add one")
+        has_header = any(name.lower() == "authorization" for name in headers)
+        if (self.token is not None) + (self.username is not None) + has_header > 1:
+            yield Problem("", "give only one of token, username and an Authorization header")
+
+    def client(self, url: str, headers: Mapping[str, Secret] | None = None) -> HttpClient:
+        return HttpClient(
+            url,
+            tls=(self.tls or Tls()).context() if url.lower().startswith("https:") else None,
+            timeout=self.timeout,
+            headers=headers,
+            token=self.token,
+            username=self.username,
+            password=self.password,
+        )
+
+
+def _check_headers(headers: Mapping[str, Secret], token: Secret | None) -> Iterator[Problem]:
+    for name in headers:
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
+            yield Problem(f"headers.{name}", "a header of this name cannot be set")
+    values = {f"headers.{name}": value for name, value in headers.items()} | (
+        {"token": token} if token else {}
+    )
+    for option, value in values.items():
+        if not re.fullmatch(r"[\t\x20-\x7e]*", value.reveal().strip()):
+            yield Problem(option, "a header holds only printable ASCII, on one line")
+    if token and not token.reveal().strip():
+        yield Problem("token", "it is empty; check the variable that fills it")

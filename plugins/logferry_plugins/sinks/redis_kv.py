@@ -1,0 +1,110 @@
+from __future__ import annotations
+
+import importlib.util
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import logferry
+
+if TYPE_CHECKING:
+    import redis
+
+KEYS_AT_ONCE = 1000
+
+
+class RedisKv(logferry.KvSink, name="redis_kv"):
+    """Write each row to Redis or Valkey, as a hash at `collection:_key`. It needs the `redis` extra."""
+
+    url: Annotated[
+        logferry.Secret,
+        logferry.Option("`redis://`, `rediss://` (TLS) or `unix://`, with any user and password."),
+    ]
+    timeout: Annotated[
+        logferry.Duration, logferry.Option("For connecting, and for each answer.", min=0.001, max=86400)
+    ] = logferry.Duration("30s")
+
+    def check(self) -> Iterator[logferry.Problem]:
+        yield from super().check()
+        if importlib.util.find_spec("redis") is None:
+            yield logferry.Problem(
+                "", "it needs the Redis client; install it with: pip install 'redis[hiredis]'"
+            )
+            return
+        try:
+            self._client().close()
+        except (ValueError, TypeError):
+            yield logferry.Problem("url", 'this is not a Redis URL; write it like "redis://127.0.0.1:6379/0"')
+
+    def open(self, context: logferry.Context) -> None:
+        self._redis = self._client()
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def write_rows(self, keys: list[str], rows: logferry.Batch) -> None:
+        names = [field.encode() for field in self.value_fields]
+        commands: list[tuple[Any, ...]] = [(b"MULTI",)]  # so that no reader sees a row missing
+        places = [f"{self.collection}:{key}".encode() for key in keys]
+        if self.mode == "replace":
+            commands.append((b"DEL", *places))
+        for key, place, *values in zip(keys, places, *map(rows.texts, self.value_fields), strict=True):
+            pairs = [item for pair in zip(names, values, strict=True) if pair[1] is not None for item in pair]
+            commands.append((b"HSET", place, *(pairs or ("_key", key))))  # a hash cannot be empty
+        commands.append((b"EXEC",))
+        with self._failures():
+            self._pipeline(commands)
+
+    def _pipeline(self, commands: list[tuple[Any, ...]]) -> None:
+        """redis-py's own pipeline costs several times as much for each command."""
+        pool: Any = self._redis.connection_pool
+        connection = pool.get_connection()
+        try:
+            connection.send_packed_command(connection.pack_commands(commands))
+            *_, results = [connection.read_response() for _ in commands]
+        except BaseException:
+            connection.disconnect()  # its answers are out of step
+            raise
+        finally:
+            pool.release(connection)
+        for result in results:
+            if isinstance(result, Exception):
+                raise logferry.Reject(f"Redis answered: {result}")
+
+    def read_rows(self) -> Iterator[logferry.Event]:
+        prefix = f"{self.collection}:".encode()
+        with self._failures(), closing(self._client()) as client:
+            found = client.scan_iter(re.sub(rb"[][*?\\]", rb"\\\g<0>", prefix) + b"*", KEYS_AT_ONCE, "hash")
+            while places := list(itertools.islice(found, KEYS_AT_ONCE)):
+                pipeline = client.pipeline(transaction=False)
+                for place in places:
+                    pipeline.hgetall(place)
+                for place, row in zip(places, pipeline.execute(), strict=True):
+                    if row:  # it may have been deleted since the scan
+                        pairs = {**row, b"_key": place.removeprefix(prefix)}.items()
+                        yield {
+                            name.decode(errors="replace"): value.decode(errors="replace")
+                            for name, value in pairs
+                        }
+
+    def _client(self) -> redis.Redis:
+        import redis
+
+        seconds = float(self.timeout)
+        return redis.Redis.from_url(self.url.reveal(), socket_timeout=seconds, socket_connect_timeout=seconds)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        import redis
+
+        try:
+            yield
+        except redis.RedisError as error:  # down, loading, full, read-only or refusing the password
+            raise logferry.Retry(f"Redis: {error}") from None
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [RedisKv]

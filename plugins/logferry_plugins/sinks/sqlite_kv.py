@@ -1,0 +1,128 @@
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import logferry
+
+BUSY_TIMEOUT = 5
+_BINDABLE = (str, bytes, type(None), bool)
+
+
+class SqliteKv(logferry.KvSink, name="sqlite_kv"):
+    """Write rows to an SQLite table that is named for the collection, with a column for each field."""
+
+    path: Annotated[Path, logferry.Option("The database. It is made if it is missing.")]
+
+    def check(self) -> Iterator[logferry.Problem]:
+        yield from super().check()
+        if len({name.lower() for name in ["_key", *self.value_fields]}) <= len(set(self.value_fields)):
+            yield logferry.Problem(
+                "lookup_fields", "SQLite takes names that differ only in case for one; rename one"
+            )
+        if self.collection.lower().startswith("sqlite_"):
+            yield logferry.Problem(
+                "collection", "SQLite keeps names that start with sqlite_ for itself; choose another"
+            )
+
+    def open(self, context: logferry.Context) -> None:
+        self._connection: sqlite3.Connection | None = None
+        columns = ["_key", *self.value_fields]
+        names, blanks = ", ".join(map(_quoted, columns)), ", ".join("?" * len(columns))
+        insert = f"INTO {_quoted(self.collection)} ({names}) VALUES ({blanks})"
+        self._insert = (
+            f"REPLACE {insert}"
+            if self.mode == "replace"
+            else f"INSERT {insert} ON CONFLICT (_key) DO NOTHING"
+        )
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def write_rows(self, keys: list[str], rows: logferry.Batch) -> None:
+        values = zip(keys, *(_column(rows, field) for field in self.value_fields), strict=True)
+        try:
+            with self._connected() as connection:
+                connection.executemany(self._insert, values)
+        except (sqlite3.IntegrityError, sqlite3.DataError) as error:
+            raise logferry.Reject(f"{self.path}: {error}") from None
+        except sqlite3.Error as error:
+            self.close()
+            raise logferry.Retry(f"{self.path}: {error}") from None
+
+    def read_rows(self) -> Iterator[logferry.Event]:
+        if not self.path.exists():
+            return
+        with closing(
+            sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True, timeout=BUSY_TIMEOUT)
+        ) as connection:
+            connection.text_factory = lambda text: text.decode(errors="replace")
+            if not connection.execute("SELECT 1 FROM pragma_table_info(?)", [self.collection]).fetchone():
+                return
+            cursor = connection.execute(f"SELECT * FROM {_quoted(self.collection)}")
+            names = [column[0] for column in cursor.description]
+            for row in cursor:
+                yield {name: value for name, value in zip(names, row, strict=True) if value is not None}
+
+    def _connected(self) -> sqlite3.Connection:
+        # Rows written to a file that has been deleted or replaced would be lost without a word.
+        if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:
+            return self._connection
+        self.close()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if (
+            not self.path.exists()
+        ):  # closing a descriptor would drop this process's locks on a database in use
+            os.close(os.open(self.path, os.O_CREAT | os.O_CLOEXEC, 0o640))
+        self._inode: int = self.path.stat().st_ino
+        connection = self._connection = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT)
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -8000"
+        )
+        self._prepare_table(connection)
+        return connection
+
+    def _prepare_table(self, connection: sqlite3.Connection) -> None:
+        table = _quoted(self.collection)
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {table} (_key TEXT PRIMARY KEY)")
+        try:
+            connection.execute(f"EXPLAIN INSERT INTO {table} (_key) VALUES (1) ON CONFLICT (_key) DO NOTHING")
+        except sqlite3.OperationalError:
+            raise sqlite3.OperationalError(f"the table {table} needs a unique column _key; add one") from None
+        present = {
+            name.lower()
+            for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", [self.collection])
+        }
+        for field in self.value_fields:
+            if field.lower() not in present:  # with no type, so that 007 stays text and 7 a number
+                connection.execute(f"ALTER TABLE {table} ADD COLUMN {_quoted(field)}")
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _column(rows: logferry.Batch, field: str) -> list[Any]:
+    """What SQLite cannot hold exactly is stored as its JSON."""
+    values = rows.values(field)
+    if all(type(value) in _BINDABLE for value in values):
+        return values
+    return [
+        value if _fits(value) else (text or b"").decode()
+        for value, text in zip(values, rows.texts(field), strict=True)
+    ]
+
+
+def _fits(value: object) -> bool:
+    if type(value) is int:
+        return -(2**63) <= value < 2**63
+    return type(value) in _BINDABLE or (isinstance(value, float) and abs(value) != float("inf"))
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [SqliteKv]

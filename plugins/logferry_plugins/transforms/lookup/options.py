@@ -1,0 +1,108 @@
+"""The options of `lookup`, and their mistakes."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+import logferry
+from logferry import Duration, Option, Problem, kernels
+
+Fields = tuple[str, ...]
+LONGEST_EXPIRATION = 100 * 365 * 86_400_000
+
+
+def milliseconds(written: int | str) -> int:
+    return (
+        int(written) if isinstance(written, int) or written.isdecimal() else round(Duration(written) * 1000)
+    )
+
+
+class LookupOptions(logferry.Transform):
+    input_ports: ClassVar[Sequence[str]] = ("begin", "clear", "update", "delete", "end")
+    side_ports: ClassVar[Sequence[str]] = ("discarded", "expired", "late", "error")
+
+    key_fields: Annotated[Fields, Option("The fields of an event that make its key.")]
+    lookup_key_fields: Annotated[
+        Fields, Option("The same, in a row of the table. By default `key_fields`.")
+    ] = ()
+    lookup_value_field: Annotated[str | None, Option("The field of a row that is its value.")] = None
+    lookup_value_fields: Annotated[Fields, Option("Or several of them.")] = ()
+    output_field: Annotated[str | None, Option("Where the value goes. By default, under its own name.")] = (
+        None
+    )
+    output_fields: Annotated[Fields, Option("The same, for several values.")] = ()
+    overwrite: Annotated[bool, Option("Replace an output field that the event already has.")] = False
+    match: Annotated[
+        Literal["exact", "cidr"] | None,
+        Option("`cidr` takes the longest prefix. By default exact, and keys like networks are a mistake."),
+    ] = None
+    table_file: Annotated[Path | None, Option("A CSV or JSON Lines file, read again when it changes.")] = None
+    table_from: Annotated[str | None, Option("A KV sink, whose collection is the table.")] = None
+    refresh: Annotated[Duration, Option("How often `table_from` is read again.", min=0.01)] = Duration("1m")
+    expiration: Annotated[
+        int | str, Option("A duration, or milliseconds, of event time for which a row lives. 0 is for ever.")
+    ] = 0
+    timestamp_field: Annotated[str | None, Option("An event's time, for `expiration`.")] = None
+    lookup_timestamp_field: Annotated[str | None, Option("A row's time, for `expiration`.")] = None
+    renew: Annotated[bool, Option("A hit starts the row's life anew.")] = False
+    allowed_lateness: Annotated[
+        int | str | None, Option("How far behind the latest an event may be. By default `expiration`.")
+    ] = None
+    wait_for_table: Annotated[
+        Duration, Option("How long events wait for a first transaction, or for `table_from`.", min=0)
+    ] = Duration("30s")
+    max_entries: Annotated[int, Option("The most rows that the table holds.", min=1, max=10**9)] = 10_000_000
+
+    @property
+    def row_keys(self) -> Fields:
+        return self.lookup_key_fields or self.key_fields
+
+    @property
+    def row_values(self) -> Fields:
+        return self.lookup_value_fields if self.lookup_value_field is None else (self.lookup_value_field,)
+
+    @property
+    def outputs(self) -> Fields:
+        return (self.output_fields or self.row_values) if self.output_field is None else (self.output_field,)
+
+    def layout(self) -> kernels.Layout:
+        return kernels.Layout(self.row_keys, self.row_values, self.match == "cidr")
+
+    def check(self) -> Iterator[Problem]:
+        yield from self._check_fields()
+        if self.table_file and self.table_from:
+            yield Problem("table_from", "table_file gives the table too; keep one of the two")
+        for option in ("expiration", "allowed_lateness"):
+            try:
+                if not 0 <= milliseconds(getattr(self, option) or 0) <= LONGEST_EXPIRATION:
+                    raise ValueError("it must be between 0 and 100 years")
+            except (ValueError, OverflowError) as error:
+                yield Problem(option, str(error))
+                return
+        if not milliseconds(self.expiration):
+            return
+        if self.table_file or self.table_from:
+            yield Problem("expiration", "only a table that is fed through ports expires; remove this option")
+        for option in ("timestamp_field", "lookup_timestamp_field"):
+            if getattr(self, option) is None:
+                yield Problem("expiration", f'it goes by the time in the events; add {option} = "timestamp"')
+
+    def _check_fields(self) -> Iterator[Problem]:
+        if not self.key_fields:
+            yield Problem("key_fields", "it is empty; name the field to look up")
+        elif len(self.row_keys) != len(self.key_fields):
+            yield Problem("lookup_key_fields", "it is paired with key_fields, so list as many fields in each")
+        elif self.match == "cidr" and len(self.key_fields) > 1:
+            yield Problem("match", "a table of networks has one key field")
+        for one, several in (
+            ("lookup_value_field", "lookup_value_fields"),
+            ("output_field", "output_fields"),
+        ):
+            if getattr(self, one) is not None and getattr(self, several):
+                yield Problem(several, f"{one} is given too; keep one of the two")
+        if not self.row_values:
+            yield Problem("", 'it adds nothing; add lookup_value_field = "NAME", a field of the table')
+        elif len(self.outputs) != len(self.row_values):
+            yield Problem(
+                "output_fields", "it is paired with lookup_value_fields, so list as many fields in each"
+            )

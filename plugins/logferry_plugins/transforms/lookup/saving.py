@@ -1,0 +1,88 @@
+"""What a lookup keeps across restarts. It is stored with each step, so it is in step with the sources."""
+
+from typing import Any
+
+import logferry
+from logferry import kernels
+
+MOST_PARTS = 10_000
+
+
+class Parts:
+    """A run of saved blobs, under the keys NAME:0, NAME:1 and so on."""
+
+    def __init__(self, context: logferry.Context, name: str, saved: dict[str, Any]) -> None:
+        self._context, self._name = context, name
+        self.count = self.size = 0
+        self.loaded: list[bytes] = []
+        while (blob := saved.pop(f"{name}:{self.count}", None)) is not None:
+            self.loaded.append(blob)
+            self.count, self.size = self.count + 1, self.size + len(blob)
+
+    def take_loaded(self) -> list[bytes]:
+        loaded, self.loaded = self.loaded, []
+        return loaded
+
+    def add(self, anew: bool, *blobs: bytes) -> None:
+        if anew:
+            for number in range(self.count):
+                self._context.save(f"{self._name}:{number}", None)
+            self.count = self.size = 0
+        for blob in filter(None, blobs):
+            self._context.save(f"{self._name}:{self.count}", blob)
+            self.count, self.size = self.count + 1, self.size + len(blob)
+
+
+class SavedTable:
+    def __init__(
+        self,
+        context: logferry.Context,
+        saved: dict[str, Any],
+        state: kernels.TableState,
+        lookup: kernels.Lookup,
+        shape: list[int],
+    ) -> None:
+        """Restores the table. `shape` is what its stored rows depend on."""
+        self._context, self._state, self._lookup, self._shape = context, state, lookup, shape
+        self._journal, self._staged = Parts(context, "journal", saved), Parts(context, "staged", saved)
+        self._summary = saved.get("table")
+        journal, staged = self._journal.take_loaded(), self._staged.take_loaded()
+        if (
+            self._summary
+            and self._summary["shape"] == shape
+            and self._summary["parts"] == [len(journal), len(staged)]
+        ):
+            state.restore(journal, self._summary["clock"])
+            lookup.restore_staged(staged)
+            lookup.transaction, lookup.has_committed = (
+                self._summary["transaction"],
+                self._summary["committed"],
+            )
+        elif self._summary or journal or staged:
+            context.log.warning(
+                "the saved table is damaged, or has other keys or values than the config; it starts empty"
+            )
+            self._journal.add(True)
+            self._staged.add(True)
+            for key in saved.keys() - {"table"}:
+                context.save(key, None)
+            self.save()
+
+    def save(self) -> None:
+        self._journal.add(*self._state.take_journal())
+        self._staged.add(*self._lookup.take_staged())
+        if (
+            self._journal.size > 2 * self._state.nbytes + (1 << 20)
+            or self._journal.count > MOST_PARTS + self._journal.size // 10**6
+        ):
+            self._journal.add(True, *self._state.snapshot())
+        summary = {
+            "shape": self._shape,
+            "parts": [self._journal.count, self._staged.count],
+            "clock": self._state.clock,
+            "transaction": self._lookup.transaction,
+            "committed": self._lookup.has_committed,
+        }
+        if summary != self._summary:
+            self._summary = summary
+            self._context.save("table", summary)

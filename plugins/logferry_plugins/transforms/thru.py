@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+from typing import Annotated
+
+import logferry
+
+WRITTEN = "written"
+
+
+class Thru(logferry.Transform, name="thru"):
+    """Write events to a sink, and pass every one on unchanged."""
+
+    sink: Annotated[str, logferry.Option("The sink's name. It needs no `inputs` of its own.")]
+
+    def links(self) -> list[logferry.Link]:
+        return [logferry.Link("sink", self.sink, WRITTEN)]
+
+    def output_ports(self) -> Sequence[str]:
+        return (logferry.MAIN, WRITTEN)
+
+    def plan(self, plan: logferry.Plan) -> None:
+        plan.outputs.update(dict.fromkeys(self.output_ports(), plan.input()))
+        if not plan.is_read(logferry.MAIN):
+            inputs = ", ".join(f'"{name}"' for name in plan.inputs())
+            plan.give_up(
+                "",
+                "a thru passes events on, so it cannot end a pipeline; have something read it, "
+                f"or remove it and give sinks.{self.sink} inputs = [{inputs}]",
+            )
+
+    def apply(self, batch: logferry.Batch) -> dict[str, logferry.Batch]:
+        return dict.fromkeys(self.output_ports(), batch)
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Thru]
