@@ -2,9 +2,12 @@
 
 import pytest
 
-from logferry import Origin, kernels
+from logferry import Origin, Schema, kernels
 from logferry.kernels import Separator
+from logferry.spl.programs import compile_program
 from logferry_native.packing import pack, unpack
+from logferry_plugins.transforms.mask import Mask
+from support.language import Witness
 from whole_agent import workloads
 
 LINES = 1000
@@ -74,3 +77,24 @@ def test_pack_and_unpack(benchmark, parsed):
 
 def test_through_python(benchmark, parsed):
     assert len(benchmark(parsed.map_events, lambda event: event)) == LINES
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "where status >= 200 and level != 'fatal'",
+        "extend kb = bytes / 1024, route = concat(method, ' ', path)",
+        "extend timestamp = parse_time(ts, '%Y-%m-%dT%H:%M:%S.%f%z')",
+        "extend hash = to_hex(md5(user))",
+        "project ts, user, status",
+    ],
+    ids=["where", "extend", "parse_time", "md5", "project"],
+)
+def test_program(benchmark, parsed, program):
+    assert len(benchmark(compile_program(program, "sql", Schema(), {}).run, parsed, Witness())[""]) == LINES
+
+
+def test_mask(benchmark, parsed):
+    mask = Mask(keys=("password", "trace"), patterns=(r"\b\d{16}\b",))
+    mask.open(Witness())
+    assert len(benchmark(mask.apply, parsed)) == LINES

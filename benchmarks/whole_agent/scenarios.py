@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from whole_agent import workloads
+from whole_agent.one_shot import stores, table
 from whole_agent.shipper import shipper_for
 
 IDLE_SECONDS = 30
@@ -63,4 +64,6 @@ SCENARIOS: dict[str, Callable[[], None]] = {
     "idle": lambda: idle(1),
     "many-files": lambda: idle(10_000),
     "outage": outage,
+    "table": table,
+    "stores": stores,
 }

@@ -12,7 +12,8 @@ from whole_agent import workloads
 from whole_agent.contenders import SETUPS
 from whole_agent.endpoint import Endpoint
 
-SHIPPER_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
+ALL_CORES = sorted(os.sched_getaffinity(0))
+SHIPPER_CORE, *OTHER_CORES = ALL_CORES
 PATIENCE = 300
 
 

@@ -18,9 +18,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 
-from xxhash import xxh3_128_hexdigest
-
-from logferry_native.origin import Origin
+from logferry_native.origin import Origin, event_id
 
 
 @cython.final
@@ -163,7 +161,7 @@ cdef class Batch:
             source = &self.rows[index].source
             memcpy(identity, source.stream.id, 16)
             identity[2], identity[3] = source.offset, source.branch
-            ids.append(xxh3_128_hexdigest((<char*>identity)[:32]))
+            ids.append(event_id((<char*>identity)[:32]))
         return ids
 
     def with_values(self, str field not None, values):

@@ -13,7 +13,7 @@ from logferry_native.rows cimport (
     TEXT, Field, Row, Rows, Source, Store, Value, add_row, as_value, branch_off, end_row, fill_from, find_field,
     has_field, set_field, value_of,
 )
-from logferry_native.table cimport Entry, Table, key_of, stored_value, timing_of
+from logferry_native.table cimport Entry, Slot, Table, entry_at, key_of, prefetch, stored_value, timing_of
 from logferry_native.table_changes cimport (
     CLEAR, FULL, LATE, PUT, REMOVE, Change, TableState, read_change, write_change,
 )
@@ -63,6 +63,9 @@ cdef enum Name:
     VALUE
     EXPIRED_AT
 
+cdef enum:
+    WARMED_AT_ONCE = 32
+
 cdef int64_t DAY = 86_400_000
 
 
@@ -108,6 +111,8 @@ cdef class Lookup:
         self.late_staged = []
         with nogil:
             while index < batch.count and not (wait and self.has_committed):
+                if index % WARMED_AT_ONCE == 0 and not self.layout.networks:
+                    self.warm(&batch.rows[index], min(batch.count - index, <size_t>WARMED_AT_ONCE))
                 if batch.rows[index].source.turn < IN:
                     self.feed(&batch.rows[index])
                 elif wait:
@@ -186,6 +191,24 @@ cdef class Lookup:
         return FUTURE_TIME if millis[0] > self.latest else SOUND
 
     # The `in` port
+
+    cdef int warm(self, const Row* rows, size_t count) except -1 nogil:
+        """A large table is not in the cache. Asking for many rows' memory at once overlaps the waits."""
+        cdef size_t index, found = 0, mask = self.state.table.slot_count - 1
+        cdef const Slot* slots = self.state.table.slots
+        cdef uint32_t[WARMED_AT_ONCE] hashes
+        cdef size_t at
+        for index in range(count):
+            if self.layout.read_key(&rows[index], self.event_keys) == SOUND:
+                hashes[found] = self.state.table.hash_of(contents(&self.layout.key.buffer))
+                prefetch(&slots[hashes[found] & mask])
+                found += 1
+        for index in range(found):
+            at = hashes[index] & mask
+            while slots[at].entry and slots[at].hash != hashes[index]:
+                at = (at + 1) & mask
+            prefetch(entry_at(self.state.table, slots[at].entry))
+        return 0
 
     cdef int look_up(self, const Row* row) except -1 nogil:
         cdef Rows* rows = &self.store.rows

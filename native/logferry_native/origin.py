@@ -23,4 +23,13 @@ class Origin(NamedTuple):
     @property
     def event_id(self) -> str:
         """32 hex digits, the same each time this event is read or sent."""
-        return xxhash.xxh3_128_hexdigest(self.stream + struct.pack("<QQ", self.offset, self.branch))
+        return event_id(self.stream + struct.pack("<QQ", self.offset, self.branch))
+
+
+def event_id(identity: bytes) -> str:
+    """Of a stream id, an offset and a branch.
+
+    Neighbours in a stream share their first 8 digits, so that a store's index takes them side by side.
+    """
+    neighbourhood = identity[:16] + identity[18:24]  # all but the offset's low 16 bits
+    return xxhash.xxh32_hexdigest(neighbourhood) + xxhash.xxh3_128_hexdigest(identity)[8:]

@@ -2,6 +2,9 @@ from libc.stdint cimport int64_t, uint32_t
 
 from logferry_native.memory cimport Buffer, Span, between
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void* address) nogil
+
 cdef enum:
     UNIT = 8  # entries are aligned to this, and referred to by their offset in such units
 
@@ -34,6 +37,7 @@ cdef class Table:
     cdef Buffer salted
     cdef size_t[129] prefix_lengths  # how many keys end in each byte, for networks
 
+    cdef int64_t hash_of(self, Span key) except -1 nogil
     cdef Slot* slot_for(self, Span key) except NULL nogil
     cdef Entry* find(self, Span key) except? NULL nogil
     cdef int put(self, Span key, Span value, const Timing* timing) except -1 nogil

@@ -96,14 +96,16 @@ cdef class Table:
         twin.slot_count, twin.count, twin.garbage = self.slot_count, self.count, self.garbage
         return twin
 
+    cdef int64_t hash_of(self, Span key) except -1 nogil:
+        self.salted.size = SALT_SIZE
+        append(&self.salted, key.data, key.size)
+        return <uint32_t>SIPHASH.hash(self.salted.data, self.salted.size)
+
     cdef Slot* slot_for(self, Span key) except NULL nogil:
         """The key's slot, or the empty one where it belongs, with its hash filled in."""
         cdef size_t index, mask = self.slot_count - 1
-        cdef uint32_t hash
+        cdef uint32_t hash = self.hash_of(key)
         cdef Span other
-        self.salted.size = SALT_SIZE
-        append(&self.salted, key.data, key.size)
-        hash = <uint32_t>SIPHASH.hash(self.salted.data, self.salted.size)
         index = hash & mask
         while self.slots[index].entry:
             if self.slots[index].hash == hash:

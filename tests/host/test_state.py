@@ -181,9 +181,9 @@ def test_format_1_opens_whole(rig):
         "last",
     ]
     assert rig.event_ids()[:3] == [
-        "499ebb851fd1e168796e8b79c77e6662",
-        "aea593370f269be2dcb128c4e0b10216",
-        "77f115375953782c99c581118860debe",
+        "8e0d649aebbe91b091d74014285cf83d",
+        "8e0d649a4444c1bd4c0a3478da3df6e8",
+        "8e0d649ab3dee271a2f119366589ba55",
     ]
 
 

@@ -1,5 +1,6 @@
 """What the commands share: exit statuses, loading a config, and running an agent."""
 
+import gc
 import logging
 import resource
 import signal
@@ -50,6 +51,8 @@ def load(path: Path) -> Config:
 
 def run_until_stopped(agent: Agent) -> Outcome:
     keep_freed_memory()
+    gc.set_threshold(20_000)  # a batch makes thousands of objects that die together
+    gc.freeze()  # what was imported lives for good, and need not be searched for cycles
     # A file that is held open can be read to its end even after it is deleted.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))

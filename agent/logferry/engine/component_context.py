@@ -40,7 +40,10 @@ class ComponentContext:
         if not isinstance(key, str):
             raise TypeError(f"a saved value's key is a str, not {type(key).__name__}")
         key.encode()  # a key that cannot be stored must fail here, not in a commit
-        self._staged.saved[self.name, key] = None if value is None else msgspec.msgpack.encode(value)
+        encoded = self._staged.saved[self.name, key] = (
+            None if value is None else msgspec.msgpack.encode(value)
+        )
+        self._staged.saved_size += len(encoded or b"")
 
     def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
         if not self._in_flow:

@@ -24,7 +24,7 @@ COMMIT_INTERVAL = 0.5
 SPILL_AFTER = 0.75
 MEMORY_FOR_SINKS = 4 << 20
 LEAST_MEMORY_FOR_A_SINK = 2 << 20
-MEMORY_FOR_LETTERS = 4 << 20
+MEMORY_FOR_LETTERS_AND_STATE = 8 << 20
 MOST_UNCOMMITTED_STEPS = 4096
 
 
@@ -46,7 +46,7 @@ class Ledger:
         self._chunk_ids = itertools.count(state.last_chunk_id() + 1)
         self._steps: deque[Step] = deque()
         self._sink_letters: list[NewLetter] = []
-        self._unwritten_letters_size = 0
+        self._unwritten_letters_size = self._unwritten_saved_size = 0
         self._commit_now = self._cannot_write = self._closed = False
         self.steps_made = self.letters_made = 0
         self.halted = False
@@ -62,7 +62,7 @@ class Ledger:
         return (
             not self._cannot_write
             and len(self._steps) < MOST_UNCOMMITTED_STEPS
-            and self._unwritten_letters_size < MEMORY_FOR_LETTERS
+            and self._unwritten_size < MEMORY_FOR_LETTERS_AND_STATE
             and (for_replay or not self.letters_full)
             and all(self.backlogs[sink].has_room for sink in sinks)
         )
@@ -78,6 +78,7 @@ class Ledger:
                     chunk.backlog.replayed_chunks.add(chunk.id)
                 self._work[sink].notify()
             self._count_letters(step.letters)
+            self._unwritten_saved_size += step.saved_size
             self._fold_delivered_steps()
             self._steps.append(step)
             self.steps_made += bool(deliveries or step.letters)
@@ -173,6 +174,10 @@ class Ledger:
 
     # Commits
 
+    @property
+    def _unwritten_size(self) -> int:
+        return self._unwritten_letters_size + self._unwritten_saved_size
+
     def _has_changes(self) -> bool:
         return bool(self._steps or self._sink_letters or any(b.outdated for b in self.backlogs.values()))
 
@@ -191,7 +196,7 @@ class Ledger:
     def _wake_committer(self, was_idle: bool) -> None:
         due = itertools.takewhile(self._is_due, self._steps)
         self._commit_now |= not self._cannot_write and (
-            self._unwritten_letters_size > MEMORY_FOR_LETTERS // 2
+            self._unwritten_size > MEMORY_FOR_LETTERS_AND_STATE // 2
             or any(self._is_pressed(backlog) for backlog in self.backlogs.values())
             or any(step.on_commit for step in due)
         )
@@ -250,6 +255,7 @@ class Ledger:
                     self._steps.popleft()
                 del self._sink_letters[:letters_of_sinks]
                 self._unwritten_letters_size -= sum(letter.size for letter in whole.letters)
+                self._unwritten_saved_size -= whole.saved_size
                 self._cannot_write = False
                 self.room.notify_all()
             for callback in whole.on_commit:

@@ -15,6 +15,8 @@ class Step:
     """All that came of one batch: it is stored in one transaction, or not at all."""
 
     saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
+    saved_size: int = 0
+    """Of all that was saved, even if it was saved over since."""
     letters: list[NewLetter] = field(default_factory=list)
     replayed: list[int] = field(default_factory=list)
     on_commit: list[Callable[[], object]] = field(default_factory=list)
@@ -27,6 +29,7 @@ class Step:
 
     def absorb(self, later: Step) -> None:
         self.saved.update(later.saved)
+        self.saved_size += later.saved_size
         self.letters += later.letters
         self.replayed += later.replayed
         self.on_commit += later.on_commit

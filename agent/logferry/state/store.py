@@ -91,16 +91,15 @@ class State:
             self._folder.close()
 
     def saved(self, component: str) -> dict[str, Any]:
-        with self._using() as connection:
-            rows = connection.execute(
-                "SELECT key, value FROM saved WHERE component = ?", [component]
-            ).fetchall()
         values = {}
-        for key, blob in rows:
-            if (data := schema.verified(blob)) is None:
-                log.error("%s: a saved position is damaged, so its input is read again", component)
-            else:
-                values[key] = msgspec.msgpack.decode(data)
+        with self._using() as connection:
+            for key, blob in connection.execute(
+                "SELECT key, value FROM saved WHERE component = ?", [component]
+            ):
+                if (data := schema.verified(blob)) is None:
+                    log.error("%s: a saved position is damaged, so its input is read again", component)
+                else:
+                    values[key] = msgspec.msgpack.decode(data)
         return values
 
     def spools(self) -> dict[str, SpoolSummary]:

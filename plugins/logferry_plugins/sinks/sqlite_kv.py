@@ -8,6 +8,13 @@ from typing import Annotated, Any
 import logferry
 
 BUSY_TIMEOUT = 5
+_SETTINGS = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA cache_size = -16000;
+PRAGMA wal_autocheckpoint = 16000;
+PRAGMA secure_delete = OFF;
+"""
 _BINDABLE = (str, bytes, type(None), bool)
 
 
@@ -80,9 +87,7 @@ class SqliteKv(logferry.KvSink, name="sqlite_kv"):
             os.close(os.open(self.path, os.O_CREAT | os.O_CLOEXEC, 0o640))
         self._inode: int = self.path.stat().st_ino
         connection = self._connection = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT)
-        connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -8000"
-        )
+        connection.executescript(_SETTINGS)
         self._prepare_table(connection)
         return connection
 

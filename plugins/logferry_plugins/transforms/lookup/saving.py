@@ -1,5 +1,7 @@
 """What a lookup keeps across restarts. It is stored with each step, so it is in step with the sources."""
 
+from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import logferry
@@ -14,14 +16,15 @@ class Parts:
     def __init__(self, context: logferry.Context, name: str, saved: dict[str, Any]) -> None:
         self._context, self._name = context, name
         self.count = self.size = 0
-        self.loaded: list[bytes] = []
+        self._loaded: deque[bytes] = deque()
         while (blob := saved.pop(f"{name}:{self.count}", None)) is not None:
-            self.loaded.append(blob)
+            self._loaded.append(blob)
             self.count, self.size = self.count + 1, self.size + len(blob)
 
-    def take_loaded(self) -> list[bytes]:
-        loaded, self.loaded = self.loaded, []
-        return loaded
+    def take_loaded(self) -> Iterator[bytes]:
+        """Each is freed once it is used, so that a table is never in memory twice."""
+        while self._loaded:
+            yield self._loaded.popleft()
 
     def add(self, anew: bool, *blobs: bytes) -> None:
         if anew:
@@ -50,7 +53,7 @@ class SavedTable:
         if (
             self._summary
             and self._summary["shape"] == shape
-            and self._summary["parts"] == [len(journal), len(staged)]
+            and self._summary["parts"] == [self._journal.count, self._staged.count]
         ):
             state.restore(journal, self._summary["clock"])
             lookup.restore_staged(staged)
@@ -58,7 +61,7 @@ class SavedTable:
                 self._summary["transaction"],
                 self._summary["committed"],
             )
-        elif self._summary or journal or staged:
+        elif self._summary or [*journal, *staged]:
             context.log.warning(
                 "the saved table is damaged, or has other keys or values than the config; it starts empty"
             )

@@ -1,0 +1,110 @@
+"""Runs of `logferry run --once`, on every core, from start to exit."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from whole_agent import workloads
+from whole_agent.contenders import program
+from whole_agent.shipper import ALL_CORES
+
+ROWS = 1_000_000
+PARSED = """
+state_dir = "state"
+[sources.app]
+type = "file"
+paths = ["app.log"]
+[transforms.parsed]
+type = "kv"
+inputs = ["app"]
+"""
+
+
+@contextmanager
+def _work(lines: int) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        with Path(folder, "app.log").open("w", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line, _ in workloads.lines("kv", lines, seed=1))
+        yield Path(folder)
+
+
+def _run(work: Path, config: str) -> tuple[float, float]:
+    """Seconds on the clock, and peak megabytes."""
+    shutil.rmtree(work / "state", ignore_errors=True)
+    (work / "logferry.toml").write_text(PARSED + config)
+    cores = ",".join(map(str, ALL_CORES))
+    began = time.monotonic()
+    agent = subprocess.Popen(
+        ["taskset", "-c", cores, program("logferry"), "run", "--once", work / "logferry.toml"]
+    )
+    _, status, usage = os.wait4(agent.pid, 0)
+    agent.returncode = status
+    if status:
+        raise RuntimeError("logferry failed")
+    return time.monotonic() - began, usage.ru_maxrss / 1024
+
+
+def table() -> None:
+    """The whole agent's peak memory with a million rows in a lookup."""
+    rest = 'key_fields = ["user"]\nlookup_value_field = "team"\n'
+    rest += '[sinks.out]\ntype = "null"\ninputs = ["owners"]\n'
+    lookup = '[transforms.owners]\ntype = "lookup"\ninputs = ["parsed"]\n'
+    feed = '[sources.feed]\ntype = "file"\npaths = ["rows.log"]\n'
+    feed += '[transforms.rows]\ntype = "kv"\ninputs = ["feed"]\n'
+    with _work(10_000) as work:
+        with (work / "rows.csv").open("w") as as_csv, (work / "rows.log").open("w") as as_log:
+            as_csv.write("user,team\n")
+            for number in range(ROWS):
+                as_csv.write(f"u{number},{workloads.team(number)}\n")
+                as_log.write(f"user=u{number} team={workloads.team(number)}\n")
+        for how, config in (
+            ("a file", f'{lookup}table_file = "rows.csv"\n{rest}'),
+            ("a stream", f'{feed}{lookup}ports = {{ update = ["rows"] }}\n{rest}'),
+        ):
+            seconds, megabytes = _run(work, config)
+            print(f"table: {ROWS:,} rows from {how} in {seconds:.1f} s, {megabytes:.0f} MB peak")
+
+
+def stores() -> None:
+    """Rows of four fields a second. Under replace, 100,000 keys are each written ten times."""
+    fields = '"ts", "status", "path", "msg"]'
+    modes = {
+        "append": f"lookup_fields = [{fields}",
+        "replace": f'mode = "replace"\nlookup_fields = ["_key", {fields}\nevent_fields = ["user", {fields}',
+    }
+    with _work(ROWS) as work, _redis(work) as redis_url:
+        sinks = {"sqlite_kv": 'path = "kv.db"'} | ({"redis_kv": f'url = "{redis_url}"'} if redis_url else {})
+        for kind, place in sinks.items():
+            for mode, options in modes.items():
+                sink = f'[sinks.out]\ntype = "{kind}"\ninputs = ["parsed"]\n'
+                sink += f'collection = "{mode}"\n{place}\n{options}\n'
+                print(f"stores: {kind} {mode}: {ROWS / _run(work, sink)[0]:,.0f} rows/s")
+
+
+@contextmanager
+def _redis(work: Path) -> Iterator[str | None]:
+    if not program("redis-server"):
+        yield None
+        return
+    socket = work / "redis.sock"
+    command = [
+        program("redis-server"),
+        "--port",
+        "0",
+        "--unixsocket",
+        str(socket),
+        "--save",
+        "",
+        "--dir",
+        str(work),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            yield f"unix://{socket}"
+        finally:
+            server.terminate()
