@@ -26,7 +26,7 @@ from logferry_native.values cimport from_python
 import time
 
 from logferry_native.packing import unpack
-from logferry_native.table_rows import FAULTS
+from logferry_native.table_rows import FAULTS as _FAULTS
 
 cdef enum Port:  # the marks of the events that `run` is given
     BEGIN
@@ -151,7 +151,7 @@ cdef class Lookup:
         self.store = derive(batch)
         for columns in (self.event_keys, self.output_fields, self.names, self.layout.row_keys, self.layout.row_values):
             (<Columns>columns).bind(self.store)
-        for fault, (kind, reason) in FAULTS.items():
+        for fault, (kind, reason) in _FAULTS.items():
             from_python(&self.store.rows.arena, kind, &self.kinds[fault])
             from_python(&self.store.rows.arena, reason, &self.reasons[fault])
         self.key_numbers = zeroed_numbers(&self.numbers.buffer, self.store.keys)
