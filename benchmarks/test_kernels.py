@@ -1,11 +1,14 @@
 """Each round is 1,000 lines, so microseconds a round are nanoseconds a line."""
 
+import hashlib
+
 import pytest
 
-from logferry import Origin, Schema, kernels
+from logferry import Batch, Origin, Schema, kernels
 from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
 from logferry_native.packing import pack, unpack
+from logferry_native.routing import HashRouter
 from logferry_plugins.transforms.mask import Mask
 from support.language import Witness
 from whole_agent import workloads
@@ -98,3 +101,18 @@ def test_mask(benchmark, parsed):
     mask = Mask(keys=("password", "trace"), patterns=(r"\b\d{16}\b",))
     mask.open(Witness())
     assert len(benchmark(mask.apply, parsed)) == LINES
+
+
+@pytest.fixture
+def keyed():
+    return Batch({"key": hashlib.md5(str(number).encode()).hexdigest()} for number in range(LINES))
+
+
+def test_shard_by_hash(benchmark, keyed):
+    router = HashRouter([f"https://shard-{number}.example" for number in range(8)])
+    assert sum(map(len, filter(None, benchmark(router.split, keyed, keyed, "key")))) == LINES
+
+
+def test_shard_by_range(benchmark, keyed):
+    router = kernels.RangeRouter([digit.ljust(32, "0") for digit in "02468ace"])
+    assert sum(map(len, filter(None, benchmark(router.split, keyed, "key")))) == LINES

@@ -3,12 +3,13 @@
 from logferry import kernels
 from logferry.components import MAIN, Component, Event, Link, Sink, Source, Transform
 from logferry.context import Context, Feed
-from logferry.errors import Fatal, Reject, Retry, TooLarge
+from logferry.errors import Fatal, NotFound, Reject, Retry, TooLarge
 from logferry.hooks import hookimpl
 from logferry.kv_sink import KvSink
 from logferry.option_types import Duration, Secret, Size
 from logferry.options import Option, Options, Problem
 from logferry.plan import Dialect, Plan
+from logferry.routing import Destination, Routed, Shards, Template
 from logferry.schema import Schema
 from logferry.timestamps import format_timestamp
 from logferry_native.batch import Batch
@@ -20,6 +21,7 @@ __all__ = [
     "Batch",
     "Component",
     "Context",
+    "Destination",
     "Dialect",
     "Duration",
     "Event",
@@ -27,6 +29,7 @@ __all__ = [
     "Feed",
     "KvSink",
     "Link",
+    "NotFound",
     "Option",
     "Options",
     "Origin",
@@ -34,11 +37,14 @@ __all__ = [
     "Problem",
     "Reject",
     "Retry",
+    "Routed",
     "Schema",
     "Secret",
+    "Shards",
     "Sink",
     "Size",
     "Source",
+    "Template",
     "TooLarge",
     "Transform",
     "concat",

@@ -10,6 +10,7 @@ from logferry.errors import Fatal, Reject, Retry, explain
 from logferry.option_types import Size
 from logferry.options import Option, Options
 from logferry.plan import Dialect, Plan
+from logferry.routing import Destination, Routed
 from logferry_native.batch import Batch
 from logferry_native.combine import merge
 from logferry_native.json_parser import parse_json
@@ -140,6 +141,19 @@ class Sink(Component):
     spool_size: Annotated[
         Size, Option("Disk space for undelivered events. When it is full, reading waits.", min=1)
     ] = Size("1GiB")
+
+    @property
+    def is_routed(self) -> bool:
+        """Whether `route` may give several destinations."""
+        return False
+
+    def route(self, batch: Batch) -> Routed:
+        """The events by destination. Any thread may call it, without `open`: use a template from `plan`."""
+        return {Destination(""): batch}
+
+    def send_to(self, address: str, batch: Batch) -> Mapping[int, Retry | Reject] | None:
+        """Like `send`, for a sink with routes. Each of its threads has its own copy of the sink."""
+        return self.send(batch)
 
     def write(self, event: Event) -> None:
         """Deliver one event, or raise as `send` does."""

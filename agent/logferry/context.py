@@ -54,12 +54,16 @@ class Feed(Protocol):
         """The agent is stopping: emit what cannot be read again, and return."""
 
     def emit(
-        self, events: Batch | Iterable[Mapping[str, Any]], on_commit: Callable[[], object] | None = None
+        self,
+        events: Batch | Iterable[Mapping[str, Any]],
+        on_commit: Callable[[], object] | None = None,
+        *,
+        on_delivery: Callable[[], object] | None = None,
     ) -> None:
         """Send events on, waiting if the pipeline is full.
 
         `on_commit` is called, in order and from another thread, once they and what was saved
-        before them are safe from a crash.
+        before them are safe from a crash. `on_delivery` waits until they have left the spools too.
         """
 
     def ready(self, timeout: float = 0) -> bool:

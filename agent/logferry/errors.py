@@ -9,6 +9,10 @@ class Retry(Exception):
         self.after = after
 
 
+class NotFound(Retry):
+    """The destination does not exist. If an event chose it, that may be the event's fault."""
+
+
 class Reject(Exception):
     """Something in these events is unacceptable, and sending them again will not help.
 

@@ -4,6 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 _HOMES = {
+    "json_bodies": ["bulk_body", "hec_body"],
+    "protobuf_bodies": ["otlp_body", "sls_body"],
+    "routing": ["RangeRouter", "group_by"],
     "combine": ["merge", "number_turns", "turns"],
     "json_parser": ["parse_json"],
     "kv": ["KvParser"],
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from logferry_native.combine import merge as merge
     from logferry_native.combine import number_turns as number_turns
     from logferry_native.combine import turns as turns
+    from logferry_native.json_bodies import bulk_body as bulk_body
+    from logferry_native.json_bodies import hec_body as hec_body
     from logferry_native.json_parser import parse_json as parse_json
     from logferry_native.kv import KvParser as KvParser
     from logferry_native.kv_edit import Editor as Editor
@@ -40,7 +45,11 @@ if TYPE_CHECKING:
     from logferry_native.progress import Join as Join
     from logferry_native.progress import JoinKind as JoinKind
     from logferry_native.progress import Progress as Progress
+    from logferry_native.protobuf_bodies import otlp_body as otlp_body
+    from logferry_native.protobuf_bodies import sls_body as sls_body
     from logferry_native.regex import Regex as Regex
+    from logferry_native.routing import RangeRouter as RangeRouter
+    from logferry_native.routing import group_by as group_by
     from logferry_native.separators import CharSet as CharSet
     from logferry_native.separators import Separator as Separator
     from logferry_native.sweep import Sweep as Sweep

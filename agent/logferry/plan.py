@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 from logferry.options import Options, Problem
+from logferry.routing import Template, split_template
 from logferry.schema import Schema
 from logferry.wording import missing_field
 
@@ -29,15 +30,15 @@ class Plan:
         sinks: Mapping[str, Options | None],
         functions: Mapping[str, Callable[..., Any]],
         config_dir: Path,
+        upstream: Sequence[tuple[str, str, Callable[[str], bool]]] = (),
     ) -> None:
         self._inputs, self._read, self._sinks, self._functions = inputs, read, sinks, functions
-        self.config_dir = config_dir
+        self.config_dir, self._upstream = config_dir, upstream
         self.problems: list[Problem] = []
         self.outputs: dict[str, Schema] = {}
         """For the component to fill, by port. A port that it leaves out may have any field."""
         self.claims: list[str] = []
         self.reading: list[tuple[str, Callable[[str], bool]]] = []
-        self.writing: list[tuple[str, str, str]] = []
 
     def inputs(self, port: str = "") -> Mapping[str, Schema]:
         """By the name of each output that feeds the port."""
@@ -75,9 +76,38 @@ class Plan:
         """A source says which places of a kind, such as "file", it reads."""
         self.reading.append((kind, covers))
 
+    def reader_of(self, kind: str, place: str) -> str | None:
+        """A source that feeds this component and reads that place. It may be asked at run time too."""
+        return next(
+            (source for source, read, covers in self._upstream if read == kind and covers(place)), None
+        )
+
     def writes(self, option: str, kind: str, place: str) -> None:
-        """A sink says where it writes. It is refused if a source that feeds it reads that."""
-        self.writing.append((option, kind, place))
+        """A sink says where it writes. That is refused if a source that feeds it reads there."""
+        if source := self.reader_of(kind, place):
+            self.report(
+                option, f"{source} reads this {kind} too, so events would go round for ever; write elsewhere"
+            )
+
+    def template(
+        self,
+        option: str,
+        text: str,
+        escape: Callable[[bytes], str],
+        *,
+        fallback: str | None = None,
+        vet: Callable[[str], object] = str,
+        dialect: Dialect = "sql",
+    ) -> Template:
+        """Text with `{expression}`s. `escape` spells a value, `vet` checks a result: both may raise
+        ValueError.
+        """
+        try:
+            literals, order = split_template(text)
+        except ValueError as error:
+            self.give_up(option, str(error))
+        expressions = {written: self.expression(option, written, dialect) for written in order}
+        return Template(literals, expressions, order, escape, vet, fallback)
 
     def expression(self, option: str, text: str, dialect: Dialect = "sql") -> Expression:
         """If it has mistakes they are reported, and planning ends there."""

@@ -41,6 +41,9 @@ class Batch:
     def texts(self, field: str) -> list[bytes | None]:
         """Like `values`, as UTF-8: text and bytes as they are, the rest as JSON, and null as None."""
 
+    def field_names(self) -> list[str]:
+        """Those that any of its events has."""
+
     def event_ids(self) -> list[str]:
         """Each origin's `event_id`."""
 

@@ -152,6 +152,15 @@ cdef class Batch:
                 texts[index] = to_bytes(text)
         return texts
 
+    def field_names(self):
+        cdef bytearray used = bytearray(self.keys.count)
+        cdef char* marks = used
+        cdef size_t index, slot
+        for index in range(self.count):
+            for slot in range(self.rows[index].count):
+                marks[self.rows[index].fields[slot].key] = True
+        return [to_str(name_of(self.keys, key)) for key, mark in enumerate(used) if mark]
+
     def event_ids(self):
         cdef const Source* source
         cdef uint64_t[4] identity

@@ -48,9 +48,16 @@ def test_back_off_grows_with_jitter_to_a_cap_and_honours_the_destination(rig, mo
     pauses = []
     monkeypatch.setattr(sender, "FIRST_DELAY", 0.25)
     monkeypatch.setattr(sender, "LONGEST_DELAY", 10)
-    monkeypatch.setattr(
-        "logferry.engine.ledger.Ledger.pause", lambda self, backlog, seconds: pauses.append(seconds)
-    )
+    take_turn = sender.Sender.take_turn
+
+    def without_pauses(self, send):
+        wait = take_turn(self, send)
+        if wait.early_for_events or not wait.seconds:
+            return wait
+        pauses.append(wait.seconds)
+        return sender.AT_ONCE
+
+    monkeypatch.setattr(sender.Sender, "take_turn", without_pauses)
 
     def answer(name, batch):
         if len(pauses) < 21:

@@ -181,9 +181,9 @@ def test_format_1_opens_whole(rig):
         "last",
     ]
     assert rig.event_ids()[:3] == [
-        "8e0d649aebbe91b091d74014285cf83d",
-        "8e0d649a4444c1bd4c0a3478da3df6e8",
-        "8e0d649ab3dee271a2f119366589ba55",
+        "ecef5112e87e9b10128aac8ba9e5a073",
+        "ecef5112f7c1227ee191d704d73426f3",
+        "ecef5112539842c4e73d6c5cf2632758",
     ]
 
 

@@ -2,11 +2,12 @@ import base64
 import json
 import ssl
 import time
+from types import SimpleNamespace
 
 import pytest
 import trustme
 
-from logferry import Batch, Reject, Retry, TooLarge
+from logferry import Batch, NotFound, Reject, Retry, TooLarge
 from support.receiver import Receiver
 from support.rig import free_port, numbered
 from support.servers import listening
@@ -22,7 +23,8 @@ def sink(rig):
         rig.configure(sink={"type": "http", "url": url, **options})
         opened.append(rig.load().graph.nodes["out"].component)
         opened[-1].open(None)
-        return opened[-1]
+        component = opened[-1]
+        return SimpleNamespace(send=lambda events: component.send_to(url, events))
 
     yield make
     for component in opened:
@@ -72,7 +74,7 @@ def test_credentials(sink, receiver):
         (0, Retry, "no answer"),
         (401, Retry, "check the credentials"),
         (403, Retry, "rights"),
-        (404, Retry, "check the URL"),
+        (404, NotFound, "check the URL"),
         (400, Reject, "400"),
         (422, Reject, "422"),
         (413, TooLarge, "413"),

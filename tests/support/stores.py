@@ -85,7 +85,7 @@ class Splunk:
         rows = self.server.collections.get(collection, {})
         return {
             key: {name: value for name, value in row.items() if name != "_key"}
-            for key, row in list(rows.items())
+            for key, row in rows.copy().items()
         }
 
     def put(self, collection, rows):

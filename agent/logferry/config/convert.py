@@ -51,7 +51,9 @@ def build(
 
 def convert(value: Any, declared: Declared, place: str, document: Document) -> Any:
     """The typed value, or Unusable."""
-    kind = alternatives(declared.type)[0]
+    kind, *others = alternatives(declared.type)
+    if others and typing.get_origin(others[-1]) is list:  # one, or a list of them
+        declared = declared._replace(type=others[-1] if isinstance(value, list) else kind)
     if is_table(kind) and isinstance(value, dict):
         return build(kind, value, place, document) or Unusable()
     if _holds_unusable(value):

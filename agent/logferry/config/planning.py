@@ -23,7 +23,13 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
             for port, feeders in node.inputs.items()
         }
         read = {output.port for output in graph.read if output.component == node.name}
-        plan = plans[node.name] = Plan(inputs, read, sinks, functions, document.folder)
+        upstream = [
+            (graph.nodes[name].place, *reading)
+            for name, earlier in plans.items()
+            for reading in earlier.reading
+            if node.name in graph.sinks_after(name)
+        ]
+        plan = plans[node.name] = Plan(inputs, read, sinks, functions, document.folder, upstream)
         try:
             node.component.plan(plan)
             if isinstance(node.component, Sink) and node.component.predicate is not None:
@@ -50,14 +56,6 @@ def _check_clashes(graph: Graph, plans: dict[str, Plan], document: Document) -> 
                 document.report(
                     place, f"{holders[resource]} has {resource} already; use one component for both"
                 )
-        for sink in filter(plans.__contains__, graph.sinks_after(name) if plan.reading else ()):
-            for option, kind, written in plans[sink].writing:
-                if any(kind == read and covers(written) for read, covers in plan.reading):
-                    document.report(
-                        f"sinks.{sink}.{option}",
-                        f"{place} reads this {kind} too, so events would go round for ever; "
-                        "write elsewhere, or exclude it",
-                    )
 
 
 def _outputs(node: Node, plan: Plan, graph: Graph) -> dict[Output, Schema]:

@@ -1,5 +1,6 @@
 """Starts the threads of one run, watches over them, and stops them with nothing lost."""
 
+import functools
 import logging
 import queue
 import threading
@@ -12,12 +13,12 @@ from logferry.components import Sink, Source
 from logferry.config import Config
 from logferry.engine.backlog import Backlog
 from logferry.engine.component_context import ComponentContext
+from logferry.engine.courier import Courier
 from logferry.engine.failures import blame
 from logferry.engine.intake import Intake
 from logferry.engine.ledger import Ledger
 from logferry.engine.pipeline import Pipeline
 from logferry.engine.replay import Replay
-from logferry.engine.sender import Sender
 from logferry.errors import Fatal, explain
 from logferry.state import State, WriteFailed
 
@@ -86,12 +87,15 @@ class Agent:
         thread.start()
         return thread
 
+    def _spawn_sender(self, place: str, job: Callable[[], None]) -> None:
+        self._senders.append(self._spawn(place, job))
+
     def _start(self, state: State) -> None:
         config, graph = self._config, self._config.graph
         sinks = {
             name: node.component for name, node in graph.nodes.items() if isinstance(node.component, Sink)
         }
-        for name, spool in state.spools().items():
+        for (name, _), spool in state.spools().items():
             if name not in sinks:
                 raise Fatal(
                     f'the spool holds {spool.events} events for a sink "{name}", which is not in the config; '
@@ -104,12 +108,18 @@ class Agent:
         self._replay = Replay(graph, state, pipeline, ledger, self._wake)
         self._committer = self._spawn("state", ledger.commit_until_closed, blamed=False)
         self._transformer = self._spawn("pipeline", pipeline.run, blamed=False)
-        self._senders = []
+        self._senders: list[threading.Thread] = []
         for name, sink in sinks.items():
-            sender = Sender(
-                sink, ComponentContext(graph.nodes[name], config, state), ledger.backlogs[name], ledger
+            spawn = functools.partial(self._spawn_sender, graph.nodes[name].place)
+            spawn(
+                Courier(
+                    sink,
+                    ComponentContext(graph.nodes[name], config, state),
+                    ledger.outlets[name],
+                    ledger,
+                    spawn,
+                ).run
             )
-            self._senders.append(self._spawn(graph.nodes[name].place, sender.run))
         self._intakes: dict[Intake, threading.Thread] = {}
         while not self._stop_asked and not pipeline.opened.wait(0.05):
             pass
@@ -133,7 +143,7 @@ class Agent:
                 self._drain()
                 return
             blocked = not any(self._ledger.has_room(intake.sinks) for intake in reading)
-            stuck = self._once and blocked and not any(map(self._is_sending, self._ledger.backlogs.values()))
+            stuck = self._once and blocked and not any(map(self._is_sending, self._ledger.backlogs()))
             if not stuck or self._ledger.steps_made != steps_seen:
                 steps_seen, moved_at = self._ledger.steps_made, time.monotonic()
             elif time.monotonic() - moved_at > 2 * WATCH_INTERVAL:
@@ -146,11 +156,11 @@ class Agent:
         self._pipeline.finish(input_ended=self._with_sources)
         interval = DRAIN_INTERVAL
         while not self._stop_asked and (
-            self._transformer in self._running or any(map(self._is_sending, self._ledger.backlogs.values()))
+            self._transformer in self._running or any(map(self._is_sending, self._ledger.backlogs()))
         ):
             self._sleep(interval)
             interval = min(interval * 1.1, WATCH_INTERVAL)
-        if not self._stop_asked and any(backlog.undelivered for backlog in self._ledger.backlogs.values()):
+        if not self._stop_asked and any(backlog.undelivered for backlog in self._ledger.backlogs()):
             self._give_up("not all events were delivered")
 
     def _is_sending(self, backlog: Backlog) -> bool:
@@ -159,17 +169,21 @@ class Agent:
         return backlog.undelivered and not out_of_patience
 
     def _give_up(self, what: str) -> None:
-        kept = [f"{b.events} for sinks.{b.sink}" for b in self._ledger.backlogs.values() if b.undelivered]
+        totals = {
+            sink: sum(lane.events for lane in list(o.lanes.values()))
+            for sink, o in self._ledger.outlets.items()
+        }
+        kept = [f"{count} for sinks.{sink}" for sink, count in totals.items() if count]
         self._fail(
             Fatal(f"{what}; the next run sends what was read" + f" (kept: {', '.join(kept)})" * bool(kept))
         )
 
     def _warn_of_full_stores(self) -> None:
-        for backlog in self._ledger.backlogs.values():
-            if backlog.spool_full and backlog.failing_since:
+        for backlog in self._ledger.backlogs():
+            if backlog.outlet.spool_full and backlog.failing_since:
                 log.warning(
                     "sinks.%s: the spool is full, so reading waits; raise spool_size to go on",
-                    backlog.sink,
+                    backlog.outlet.sink,
                 )
         if self._ledger.letters_full:
             log.warning(
@@ -183,14 +197,15 @@ class Agent:
 
     def _shut_down(self) -> None:
         began = time.monotonic()
-        backlogs = self._ledger.backlogs.values()
         for intake in self._intakes:
             intake.stop()
         _join(self._intakes.values(), began + SOURCES_STOP_BY)
         self._pipeline.finish()
         _join([self._transformer], began + PIPELINE_STOPS_BY)
         drained_by = time.monotonic() + DRAIN_FOR
-        while time.monotonic() < drained_by and any(b.undelivered and not b.behind for b in backlogs):
+        while time.monotonic() < drained_by and any(
+            b.undelivered and not b.behind for b in self._ledger.backlogs()
+        ):
             time.sleep(DRAIN_INTERVAL)
         self._ledger.halt()
         self._ledger.close()

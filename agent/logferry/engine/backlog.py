@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from typing import NamedTuple
 
@@ -9,10 +10,12 @@ from logferry.state.store import SpoolSummary
 from logferry_native.batch import Batch
 
 OVERDRAFT = 32 << 20
+MOST_LANES = 256
+SHARED_LANE = 0
 
 
 class Chunk:
-    """The events that one step gave to one sink."""
+    """The events that one step gave to one lane."""
 
     def __init__(self, chunk_id: int, backlog: Backlog, events: Batch) -> None:
         self.id, self.backlog, self.events = chunk_id, backlog, events
@@ -49,21 +52,58 @@ class Span(NamedTuple):
         return self._replace(stop=self.start + count), self._replace(start=self.start + count)
 
 
-class Backlog:
-    """In order: the chunks that the sender holds, those only on disk, those only in memory."""
+class Outlet:
+    """One sink: a lane for each live destination, and the limits that they share."""
 
-    def __init__(self, sink: str, spool: SpoolSummary, spool_limit: int, memory_limit: int) -> None:
-        self.sink, self.spool_limit, self.memory_limit = sink, spool_limit, memory_limit
-        self.on_disk, self.events, self.spool_size = spool
-        self.in_memory: deque[Chunk] = deque()
-        self.last_taken = 0
-        self.held_memory = 0
-        self.uncommitted_memory = self.uncommitted_size = 0
+    def __init__(self, sink: str, spool_limit: int, memory_limit: int, work: threading.Condition) -> None:
+        self.sink, self.spool_limit, self.memory_limit, self.work = sink, spool_limit, memory_limit, work
+        self.lanes: dict[int, Backlog] = {}
+        self.spool_size = self.uncommitted_memory = self.uncommitted_size = 0
         self.outdated: dict[int, Chunk] = {}
         """Chunks whose rows hold events that have been settled since."""
-        self.failing_since: float | None = None
         self.starving = False
-        """All its events are parked, and only a new one can show who is at fault."""
+        """All of a lane's events are parked, and only a new one can show who is at fault."""
+
+    @property
+    def spool_full(self) -> bool:
+        # What is in memory has its room set aside, so that a commit is never refused.
+        return self.spool_size + self.uncommitted_size >= self.spool_limit + OVERDRAFT * self.starving
+
+    @property
+    def has_room(self) -> bool:
+        return self.uncommitted_memory < self.memory_limit and not self.spool_full
+
+    def lane_for(self, key: int) -> Backlog:
+        """Destinations beyond the limit share one lane, until it is empty and so cannot be overtaken."""
+        if key not in self.lanes and key != SHARED_LANE:
+            shared = self.lanes.get(SHARED_LANE)
+            if shared and shared.undelivered and shared.overflowed:
+                return shared
+            if len(self.lanes) >= MOST_LANES:
+                self.lanes = {
+                    other: lane for other, lane in self.lanes.items() if lane.undelivered or lane.rows
+                }
+            if len(self.lanes) >= MOST_LANES:
+                shared = self.lane_for(SHARED_LANE)
+                shared.overflowed = True
+                return shared
+        if key not in self.lanes:
+            self.lanes[key] = Backlog(self, key, SpoolSummary())
+        return self.lanes[key]
+
+
+class Backlog:
+    """A lane. In order: the chunks that the sender holds, those only on disk, those only in memory."""
+
+    def __init__(self, outlet: Outlet, key: int, spool: SpoolSummary) -> None:
+        self.outlet, self.key = outlet, key
+        self.on_disk, self.events, self.rows = spool.chunks, spool.events, spool.chunks
+        outlet.spool_size += spool.size
+        self.overflowed = key == SHARED_LANE and spool.chunks > 0
+        self.held: dict[int, Chunk] = {}
+        self.in_memory: deque[Chunk] = deque()
+        self.last_taken = self.held_memory = 0
+        self.failing_since: float | None = None
         self.replayed_chunks: set[int] = set()
 
     @property
@@ -76,35 +116,40 @@ class Backlog:
         return self.events > 0
 
     @property
-    def spool_full(self) -> bool:
-        # What is in memory has its room set aside, so that a commit is never refused.
-        return self.spool_size + self.uncommitted_size >= self.spool_limit + OVERDRAFT * self.starving
-
-    @property
-    def has_room(self) -> bool:
-        return self.uncommitted_memory < self.memory_limit and not self.spool_full
+    def has_more(self) -> bool:
+        return bool(self.on_disk or self.in_memory)
 
     def add(self, chunk: Chunk) -> None:
         self.in_memory.append(chunk)
-        self.starving = False
         self.events += chunk.left
-        self.uncommitted_memory += chunk.memory
-        self.uncommitted_size += chunk.size
+        self.outlet.starving = False
+        self.outlet.uncommitted_memory += chunk.memory
+        self.outlet.uncommitted_size += chunk.size
 
     def hand_over(self, chunk: Chunk) -> Span:
-        self.last_taken = chunk.id
+        self.held[chunk.id], self.last_taken = chunk, chunk.id
         self.held_memory += chunk.memory
         return Span(chunk, 0, chunk.left)
+
+    def rewind(self) -> bool:
+        """Let go of the sender's chunks, if the spool holds just those; they will be read again."""
+        outdated = any(chunk.backlog is self for chunk in self.outlet.outdated.values())
+        if outdated or not self.held or not all(chunk.stored_size for chunk in self.held.values()):
+            return False
+        self.on_disk += len(self.held)
+        self.held, self.last_taken, self.held_memory = {}, min(self.held) - 1, 0
+        return True
 
     def settle(self, span: Span) -> None:
         chunk = span.chunk
         chunk.settle(span.start, span.stop)
         self.events -= span.stop - span.start
         if chunk.stored_size:
-            self.outdated[chunk.id] = chunk
+            self.outlet.outdated[chunk.id] = chunk
         elif not chunk.left:
             self._release(chunk)
         if not chunk.left:
+            del self.held[chunk.id]
             self.held_memory -= chunk.memory
             self.replayed_chunks.discard(chunk.id)
 
@@ -112,16 +157,17 @@ class Backlog:
         """A commit wrote `count` of the chunk's events. More may have been settled meanwhile."""
         if not chunk.stored_size and chunk.left:
             self._release(chunk)
-        self.spool_size += size - chunk.stored_size
+        self.rows += bool(size) - bool(chunk.stored_size)
+        self.outlet.spool_size += size - chunk.stored_size
         chunk.stored_size = size
         if chunk.left == count:
-            self.outdated.pop(chunk.id, None)
+            self.outlet.outdated.pop(chunk.id, None)
         else:
-            self.outdated[chunk.id] = chunk
+            self.outlet.outdated[chunk.id] = chunk
         if self.in_memory and self.in_memory[0] is chunk:
             self.in_memory.popleft()
             self.on_disk += 1
 
     def _release(self, chunk: Chunk) -> None:
-        self.uncommitted_memory -= chunk.memory
-        self.uncommitted_size -= chunk.size
+        self.outlet.uncommitted_memory -= chunk.memory
+        self.outlet.uncommitted_size -= chunk.size

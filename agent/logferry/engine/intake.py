@@ -9,6 +9,7 @@ from logferry.config import Output
 from logferry.engine.component_context import ComponentContext
 from logferry.engine.ledger import Ledger
 from logferry.engine.pipeline import Pipeline, Work
+from logferry.engine.step import Receipt
 from logferry_native.batch import Batch
 
 MOST_WAITING_BATCHES = 1
@@ -46,12 +47,18 @@ class Intake:
         self.wake()
 
     def emit(
-        self, events: Batch | Iterable[Mapping[str, Any]], on_commit: Callable[[], object] | None = None
+        self,
+        events: Batch | Iterable[Mapping[str, Any]],
+        on_commit: Callable[[], object] | None = None,
+        *,
+        on_delivery: Callable[[], object] | None = None,
     ) -> None:
         batch = events if isinstance(events, Batch) else Batch(events)
         step = self._context.take_staged()
         if on_commit:
             step.on_commit.append(on_commit)
+        if on_delivery:
+            step.on_delivery.append(Receipt(self._context.name, on_delivery))
         with self._ledger.room:
             if batch:
                 self._ledger.room.wait_for(lambda: self.stopping or self._has_room())

@@ -12,10 +12,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 
-from logferry.engine.backlog import Backlog, Chunk, Span
-from logferry.engine.step import Step
+from logferry.engine.backlog import Backlog, Chunk, Outlet, Span
+from logferry.engine.step import Receipts, Step
 from logferry.state import Changes, NewLetter, State, WriteFailed
-from logferry.state.store import SpoolSummary
 from logferry_native.batch import Batch
 
 log = logging.getLogger("logferry")
@@ -35,14 +34,15 @@ class Ledger:
         self.room = threading.Condition(self._lock)
         """Notified when a source may be able to go on."""
         self._commit_wanted = threading.Condition(self._lock)
-        self._work = {sink: threading.Condition(self._lock) for sink in spool_limits}
         self._committing = threading.Lock()
-        spools = state.spools()
         memory = max(MEMORY_FOR_SINKS // len(spool_limits), LEAST_MEMORY_FOR_A_SINK)
-        self.backlogs = {
-            sink: Backlog(sink, spools.get(sink, SpoolSummary()), limit, memory)
+        self.outlets = {
+            sink: Outlet(sink, limit, memory, threading.Condition(self._lock))
             for sink, limit in spool_limits.items()
         }
+        for (sink, lane), spool in state.spools().items():
+            self.outlets[sink].lanes[lane] = Backlog(self.outlets[sink], lane, spool)
+        self._receipts = Receipts()
         self._chunk_ids = itertools.count(state.last_chunk_id() + 1)
         self._steps: deque[Step] = deque()
         self._sink_letters: list[NewLetter] = []
@@ -64,19 +64,27 @@ class Ledger:
             and len(self._steps) < MOST_UNCOMMITTED_STEPS
             and self._unwritten_size < MEMORY_FOR_LETTERS_AND_STATE
             and (for_replay or not self.letters_full)
-            and all(self.backlogs[sink].has_room for sink in sinks)
+            and all(self.outlets[sink].has_room for sink in sinks)
         )
 
-    def add(self, step: Step, deliveries: Mapping[str, Batch]) -> None:
+    def backlogs(self) -> list[Backlog]:
+        with self._lock:
+            return [lane for outlet in self.outlets.values() for lane in outlet.lanes.values()]
+
+    def add(self, step: Step, deliveries: Mapping[str, Mapping[int, Batch]]) -> None:
+        """`deliveries` are by sink and lane."""
         with self._lock:
             was_idle = not self._has_changes()
-            for sink, events in deliveries.items():
-                chunk = Chunk(next(self._chunk_ids), self.backlogs[sink], events)
-                step.chunks.append(chunk)
-                chunk.backlog.add(chunk)
-                if step.replayed:
-                    chunk.backlog.replayed_chunks.add(chunk.id)
-                self._work[sink].notify()
+            for sink, lanes in deliveries.items():
+                for lane, events in lanes.items():
+                    chunk = Chunk(next(self._chunk_ids), self.outlets[sink].lane_for(lane), events)
+                    step.chunks.append(chunk)
+                    chunk.backlog.add(chunk)
+                    if step.replayed:
+                        chunk.backlog.replayed_chunks.add(chunk.id)
+                self.outlets[sink].work.notify()
+            for receipt in step.on_delivery:
+                receipt.chunks.update(chunk.id for chunk in step.chunks)
             self._count_letters(step.letters)
             self._unwritten_saved_size += step.saved_size
             self._fold_delivered_steps()
@@ -92,7 +100,9 @@ class Ledger:
             with self._lock:
                 if not backlog.on_disk:
                     return backlog.hand_over(backlog.in_memory.popleft()) if backlog.in_memory else None
-            chunk_id, events, size, damaged = self._state.read_spool(backlog.sink, backlog.last_taken)
+            chunk_id, events, size, damaged = self._state.read_spool(
+                backlog.outlet.sink, backlog.key, backlog.last_taken
+            )
             chunk = Chunk(chunk_id, backlog, events)
             chunk.stored_size = size
             with self._lock:
@@ -110,23 +120,17 @@ class Ledger:
                 return backlog.in_memory[-1].id, backlog.in_memory[-1].events
             if not backlog.on_disk:
                 return None
-        spooled = self._state.read_spool(backlog.sink, self._state.last_chunk_id(backlog.sink) - 1)
+        spooled = self._state.read_spool(backlog.outlet.sink, backlog.key, 0, last=True)
         return (spooled.id, spooled.events) if spooled.events else None
 
     def note_starving(self, backlog: Backlog, starving: bool) -> None:
         with self._lock:
-            backlog.starving = starving
+            backlog.outlet.starving = starving
             self.room.notify_all()
 
-    def wait_for_events(self, backlog: Backlog, timeout: float | None) -> None:
+    def rewind(self, backlog: Backlog) -> bool:
         with self._lock:
-            self._work[backlog.sink].wait_for(
-                lambda: self.halted or backlog.on_disk or backlog.in_memory, timeout
-            )
-
-    def pause(self, backlog: Backlog, seconds: float) -> None:
-        with self._lock:
-            self._work[backlog.sink].wait_for(lambda: self.halted, seconds)
+            return backlog.rewind()
 
     def settle(self, spans: Iterable[Span], letters: Iterable[NewLetter] = ()) -> None:
         """The events were delivered, or became these dead letters."""
@@ -145,8 +149,8 @@ class Ledger:
     def halt(self) -> None:
         with self._lock:
             self.halted = True
-            for work in self._work.values():
-                work.notify()
+            for outlet in self.outlets.values():
+                outlet.work.notify_all()
 
     def commit_until_closed(self) -> None:
         while True:
@@ -179,7 +183,7 @@ class Ledger:
         return self._unwritten_letters_size + self._unwritten_saved_size
 
     def _has_changes(self) -> bool:
-        return bool(self._steps or self._sink_letters or any(b.outdated for b in self.backlogs.values()))
+        return bool(self._steps or self._sink_letters or any(o.outdated for o in self.outlets.values()))
 
     def _count_letters(self, letters: list[NewLetter]) -> None:
         self.letters_made += len(letters)
@@ -197,17 +201,18 @@ class Ledger:
         due = itertools.takewhile(self._is_due, self._steps)
         self._commit_now |= not self._cannot_write and (
             self._unwritten_size > MEMORY_FOR_LETTERS_AND_STATE // 2
-            or any(self._is_pressed(backlog) for backlog in self.backlogs.values())
-            or any(step.on_commit for step in due)
+            or any(map(self._is_pressed, self.outlets.values()))
+            or any(step.on_commit or step.on_delivery for step in due)
         )
         if was_idle or self._commit_now:
             self._commit_wanted.notify()
 
     @staticmethod
-    def _is_pressed(backlog: Backlog) -> bool:
-        if backlog.spool_full and any(not chunk.left for chunk in backlog.outdated.values()):
+    def _is_pressed(outlet: Outlet) -> bool:
+        if outlet.spool_full and any(not chunk.left for chunk in outlet.outdated.values()):
             return True
-        return backlog.behind and backlog.uncommitted_memory > backlog.memory_limit // 2
+        filling = outlet.uncommitted_memory > outlet.memory_limit // 2
+        return filling and any(lane.behind and lane.in_memory for lane in outlet.lanes.values())
 
     @staticmethod
     def _is_due(step: Step) -> bool:
@@ -216,7 +221,7 @@ class Ledger:
         return time.monotonic() - step.begun > SPILL_AFTER
 
     def _commit_what_is_due(self) -> None:
-        undelivered = sum(backlog.uncommitted_size for backlog in self.backlogs.values())
+        undelivered = sum(outlet.uncommitted_size for outlet in self.outlets.values())
         if self._state.has_space(undelivered):
             try:
                 self._commit(self._is_due)
@@ -243,14 +248,17 @@ class Ledger:
                 for step in steps:
                     whole.absorb(step)
                 chunks = [
-                    chunk for b in self.backlogs.values() for chunk in b.outdated.values()
+                    chunk for o in self.outlets.values() for chunk in o.outdated.values()
                 ] + whole.chunks
-                spooled = {chunk.id: (chunk.backlog.sink, chunk.unsettled()) for chunk in chunks}
+                spooled = {
+                    chunk.id: (chunk.backlog.outlet.sink, chunk.backlog.key, chunk.unsettled())
+                    for chunk in chunks
+                }
             changes = Changes(whole.saved, spooled, whole.letters, whole.replayed)
             sizes = self._state.commit(changes) if changes != Changes() else {}
             with self._lock:
                 for chunk in chunks:
-                    chunk.backlog.stored(chunk, len(spooled[chunk.id][1]), sizes[chunk.id])
+                    chunk.backlog.stored(chunk, len(spooled[chunk.id][2]), sizes[chunk.id])
                 for _ in steps:
                     self._steps.popleft()
                 del self._sink_letters[:letters_of_sinks]
@@ -258,5 +266,5 @@ class Ledger:
                 self._unwritten_saved_size -= whole.saved_size
                 self._cannot_write = False
                 self.room.notify_all()
-            for callback in whole.on_commit:
+            for callback in whole.on_commit + self._receipts.due(whole.on_delivery, sizes):
                 callback()

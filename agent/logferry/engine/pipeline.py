@@ -8,9 +8,11 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from logferry.components import MAIN
+from logferry.components import MAIN, Sink
 from logferry.config import Config, Node, Output
 from logferry.engine.component_context import ComponentContext
+from logferry.engine.dispatch import lanes_of
+from logferry.engine.failures import blame
 from logferry.engine.flow import Entering, Flow
 from logferry.engine.ledger import Ledger
 from logferry.engine.stage import Stage
@@ -95,5 +97,11 @@ class Pipeline:
             self._ledger.room.notify_all()
 
     def _run_step(self, work: Work) -> None:
-        self._ledger.add(work.step, self._flow.run(work.step, dict(work.emitted), work.replayed or {}))
+        deliveries = {}
+        for name, events in self._flow.run(work.step, dict(work.emitted), work.replayed or {}).items():
+            node = self._graph.nodes[name]
+            assert isinstance(node.component, Sink)
+            with blame(node.place):
+                deliveries[name] = lanes_of(node.component, events)
+        self._ledger.add(work.step, deliveries)
         work.on_done()

@@ -90,6 +90,10 @@ class Cutter:
     def put_back(self, spans: Iterable[Span]) -> None:
         self._uncut.extendleft(span for span in reversed(list(spans)) if span.start < span.stop)
 
+    def forget(self) -> None:
+        """The ledger has taken its chunks back."""
+        self._uncut.clear()
+
     def far_ahead(self) -> tuple[int, Batch] | None:
         """One of the newest events, with its chunk's id. It stays in its place."""
         newest = self._ledger.newest(self._backlog)

@@ -1,22 +1,23 @@
-"""Delivers one sink's backlog, in order, with one request in flight.
+"""Delivers one lane's backlog, in order, with one request in flight.
 
 A refusal may be the fault of the events or of the destination, and only a success tells which.
 """
 
 import logging
+import math
 import random
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from logferry.components import MAIN, Sink, verdict_of
-from logferry.context import Context
+from logferry.components import MAIN, Sink
 from logferry.engine import requests
 from logferry.engine.backlog import Backlog, Span
+from logferry.engine.dispatch import Answer, Verdicts
 from logferry.engine.ledger import Ledger
 from logferry.engine.requests import Cutter, Request, SizeLimit
-from logferry.errors import Fatal, Reject, Retry, TooLarge
+from logferry.errors import Reject, Retry, TooLarge
 from logferry.state import NewLetter
 from logferry_native.batch import Batch
 
@@ -32,7 +33,14 @@ LOOK_AHEAD_FROM_ROUND = 4
 # No outage is needed to explain a 413 for an event of this size.
 CERTAINLY_TOO_LARGE = 32 << 10
 
-Verdicts = Mapping[int, Retry | Reject]
+
+class Wait(NamedTuple):
+    seconds: float
+    early_for_events: bool = False
+
+
+Send = Callable[[Batch], Answer]
+AT_ONCE = Wait(0)
 
 
 class Parked(NamedTuple):
@@ -43,9 +51,9 @@ class Parked(NamedTuple):
 
 
 class Sender:
-    def __init__(self, sink: Sink, context: Context, backlog: Backlog, ledger: Ledger) -> None:
-        self._sink, self._context, self._backlog, self._ledger = sink, context, backlog, ledger
-        self._log: logging.Logger = context.log
+    def __init__(self, sink: Sink, log: logging.Logger, backlog: Backlog, ledger: Ledger) -> None:
+        self._sink, self._log, self._backlog, self._ledger = sink, log, backlog, ledger
+        self._wait, self._probe_is_due = AT_ONCE, False
         self._cutter, self._size_limit = Cutter(backlog, ledger), SizeLimit(sink.batch_size)
         self._requests: deque[Request] = deque()
         self._parked: deque[Parked] = deque()
@@ -54,30 +62,19 @@ class Sender:
         self._delay = 0.0
         self._complained = False
 
-    def run(self) -> None:
-        if not self._open():
-            return
-        try:
-            while not self._ledger.halted:
-                request = self._next_request() if self._may_park > 0 else None
-                if request is not None:
-                    self._send(request)
-                elif self._parked:
-                    self._try_parked_again()
-                else:
-                    self._ledger.wait_for_events(self._backlog, None)
-        finally:
-            self._sink.close()
-
-    def _open(self) -> bool:
-        while not self._ledger.halted:
-            try:
-                self._sink.open(self._context)
-                self._backlog.failing_since = None
-                return True
-            except (Retry, OSError) as error:
-                self._back_off(verdict_of(error))
-        return False
+    def take_turn(self, send: Send) -> Wait:
+        """Make a request, if there is one to make. Returns how long to wait before the next turn."""
+        self._wait = AT_ONCE
+        if self._probe_is_due:
+            self._probe_is_due = False
+            self._try_parked_again(send)
+        elif self._may_park > 0 and (request := self._next_request()) is not None:
+            self._send(send, request)
+        elif self._parked:
+            self._wait_to_try_parked()
+        else:
+            self._wait = Wait(math.inf, early_for_events=True)
+        return self._wait
 
     def _next_request(self) -> Request | None:
         if self._requests:
@@ -86,29 +83,18 @@ class Sender:
         size = 0 if len(self._parked) >= LONG_RUN else self._size_limit.value
         return self._cutter.next_request(size, may_hold_more=not self._parked)
 
-    def _attempt(self, events: Batch) -> Retry | Reject | Verdicts:
-        try:
-            verdicts = self._sink.send(events)
-        except Fatal:
-            raise
-        except Exception as error:
-            # Without its traceback, which would keep the request's body alive.
-            return verdict_of(error).with_traceback(None)
-        if verdicts is None:
-            return {}
-        if not isinstance(verdicts, Mapping) or not all(
-            index in range(len(events)) and isinstance(verdict, Retry | Reject)
-            for index, verdict in verdicts.items()
-        ):
-            raise Fatal("send() must return None, or a Retry or a Reject for each failed event's index")
-        return verdicts.get(0, {}) if len(events) == 1 else verdicts
+    @staticmethod
+    def _attempt(send: Send, events: Batch) -> Answer:
+        answer = send(events)
+        return answer.get(0, {}) if len(events) == 1 and isinstance(answer, Mapping) else answer
 
-    def _send(self, request: Request) -> None:
+    def _send(self, send: Send, request: Request) -> None:
         events = request.events()
-        match self._attempt(events):
+        match self._attempt(send, events):
             case Retry() as retry:
                 self._requests.appendleft(request)
                 self._back_off(retry)
+                self._let_go()
             case Reject() as refusal:
                 self._refused(request, refusal, events.size)
             case verdicts if verdicts:
@@ -136,11 +122,14 @@ class Sender:
     def _refused(self, request: Request, refusal: Reject, size: int) -> None:
         since = self._accepted if request.refused_after is None else request.refused_after
         too_large = isinstance(refusal, TooLarge)
-        if len(request) > 1:
+        if refusal.certain:
+            for span in request.spans:
+                self._bury(span, str(refusal))
+        elif len(request) > 1:
             if too_large:
                 self._size_limit.refused(size)
             self._requests.extendleft(Request(half, since) for half in reversed(request.halves()))
-        elif request.last_chance or refusal.certain or (too_large and size >= CERTAINLY_TOO_LARGE):
+        elif request.last_chance or (too_large and size >= CERTAINLY_TOO_LARGE):
             self._bury(request.spans[0], str(refusal))
         else:
             self._park(Parked(request.spans[0], str(refusal), singled_out=self._accepted > since))
@@ -171,29 +160,38 @@ class Sender:
             self._parked.append(parked)
             self._may_park -= 1
 
-    def _try_parked_again(self) -> None:
-        """Nothing else is to be tried for now. A parked event shows whether the destination has changed."""
-        full = self._backlog.held_memory > requests.MOST_HELD_MEMORY
-        outage = full or len(self._parked) >= LONG_RUN
-        # When no new event can be taken, one bad event at the front must not hide a recovery.
-        probe = random.choice(self._parked) if full else self._parked[0]
-        if outage:
+    @property
+    def _is_full(self) -> bool:
+        return self._backlog.held_memory > requests.MOST_HELD_MEMORY
+
+    @property
+    def _in_outage(self) -> bool:
+        return self._is_full or len(self._parked) >= LONG_RUN
+
+    def _wait_to_try_parked(self) -> None:
+        """Nothing else is to be tried for now."""
+        self._probe_is_due, (_, reason, singled_out) = True, self._parked[0]
+        if self._in_outage:
             self._unsplit()
-            self._back_off(Retry(f"every event is refused ({probe.reason}), which is taken for an outage"))
-        elif not probe.singled_out:
+            self._back_off(Retry(f"every event is refused ({reason}), which is taken for an outage"))
+        elif not singled_out:
             self._note_failure()
-            self._log.warning("an event was refused (%s); it is kept until another is accepted", probe.reason)
-            self._ledger.wait_for_events(self._backlog, self._next_delay())
-        if self._ledger.halted:
-            return
-        match self._attempt(probe.span.events):
+            self._log.warning("an event was refused (%s); it is kept until another is accepted", reason)
+            self._wait = Wait(self._next_delay(), early_for_events=True)
+
+    def _try_parked_again(self, send: Send) -> None:
+        """A parked event shows whether the destination has changed."""
+        outage = self._in_outage
+        # When no new event can be taken, one bad event at the front must not hide a recovery.
+        probe = random.choice(self._parked) if self._is_full else self._parked[0]
+        match self._attempt(send, probe.span.events):
             case Retry() as retry:
                 self._back_off(retry)
             case Reject() as refusal:
                 self._may_park = min(max(LONG_RUN, len(self._parked) // 2), MOST_TRIES_A_ROUND)
                 self._round += outage
                 if self._round >= LOOK_AHEAD_FROM_ROUND:
-                    self._look_ahead()
+                    self._look_ahead(send)
                 elif probe.singled_out and not outage:
                     self._bury(self._parked.popleft().span, str(refusal))
             case _:  # so it was the destination's fault
@@ -203,14 +201,20 @@ class Sender:
                 self._parked.clear()
                 self._accept([probe.span])
 
+    def _let_go(self) -> None:
+        """Many destinations may be down at once, so none keeps in memory what its spool holds."""
+        if self._sink.is_routed and not self._parked and self._ledger.rewind(self._backlog):
+            self._requests.clear()
+            self._cutter.forget()
+
     def _unsplit(self) -> None:
         self._cutter.put_back(span for request in self._requests for span in request.spans)
         self._requests.clear()
 
-    def _look_ahead(self) -> None:
+    def _look_ahead(self, send: Send) -> None:
         """A very long run of bad events ends no other way. It costs one event its place in the order."""
         ahead = self._cutter.far_ahead()
-        if ahead is None or self._attempt(ahead[1]) != {}:
+        if ahead is None or self._attempt(send, ahead[1]) != {}:
             return
         run = len(self._parked)
         if not self._sink.idempotent:
@@ -220,7 +224,9 @@ class Sender:
 
     def _bury(self, span: Span, reason: str) -> None:
         self._log.warning("an event went to the dead letters: %s", reason)
-        self._ledger.settle([span], NewLetter.for_each(span.events, self._backlog.sink, MAIN, reason))
+        if not self._parked:  # the destination is not what holds this lane up
+            self._backlog.failing_since, self._delay = None, 0.0
+        self._ledger.settle([span], NewLetter.for_each(span.events, self._backlog.outlet.sink, MAIN, reason))
 
     def _note_failure(self) -> None:
         if self._backlog.failing_since is None:
@@ -236,4 +242,4 @@ class Sender:
         self._complained = True
         self._log.warning("%s; events are kept, and retried until they are accepted", retry)
         after = min(retry.after, LONGEST_RETRY_AFTER) if isinstance(retry, Retry) else 0
-        self._ledger.pause(self._backlog, max(after, self._next_delay()))
+        self._wait = Wait(max(after, self._next_delay()))

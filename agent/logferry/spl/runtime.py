@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from logferry.context import Context
 from logferry.schema import Schema
 from logferry_native.batch import Batch
-from logferry_native.combine import branch, count_turns, merge, number_turns, turns
+from logferry_native.combine import branch, concat, count_turns, merge, number_turns, turns
 from logferry_native.commands import Command, Extend, Where
 from logferry_native.nodes import Node
 
@@ -84,11 +84,21 @@ class Expression:
     """For one thread at a time. An event that it fails on is a dead letter, and is left out."""
 
     def __init__(self, node: Node) -> None:
+        self._node = node
         self._filter, self._evaluate = Program.of(Where(node)), Program.of(Extend([(TEMPORARY, node)]))
 
     def filter(self, batch: Batch, context: Context) -> Batch:
         """The events for which it is true."""
         return self._filter.run(batch, context)[""]
+
+    def assign(self, batch: Batch, field: str) -> Batch:
+        """Every event, with the value in this field; without it where the value is null or fails."""
+        events, failures, _ = Extend([(field, self._node)]).run(number_turns(batch))
+        if not failures:
+            return events
+        both = concat([events, batch.take(failures)])
+        order = turns(events) + list(failures)
+        return both.take(sorted(range(len(order)), key=order.__getitem__))
 
     def evaluate(self, batch: Batch, context: Context) -> tuple[Batch, list[Any]]:
         """The events, and its value for each."""

@@ -12,7 +12,7 @@ from logferry.state.folder import open_private
 
 log = logging.getLogger("logferry")
 _COLUMNS = {
-    "spool": "id, sink, count, events",
+    "spool": "id, sink, lane, count, events",
     "dead_letters": "id, replay, component, port, failed_at, reason, event",
     "saved": "component, key, value",
 }

@@ -22,8 +22,11 @@ BEGIN;
 CREATE TABLE saved (
     component TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (component, key)
 );
-CREATE TABLE spool (id INTEGER PRIMARY KEY, sink TEXT NOT NULL, count INTEGER NOT NULL, events BLOB NOT NULL);
-CREATE INDEX spool_by_sink ON spool (sink, id);
+CREATE TABLE spool (
+    id INTEGER PRIMARY KEY, sink TEXT NOT NULL, lane INTEGER NOT NULL, count INTEGER NOT NULL,
+    events BLOB NOT NULL
+);
+CREATE INDEX spool_by_lane ON spool (sink, lane, id);
 CREATE TABLE dead_letters (
     id INTEGER PRIMARY KEY AUTOINCREMENT, replay INTEGER NOT NULL DEFAULT 0, component TEXT NOT NULL,
     port TEXT NOT NULL, failed_at INTEGER NOT NULL, reason TEXT NOT NULL, event BLOB NOT NULL

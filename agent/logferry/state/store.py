@@ -47,8 +47,8 @@ class Changes:
     """What one transaction writes."""
 
     saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
-    spooled: dict[int, tuple[str, Batch]] = field(default_factory=dict)
-    """By chunk id: the sink, and the events that it has yet to deliver."""
+    spooled: dict[int, tuple[str, int, Batch]] = field(default_factory=dict)
+    """By chunk id: the sink, the lane, and the events that it has yet to deliver."""
     letters: list[NewLetter] = field(default_factory=list)
     replayed: list[int] = field(default_factory=list)
 
@@ -102,23 +102,26 @@ class State:
                     values[key] = msgspec.msgpack.decode(data)
         return values
 
-    def spools(self) -> dict[str, SpoolSummary]:
-        query = "SELECT sink, count(*), sum(count), sum(length(events) + ?) FROM spool GROUP BY sink"
+    def spools(self) -> dict[tuple[str, int], SpoolSummary]:
+        """By sink and lane."""
+        query = (
+            "SELECT sink, lane, count(*), sum(count), sum(length(events) + ?) FROM spool GROUP BY sink, lane"
+        )
         with self._using() as connection:
-            return {
-                sink: SpoolSummary(*figures) for sink, *figures in connection.execute(query, [ROW_OVERHEAD])
-            }
+            rows = connection.execute(query, [ROW_OVERHEAD])
+            return {(sink, lane): SpoolSummary(*figures) for sink, lane, *figures in rows}
 
-    def last_chunk_id(self, sink: str | None = None) -> int:
-        query = "SELECT max(id) FROM spool WHERE ? IS NULL OR sink = ?"
+    def last_chunk_id(self) -> int:
         with self._using() as connection:
-            return connection.execute(query, [sink, sink]).fetchone()[0] or 0
+            return connection.execute("SELECT max(id) FROM spool").fetchone()[0] or 0
 
-    def read_spool(self, sink: str, after: int) -> Spooled:
-        """The sink's next chunk. A damaged one is set aside, and comes back empty."""
-        query = "SELECT id, count, events FROM spool WHERE sink = ? AND id > ? ORDER BY id LIMIT 1"
+    def read_spool(self, sink: str, lane: int, after: int, *, last: bool = False) -> Spooled:
+        """The lane's next chunk, or its last. A damaged one is set aside, and comes back empty."""
+        query = "SELECT id, count, events FROM spool WHERE sink = ? AND lane = ? AND id > ? ORDER BY id"
         with self._using() as connection:
-            chunk_id, count, blob = connection.execute(query, [sink, after]).fetchone()
+            chunk_id, count, blob = connection.execute(
+                f"{query} {'DESC' * last} LIMIT 1", [sink, lane, after]
+            ).fetchone()
         data = schema.verified(blob)
         if data is None:
             aside = self.path / f"damaged-{sink}-{chunk_id}.chunk"
@@ -138,8 +141,8 @@ class State:
         sizes = {}
         with self._using() as connection:
             with schema.transaction(connection):
-                for chunk_id, (sink, events) in changes.spooled.items():
-                    sizes[chunk_id] = self._write_chunk(chunk_id, sink, events)
+                for chunk_id, (sink, lane, events) in changes.spooled.items():
+                    sizes[chunk_id] = self._write_chunk(chunk_id, sink, lane, events)
                 for (component, key), value in changes.saved.items():
                     self._write_saved(component, key, value)
                 self._letters.add(changes.letters)
@@ -168,13 +171,13 @@ class State:
         with self._using():
             self._letters.mark_for_replay(ids, False)
 
-    def _write_chunk(self, chunk_id: int, sink: str, events: Batch) -> int:
+    def _write_chunk(self, chunk_id: int, sink: str, lane: int, events: Batch) -> int:
         if not events:
             self._connection.execute("DELETE FROM spool WHERE id = ?", [chunk_id])
             return 0
         blob = schema.with_checksum(pack(events))
         self._connection.execute(
-            "REPLACE INTO spool VALUES (?, ?, ?, ?)", [chunk_id, sink, len(events), blob]
+            "REPLACE INTO spool VALUES (?, ?, ?, ?, ?)", [chunk_id, sink, lane, len(events), blob]
         )
         return len(blob) + ROW_OVERHEAD
 

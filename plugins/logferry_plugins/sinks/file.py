@@ -2,28 +2,68 @@ import fcntl
 import os
 import re
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 import logferry
+
+LONGEST_NAME, LONGEST_PATH = 255, 4000
 
 
 class File(logferry.Sink, name="file"):
     """Append events to a file as NDJSON. The file may be rotated at any time."""
 
-    path: Annotated[Path, logferry.Option("The file. It and its folders are made if they are missing.")]
-
-    def check(self) -> Iterator[logferry.Problem]:
-        if re.search(r"\{.*\}", self.path.name):
-            yield logferry.Problem("path", "{field} templates are not supported; name one file")
+    path: Annotated[
+        Path,
+        logferry.Option(
+            "The file, which may hold `{field}`s. It and its folders are made if they are missing."
+        ),
+    ]
+    fallback: Annotated[Path | None, logferry.Option("The file for events that `path` cannot route.")] = None
 
     def plan(self, plan: logferry.Plan) -> None:
-        for path in {os.path.normpath(self.path), os.path.realpath(self.path)}:
-            plan.writes("path", "file", path)
+        def vet(path: str) -> None:
+            if len(os.fsencode(path)) > LONGEST_PATH or any(
+                len(os.fsencode(name)) > LONGEST_NAME for name in path.split("/")
+            ):
+                raise ValueError("its path would be too long")
+            if source := plan.reader_of("file", path) or plan.reader_of("file", os.path.realpath(path)):
+                raise ValueError(
+                    f"{source} reads this file too, so events would go round for ever; write elsewhere"
+                )
 
-    def send(self, batch: logferry.Batch) -> None:
-        append(self.path, batch.to_ndjson())
+        folder = str(plan.config_dir)  # whose braces are no template's
+        written = os.path.normpath(self.path).replace(folder, folder.replace("{", "{{").replace("}", "}}"), 1)
+        fallback = os.path.normpath(self.fallback) if self.fallback else None
+        self._template = plan.template(
+            "path", written, _as_name, fallback=fallback, vet=vet, dialect=self.dialect
+        )
+        # If any value at all would be read again, the config is at fault rather than an event.
+        for option, path in (("path", "\u2603".join(self._template.literals)), ("fallback", fallback or "")):
+            try:
+                vet(path)
+            except ValueError as error:
+                plan.report(option, str(error))
+
+    @property
+    def is_routed(self) -> bool:
+        return not self._template.is_fixed
+
+    def route(self, batch: logferry.Batch) -> logferry.Routed:
+        return self._template.split(batch)
+
+    def send_to(self, address: str, batch: logferry.Batch) -> None:
+        append(Path(address), batch.to_ndjson())
+
+
+def _as_name(value: bytes) -> str:
+    """One visible name, whatever the value holds."""
+    return re.sub(
+        r"^\.|[/%\x00-\x1f\x7f-\x9f\udc80-\udcff]",
+        lambda found: quote(os.fsencode(found[0]), "").replace(".", "%2E"),
+        os.fsdecode(value),
+    )
 
 
 def append(path: Path, lines: bytes) -> None:

@@ -1,43 +1,111 @@
-import gzip
 import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 import logferry
-from logferry import Option, Problem, Secret
-from logferry_plugins.sinks.http_client import check_url
-from logferry_plugins.sinks.http_options import HttpOptions
+from logferry import Destination, Option, Problem, Secret
+from logferry_plugins.sinks.http_client import HttpClient, address_of, check_url
+from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
 
 
 class Http(logferry.Sink, HttpOptions, name="http"):
     """Send events to an HTTP endpoint. Any 2xx answer means that they are delivered."""
 
-    url: Annotated[Secret, Option("Where to send. Messages show only its host and port.")]
+    url: Annotated[
+        Secret | list[Secret],
+        Option("Where to send; its path and query may hold `{field}`s. Or a list of shards."),
+    ]
+    shard_key: Annotated[str | None, Option("An expression whose value picks one of the URLs.")] = None
+    fallback: Annotated[Secret | None, Option("The URL for events that cannot be routed.")] = None
     method: Annotated[Literal["POST", "PUT"], Option("The request's method.")] = "POST"
     format: Annotated[Literal["ndjson", "json_array"], Option("The body's form.")] = "ndjson"
-    compression: Annotated[Literal["none", "gzip"], Option("How to compress the body.")] = "none"
+    compression: Compression = "none"
     headers: Annotated[dict[str, Secret] | None, Option("More request headers.")] = None
 
+    @property
+    def _urls(self) -> list[str]:
+        return [url.reveal() for url in (self.url if isinstance(self.url, list) else [self.url])]
+
     def check(self) -> Iterator[Problem]:
-        yield from check_url("url", self.url.reveal())
-        if re.search(r"\{.*\}", self.url.reveal()):
-            yield Problem("url", "{field} templates are not supported; write braces as %7B and %7D")
+        for url in self._urls:
+            if re.match(r"[^/]*/*[^/?]*\{", url):
+                yield Problem(
+                    "url", "a {field} can stand only after the host, since an event must not choose that"
+                )
+            else:
+                yield from check_url("url", re.sub(r"\{[^}]*\}", "x", url))
+        if self.fallback:
+            yield from check_url("fallback", self.fallback.reveal())
+        if len(set(self._urls)) < max(len(self._urls), 1):
+            yield Problem("url", "list at least one URL, and none twice")
+        elif len(self._urls) > 1 and self.shard_key is None:
+            yield Problem(
+                "url", 'several URLs are shards; add shard_key = "FIELD", or give each a sink for copies'
+            )
         yield from self.check_credentials(self.headers or {})
 
-    def open(self, context: logferry.Context) -> None:
-        self._client = self.client(self.url.reveal(), self.headers)
+    def plan(self, plan: logferry.Plan) -> None:
+        fallback = self.fallback.reveal() if self.fallback else None
+        self._templates = [
+            plan.template("url", url, lambda value: quote(value, ""), fallback=fallback, dialect=self.dialect)
+            for url in self._urls
+        ]
+        for url in [*(template.literals[0] for template in self._templates), fallback or ""]:
+            plan.writes("url", "address", address_of(url))
+        self._shards = None
+        if self.shard_key is not None and self._urls:
+            self._shards = logferry.Shards(
+                self._urls, plan.expression("shard_key", self.shard_key, self.dialect)
+            )
 
-    def send(self, batch: logferry.Batch) -> None:
+    @property
+    def is_routed(self) -> bool:
+        return self._shards is not None or not self._templates[0].is_fixed
+
+    def route(self, batch: logferry.Batch) -> logferry.Routed:
+        *shards, keyless = self._shards.split(batch) if self._shards else (batch, None)
+        routed = [
+            template.split(part) for template, part in zip(self._templates, shards, strict=True) if part
+        ]
+        if keyless and self.fallback:
+            routed.append({Destination(self.fallback.reveal(), "the fallback"): keyless})
+        elif keyless:
+            routed.append({Destination("", problem="it cannot be routed: its shard_key is null"): keyless})
+        destinations = dict.fromkeys(destination for parts in routed for destination in parts)
+        return {d: logferry.kernels.merge(parts[d] for parts in routed if d in parts) for d in destinations}
+
+    def open(self, context: logferry.Context) -> None:
+        self._clients: dict[str, HttpClient] = {}
+
+    def send_to(self, address: str, batch: logferry.Batch) -> None:
         if self.format == "ndjson":
-            body, headers = batch.to_ndjson(), {"Content-Type": "application/x-ndjson"}
+            body, content_type = batch.to_ndjson(), "application/x-ndjson"
         else:
-            body, headers = batch.to_json_array(), {"Content-Type": "application/json"}
-        if self.compression == "gzip":
-            body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1, mtime=0), "gzip"
-        self._client.raise_for_status(self._client.request(self.method, self.url.reveal(), body, headers))
+            body, content_type = batch.to_json_array(), "application/json"
+        client = self._client_for(address)
+        client.raise_for_status(
+            client.request(self.method, address, *compressed(body, content_type, self.compression))
+        )
+
+    def _client_for(self, address: str) -> HttpClient:
+        """One for each URL in the config, whose credentials it has and whose secrets it hides."""
+        starts = {
+            template.literals[0]: url for template, url in zip(self._templates, self._urls, strict=True)
+        }
+        start = max(filter(address.startswith, starts), key=len, default=None)
+        url = (
+            address
+            if start is None or (self.fallback and address == self.fallback.reveal())
+            else starts[start]
+        )
+        if url not in self._clients:
+            self._clients[url] = self.client(url, self.headers)
+        return self._clients[url]
 
     def close(self) -> None:
-        self._client.close()
+        for client in self._clients.values():
+            client.close()
 
 
 @logferry.hookimpl

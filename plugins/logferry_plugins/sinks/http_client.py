@@ -37,6 +37,14 @@ class Answer(NamedTuple):
     body: bytes
 
 
+def address_of(url: str) -> str:
+    """host:port, which a listener of ours may have too."""
+    with suppress(ValueError):
+        parsed = parse_url(url)
+        return f"{parsed.host}:{parsed.port or (443 if parsed.scheme == 'https' else 80)}"
+    return ""
+
+
 def check_url(option: str, url: str) -> Iterator[Problem]:
     with suppress(ValueError):
         parsed = parse_url(url)
@@ -106,24 +114,23 @@ class HttpClient:
         response.release_conn()
         return Answer(response.status, response.headers, answer)
 
-    def raise_for_status(self, answer: Answer) -> None:
+    def raise_for_status(self, answer: Answer, means: int | None = None) -> None:
+        """`means` is the status to act on, where a protocol gives this one another meaning."""
         if 200 <= answer.status < 300:
             return
         excerpt = " ".join(self.redact(answer.body.decode(errors="replace")).split())[:LONGEST_QUOTE]
         reason = f"{self.server} answered {answer.status}" + f" ({excerpt})" * bool(excerpt)
-        if answer.status == 413:
+        status = means or answer.status
+        if status == 413:
             raise logferry.TooLarge(reason)
-        if answer.status in (400, 422):
+        if status in (400, 422):
             raise logferry.Reject(reason)
-        advice = (
-            "redirects are not followed, so give the final URL"
-            if answer.status < 400
-            else _ADVICE.get(answer.status)
-        )
+        advice = "redirects are not followed, so give the final URL" if status < 400 else _ADVICE.get(status)
         after = 0.0
         with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
             after = urllib3.Retry().parse_retry_after(answer.headers.get("Retry-After", "0"))
-        raise logferry.Retry(f"{reason}; {advice}" if advice else reason, after=after)
+        verdict = logferry.NotFound if status == 404 else logferry.Retry
+        raise verdict(f"{reason}; {advice}" if advice else reason, after=after)
 
     def redact(self, text: str) -> str:
         """Servers and libraries quote what they were sent."""

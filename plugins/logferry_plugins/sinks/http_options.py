@@ -1,11 +1,12 @@
 """The options of every sink that speaks HTTP."""
 
+import gzip
 import os
 import re
 import ssl
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import logferry
 from logferry import Option, Problem, Secret
@@ -13,6 +14,17 @@ from logferry_plugins.sinks.http_client import HttpClient
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = ("content-length", "transfer-encoding")
+Compression = Annotated[Literal["none", "gzip"], Option("How to compress the body.")]
+
+
+def compressed(body: bytes, content_type: str, compression: str) -> tuple[bytes, dict[str, str]]:
+    """A request's body, and the headers that describe it."""
+    if compression == "none":
+        return body, {"Content-Type": content_type}
+    return gzip.compress(body, compresslevel=1, mtime=0), {
+        "Content-Type": content_type,
+        "Content-Encoding": "gzip",
+    }
 
 
 class Tls(logferry.Options):
@@ -48,10 +60,7 @@ class Tls(logferry.Options):
         return context
 
 
-class HttpOptions(logferry.Options):
-    token: Annotated[Secret | None, Option("For bearer authentication.")] = None
-    username: Annotated[str | None, Option("For basic authentication.")] = None
-    password: Annotated[Secret | None, Option("For basic authentication.")] = None
+class ConnectionOptions(logferry.Options):
     tls: Annotated[Tls | None, Option("Certificates. By default the system's authorities are trusted.")] = (
         None
     )
@@ -59,8 +68,17 @@ class HttpOptions(logferry.Options):
         logferry.Duration, Option("For each of connecting, sending and the answer.", min=0.001, max=86400)
     ] = logferry.Duration("30s")
 
+    def tls_for(self, url: str) -> ssl.SSLContext | None:
+        return (self.tls or Tls()).context() if url.lower().startswith("https:") else None
+
+
+class HttpOptions(ConnectionOptions):
+    token: Annotated[Secret | None, Option("For bearer authentication.")] = None
+    username: Annotated[str | None, Option("For basic authentication.")] = None
+    password: Annotated[Secret | None, Option("For basic authentication.")] = None
+
     def check_credentials(self, headers: Mapping[str, Secret]) -> Iterator[Problem]:
-        yield from _check_headers(headers, self.token)
+        yield from check_headers(headers, self.token)
         if self.password and self.username is None:
             yield Problem("password", "it needs a username; add one")
         has_header = any(name.lower() == "authorization" for name in headers)
@@ -70,7 +88,7 @@ class HttpOptions(logferry.Options):
     def client(self, url: str, headers: Mapping[str, Secret] | None = None) -> HttpClient:
         return HttpClient(
             url,
-            tls=(self.tls or Tls()).context() if url.lower().startswith("https:") else None,
+            tls=self.tls_for(url),
             timeout=self.timeout,
             headers=headers,
             token=self.token,
@@ -79,7 +97,7 @@ class HttpOptions(logferry.Options):
         )
 
 
-def _check_headers(headers: Mapping[str, Secret], token: Secret | None) -> Iterator[Problem]:
+def check_headers(headers: Mapping[str, Secret], token: Secret | None) -> Iterator[Problem]:
     for name in headers:
         if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
             yield Problem(f"headers.{name}", "a header of this name cannot be set")

@@ -1,0 +1,130 @@
+"""One call of a sink: finds where each event goes, and turns whatever happens into verdicts."""
+
+import copy
+import time
+from collections.abc import Mapping
+
+import xxhash
+
+from logferry.components import Sink, verdict_of
+from logferry.context import Context
+from logferry.engine.backlog import SHARED_LANE
+from logferry.errors import Fatal, NotFound, Reject, Retry
+from logferry.routing import Destination
+from logferry_native.batch import Batch
+from logferry_native.combine import merge, number_turns, turns
+from logferry_native.packing import pack, unpack
+
+MISSING_FOR_GOOD_AFTER = 600.0
+MOST_MISSING = 10_000
+
+Verdicts = Mapping[int, Retry | Reject]
+Answer = Retry | Reject | Verdicts
+
+
+def lanes_of(sink: Sink, events: Batch) -> dict[int, Batch]:
+    """A lane only keeps order. Where events go is worked out again when they are sent."""
+    if not sink.is_routed:
+        return {SHARED_LANE: events}
+    lanes: dict[int, list[Batch]] = {}
+    for destination, part in sink.route(events).items():
+        key = xxhash.xxh3_64_intdigest(destination.address.encode(errors="surrogatepass")) >> 1 | 1
+        lanes.setdefault(key, []).append(part)
+    if len(lanes) == 1:
+        return dict.fromkeys(lanes, events)
+    # Copies, so that one slow destination does not keep the whole batch in memory.
+    return {key: unpack(pack(merge(parts))) for key, parts in lanes.items()}
+
+
+class Whereabouts:
+    """Which of a sink's destinations answer that they do not exist, while others work."""
+
+    def __init__(self) -> None:
+        self._missing_since: dict[str, float] = {}
+        self._last_success = 0.0
+
+    def found(self, address: str) -> None:
+        self._missing_since.pop(address, None)
+        self._last_success = time.monotonic()
+
+    def is_missing_for_good(self, address: str) -> bool:
+        if len(self._missing_since) > MOST_MISSING:
+            self._missing_since.clear()
+        since = self._missing_since.setdefault(address, time.monotonic())
+        return time.monotonic() - since >= MISSING_FOR_GOOD_AFTER and self._last_success > since
+
+
+class Dispatcher:
+    """For one thread, with a copy of the sink that is its own."""
+
+    def __init__(self, sink: Sink, context: Context, whereabouts: Whereabouts) -> None:
+        self._sink, self._context, self._whereabouts = copy.copy(sink), context, whereabouts
+        self._is_open = False
+
+    def open(self) -> Retry | Reject | None:
+        try:
+            if not self._is_open:
+                self._sink.open(self._context)
+            self._is_open = True
+        except (Retry, OSError) as error:
+            return verdict_of(error)
+        return None
+
+    def close(self) -> None:
+        if self._is_open:
+            self._sink.close()
+
+    def __call__(self, events: Batch) -> Answer:
+        if outage := self.open():
+            return outage
+        routed = self._sink.route(number_turns(events) if self._sink.is_routed else events)
+        if len(routed) == 1:
+            return self._send(*next(iter(routed.items())))
+        verdicts: dict[int, Retry | Reject] = {}
+        for destination, part in routed.items():
+            verdicts |= self._send_among_others(destination, part)
+        return verdicts
+
+    def _send_among_others(self, destination: Destination, events: Batch) -> dict[int, Retry | Reject]:
+        answer, indexes = self._send(destination, events), turns(events)
+        if isinstance(answer, Reject) and not answer.certain and len(events) > 1:
+            half = len(events) // 2
+            first = self._send_among_others(destination, events[:half])
+            outage = next((verdict for verdict in first.values() if isinstance(verdict, Retry)), None)
+            rest = (
+                dict.fromkeys(indexes[half:], outage)
+                if outage
+                else self._send_among_others(destination, events[half:])
+            )
+            return first | rest
+        if isinstance(answer, Retry | Reject):
+            return dict.fromkeys(indexes, answer)
+        return {indexes[index]: verdict for index, verdict in answer.items()}
+
+    def _send(self, destination: Destination, events: Batch) -> Answer:
+        if destination.problem:
+            return Reject(destination.problem, certain=True)
+        try:
+            verdicts = self._sink.send_to(destination.address, events) or {}
+        except Fatal:
+            raise
+        except Exception as error:
+            # Without its traceback, which would keep the request's body alive.
+            return self._judged(destination, verdict_of(error).with_traceback(None))
+        if not isinstance(verdicts, Mapping) or not all(
+            index in range(len(events)) and isinstance(verdict, Retry | Reject)
+            for index, verdict in verdicts.items()
+        ):
+            raise Fatal("send() must return None, or a Retry or a Reject for each failed event's index")
+        if len(verdicts) < len(events):
+            self._whereabouts.found(destination.address)
+        judged = {verdict: self._judged(destination, verdict) for verdict in set(verdicts.values())}
+        return {index: judged[verdict] for index, verdict in verdicts.items()}
+
+    def _judged(self, destination: Destination, verdict: Retry | Reject) -> Retry | Reject:
+        if not destination.label:
+            return verdict
+        verdict.args = (f"for {destination.label[:100]}: {verdict}",)
+        if isinstance(verdict, NotFound) and self._whereabouts.is_missing_for_good(destination.address):
+            return Reject(f"{verdict} (for ten minutes, while other destinations worked)", certain=True)
+        return verdict

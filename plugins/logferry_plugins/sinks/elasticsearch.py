@@ -1,0 +1,136 @@
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+import logferry
+from logferry import Option, Problem, Reject, Retry, Secret
+from logferry_plugins.sinks.http_client import address_of, check_url
+from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
+
+LONGEST_ANSWER = 256 << 20
+ECS_NAMES = {
+    "file": "log.file.path",
+    "host": "host.name",
+    "namespace": "orchestrator.namespace",
+    "pod": "orchestrator.resource.name",
+    "container": "container.name",
+}
+
+
+class _Item(msgspec.Struct):
+    status: int
+    error: Any = None
+
+
+class _Bulk(msgspec.Struct):
+    errors: bool
+    items: msgspec.Raw
+
+
+class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
+    """Create documents in Elasticsearch or OpenSearch. Each has its event's id, so none is stored twice."""
+
+    url: Annotated[Secret, Option("The cluster, like `https://search.example:9200`.")]
+    index: Annotated[str, Option("The index or data stream, which may hold `{field}`s.")]
+    fallback: Annotated[str | None, Option("The index for events that `index` cannot route.")] = None
+    api_key: Annotated[Secret | None, Option("The encoded API key.")] = None
+    compression: Compression = "none"
+
+    @property
+    def _headers(self) -> dict[str, Secret]:
+        return {"Authorization": Secret(f"ApiKey {self.api_key.reveal().strip()}")} if self.api_key else {}
+
+    def check(self) -> Iterator[Problem]:
+        yield from check_url("url", self.url.reveal())
+        yield from self.check_credentials(self._headers)
+
+    def plan(self, plan: logferry.Plan) -> None:
+        self._template = plan.template(
+            "index", self.index, _as_text, fallback=self.fallback, vet=_vet, dialect=self.dialect
+        )
+        plan.writes("url", "address", address_of(self.url.reveal()))
+        for option, name in (
+            ("index", "x".join(self._template.literals)),
+            ("fallback", self.fallback or "x"),
+        ):
+            try:
+                _vet(name)
+            except ValueError as error:
+                plan.report(option, str(error))
+
+    @property
+    def is_routed(self) -> bool:
+        return not self._template.is_fixed
+
+    def route(self, batch: logferry.Batch) -> logferry.Routed:
+        return self._template.split(batch)
+
+    def open(self, context: logferry.Context) -> None:
+        self._client = self.client(self.url.reveal(), self._headers)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def send_to(self, address: str, batch: logferry.Batch) -> Mapping[int, Retry | Reject]:
+        action = f'{{"create":{{"_index":{json.dumps(address)},"_id":"'.encode()
+        body = compressed(
+            logferry.kernels.bulk_body(batch, action, ECS_NAMES), "application/x-ndjson", self.compression
+        )
+        answer = self._client.request(
+            "POST", f"{self.url.reveal().rstrip('/')}/_bulk", *body, longest=LONGEST_ANSWER
+        )
+        self._client.raise_for_status(answer)
+        try:
+            bulk = msgspec.json.decode(answer.body, type=_Bulk)
+            if not bulk.errors:
+                return {}
+            items = [
+                item
+                for (item,) in map(dict.values, msgspec.json.decode(bulk.items, type=list[dict[str, _Item]]))
+            ]
+            verdicts = dict(zip(range(len(batch)), map(self._verdict, items), strict=True))
+        except (msgspec.DecodeError, ValueError):
+            raise Retry(f"{self._client.server} gave no bulk answer; check the URL") from None
+        return {index: verdict for index, verdict in verdicts.items() if verdict}
+
+    def _verdict(self, item: _Item) -> Retry | Reject | None:
+        if item.status < 300 or item.status == 409:  # it was created by an earlier try
+            return None
+        error = item.error if isinstance(item.error, dict) else {}
+        reason = self._client.redact(f"{item.status} {error.get('type', '')}: {error.get('reason', '')}")[
+            :300
+        ]
+        if item.status == 404:
+            return logferry.NotFound(reason)
+        # A closed index answers 400 too, and that is no document's fault.
+        return (
+            Reject(reason)
+            if item.status in (400, 413, 422) and error.get("type") != "index_closed_exception"
+            else Retry(reason)
+        )
+
+
+def _as_text(value: bytes) -> str:
+    if value.startswith(b"."):
+        raise ValueError("a value cannot start with a dot, as the cluster's own indexes do")
+    return value.decode(errors="replace")
+
+
+def _vet(index: str) -> None:
+    if (
+        re.search(r'^$|^[-_+]|[\\/*?"<>|,#:\x00-\x20]', index)
+        or index != index.lower()
+        or len(index.encode()) > 255
+    ):
+        raise ValueError(
+            "an index's name is lower case, does not start with - _ +, "
+            'and has no space or \\ / * ? " < > | , # :'
+        )
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Elasticsearch]

@@ -1,0 +1,132 @@
+import functools
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import logferry
+from logferry import Option, Problem, Reject, Retry
+from logferry_plugins.kafka_options import KafkaOptions
+
+FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
+# The partitioner is the Java client's, so that a key goes where other producers send it.
+DEFAULTS = {
+    "message.timeout.ms": 15_000,
+    "partitioner": "murmur2_random",
+    "compression.type": "lz4",
+    "queue.buffering.max.messages": 0,
+}
+THE_EVENTS_FAULT = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "RECORD_LIST_TOO_LARGE", "INVALID_TIMESTAMP")
+NO_SUCH_TOPIC = ("_UNKNOWN_TOPIC", "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION")
+
+
+class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
+    """Produce to Kafka: an event's `value` and `key` as they are, or else the event as JSON."""
+
+    topic: Annotated[str, Option("The topic, which may hold `{field}`s.")]
+    fallback: Annotated[str | None, Option("The topic for events that `topic` cannot route.")] = None
+
+    def check(self) -> Iterator[Problem]:
+        return self.check_client(FIXED)
+
+    def plan(self, plan: logferry.Plan) -> None:
+        def vet(topic: str) -> None:
+            if not re.fullmatch(r"(?!__)[\w.-]{1,249}", topic, re.ASCII):
+                raise ValueError(
+                    "a topic's name has only letters, digits, . _ and -, and does not start with __"
+                )
+            for source in filter(None, (plan.reader_of("topic", place) for place in self.places_of(topic))):
+                raise ValueError(
+                    f"{source} reads this topic too, so events would go round for ever; write elsewhere"
+                )
+
+        self._template = plan.template(
+            "topic",
+            self.topic,
+            lambda value: value.decode(errors="replace"),
+            fallback=self.fallback,
+            vet=vet,
+            dialect=self.dialect,
+        )
+        for option, topic in (
+            ("topic", "any-value".join(self._template.literals)),
+            ("fallback", self.fallback),
+        ):
+            try:
+                if topic is not None:
+                    vet(topic)
+            except ValueError as error:
+                plan.report(option, str(error))
+
+    @property
+    def is_routed(self) -> bool:
+        return not self._template.is_fixed
+
+    def route(self, batch: logferry.Batch) -> logferry.Routed:
+        return self._template.split(batch)
+
+    def open(self, context: logferry.Context) -> None:
+        import confluent_kafka
+
+        self._new_producer = functools.partial(
+            confluent_kafka.Producer, self.client_config(context.log, DEFAULTS, FIXED)
+        )
+        try:
+            self._producer: Any = self._new_producer()
+        except confluent_kafka.KafkaException as error:
+            raise logferry.Fatal(error.args[0].str()) from None
+
+    def close(self) -> None:
+        del self._producer
+
+    def send_to(self, address: str, batch: logferry.Batch) -> dict[int, Retry | Reject]:
+        import confluent_kafka
+
+        # An event is delivered only when a report says so.
+        verdicts: dict[int, Retry | Reject] = dict.fromkeys(
+            range(len(batch)), Retry("Kafka gave no delivery report")
+        )
+        by_name: dict[str, Retry | Reject] = {}
+
+        def report(index: int, error: Any, message: object = None) -> None:
+            if error is None:
+                del verdicts[index]
+            else:
+                verdicts[index] = by_name.get(error.name()) or by_name.setdefault(
+                    error.name(), _verdict(error)
+                )
+
+        values = batch.texts("value")
+        lines = batch.to_ndjson().split(b"\n") if None in values else []
+        for index, (value, key) in enumerate(zip(values, batch.texts("key"), strict=True)):
+            try:
+                self._producer.produce(
+                    address,
+                    lines[index] if value is None else value,
+                    key,
+                    on_delivery=functools.partial(report, index),
+                )
+            except BufferError:
+                break
+            except confluent_kafka.KafkaException as error:
+                report(index, error.args[0])
+                if isinstance(verdicts[index], Retry):
+                    break
+        try:
+            self._producer.flush()
+        except confluent_kafka.KafkaException:  # a fatal error, which only a new producer mends
+            self._producer = self._new_producer()
+        if "_FATAL" in by_name:
+            self._producer = self._new_producer()
+        return dict(verdicts)
+
+
+def _verdict(error: Any) -> Retry | Reject:
+    reason = f"Kafka: {error.str()}"
+    if error.name() in THE_EVENTS_FAULT:
+        return Reject(reason, certain=error.name() == "MSG_SIZE_TOO_LARGE")
+    return logferry.NotFound(reason) if error.name() in NO_SUCH_TOPIC else Retry(reason)
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Kafka]

@@ -1,0 +1,96 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+import logferry
+from logferry import Option, Problem, Secret, kernels
+from logferry_plugins.sinks.http_client import address_of, check_url
+from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
+
+RETRIED_FAILURES = (502, 503, 504)
+
+
+class Otlp(logferry.Sink, HttpOptions, name="otlp"):
+    """Send events as OpenTelemetry logs, in protobuf over HTTP. Loki takes these at `/otlp`."""
+
+    url: Annotated[
+        Secret,
+        Option("The endpoint, like `http://collector.example:4318`. `/v1/logs` is added if it is missing."),
+    ]
+    resource: Annotated[
+        dict[str, str] | None, Option("The resource's attributes, such as `service.name`.")
+    ] = None
+    compression: Compression = "none"
+    headers: Annotated[dict[str, Secret] | None, Option("More request headers, such as `X-Scope-OrgID`.")] = (
+        None
+    )
+
+    def check(self) -> Iterator[Problem]:
+        yield from check_url("url", self.url.reveal())
+        yield from self.check_credentials(self.headers or {})
+
+    def plan(self, plan: logferry.Plan) -> None:
+        plan.writes("url", "address", address_of(self.url.reveal()))
+
+    def open(self, context: logferry.Context) -> None:
+        self._client = self.client(self.url.reveal(), self.headers)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def send(self, batch: logferry.Batch) -> None:
+        hosts, groups = kernels.group_by(batch, batch, ["host"])
+        body = b"".join(
+            kernels.otlp_body(
+                group, logferry.Batch([({} if host is None else {"host.name": host}) | (self.resource or {})])
+            )
+            for host, group in zip(hosts.values("host"), groups, strict=True)
+        )
+        base, mark, query = self.url.reveal().partition("?")
+        url = f"{base.rstrip('/').removesuffix('/v1/logs')}/v1/logs{mark}{query}"
+        answer = self._client.request(
+            "POST", url, *compressed(body, "application/x-protobuf", self.compression)
+        )
+        # The protocol forbids sending the same request again after any other 5xx.
+        self._client.raise_for_status(
+            answer, 400 if answer.status >= 500 and answer.status not in RETRIED_FAILURES else None
+        )
+        rejected, why = _partial_success(answer.body)
+        if rejected:  # it does not say which, and forbids a retry, so all are kept
+            count = f"{rejected} of the {len(batch)} records sent together"
+            raise logferry.Reject(
+                f"{self._client.server} rejected {count}: {self._client.redact(why)}", certain=True
+            )
+
+
+def _partial_success(body: bytes) -> tuple[int, str]:
+    """ExportLogsServiceResponse's rejected_log_records and error_message."""
+    try:
+        partial = _fields(body).get(1)
+        inner = _fields(partial) if isinstance(partial, bytes) else {}
+    except (StopIteration, ValueError):
+        return 0, ""
+    count, message = inner.get(1), inner.get(2)
+    why = message.decode(errors="replace")[:200] if isinstance(message, bytes) else ""
+    return count if isinstance(count, int) else 0, why
+
+
+def _fields(message: bytes) -> dict[int, int | bytes]:
+    stream = iter(message)
+
+    def number() -> int:
+        value, shift = 0, 0
+        while (byte := next(stream)) & 0x80:
+            value, shift = value | (byte & 0x7F) << shift, shift + 7
+        return value | byte << shift
+
+    fields: dict[int, int | bytes] = {}
+    for tag in stream:
+        if tag & 0x87 not in (0, 2):
+            raise ValueError("no answer has such a field")
+        fields[tag >> 3] = bytes([next(stream) for _ in range(number())]) if tag & 2 else number()
+    return fields
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Otlp]

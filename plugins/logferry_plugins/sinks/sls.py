@@ -1,0 +1,229 @@
+import json
+import re
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Annotated, NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+import logferry
+from logferry import Batch, Destination, Option, Problem, Reject, Retry, Secret, kernels
+from logferry_plugins.sinks import sls_signing
+from logferry_plugins.sinks.http_client import HttpClient, check_url
+from logferry_plugins.sinks.http_options import ConnectionOptions
+
+TAG = "__tag__:"
+PROJECT, LOGSTORE, HASH_KEY = (
+    f"{TAG}__sls_etl_output_{name}__" for name in ("project", "logstore", "hash_key")
+)
+NAMES = {
+    "project": re.compile(r"[a-z0-9][a-z0-9-]{1,61}[a-z0-9]"),
+    "logstore": re.compile(r"[a-z0-9][a-z0-9_-]{0,61}[a-z0-9]"),
+}
+# The strictest of the limits that have been published.
+MOST_LOGS, MOST_BYTES = 4096, 2_000_000
+MOST_CACHED_LOGSTORES = 1024
+MOST_REFUSALS = 16  # to single out in one call; more may well be an outage
+# The errors of a 400 that are no event's fault, and the statuses that they amount to.
+MEANINGS = {
+    "RequestTimeTooSkewed": 503,
+    "RequestTimeExpired": 503,
+    "PostBodyTooLarge": 413,
+    "WriteQuotaExceed": 429,
+    "ShardWriteQuotaExceed": 429,
+}
+
+Verdicts = dict[int, Retry | Reject]
+
+
+class Ranges(NamedTuple):
+    listed_at: float
+    begins: list[str]
+    router: "kernels.RangeRouter"
+
+
+class Sls(logferry.Sink, ConnectionOptions, name="sls"):
+    """Write to Alibaba Cloud's Simple Log Service. An event may name its project, logstore and hash key."""
+
+    endpoint: Annotated[
+        str, Option("Like `cn-hangzhou.log.aliyuncs.com`; HTTPS unless it starts with `http://`.")
+    ]
+    project: Annotated[str, Option("Unless the event names another.")]
+    logstore: Annotated[str, Option("Unless the event names another.")]
+    access_key_id: Annotated[Secret, Option("The access key's id.")]
+    access_key_secret: Annotated[Secret, Option("Its secret.")]
+    security_token: Annotated[Secret | None, Option("For a temporary key.")] = None
+    region: Annotated[str | None, Option("With it, requests are signed by version 4 rather than 1.")] = None
+    fallback: Annotated[str | None, Option("The logstore, in `project`, for events that name a bad one.")] = (
+        None
+    )
+    shard_refresh: Annotated[logferry.Duration, Option("How often the shards' ranges are listed.", min=0)] = (
+        logferry.Duration("10s")
+    )
+
+    @property
+    def _url(self) -> str:
+        return (self.endpoint if "://" in self.endpoint else f"https://{self.endpoint}").rstrip("/")
+
+    def check(self) -> Iterator[Problem]:
+        yield from check_url("endpoint", self._url)
+        for option, kind in (("project", "project"), ("logstore", "logstore"), ("fallback", "logstore")):
+            if (name := getattr(self, option)) is not None and not NAMES[kind].fullmatch(name):
+                yield Problem(option, f"a {kind}'s name is up to 63 lower-case letters, digits and dashes")
+
+    @property
+    def is_routed(self) -> bool:
+        return True
+
+    def route(self, batch: Batch) -> logferry.Routed:
+        firsts, groups = kernels.group_by(batch, batch, [PROJECT, LOGSTORE])
+        routed: dict[Destination, list[Batch]] = {}
+        for project, logstore, group in zip(
+            firsts.texts(PROJECT), firsts.texts(LOGSTORE), groups, strict=True
+        ):
+            routed.setdefault(self._destination(project, logstore), []).append(group)
+        return {destination: kernels.merge(parts) for destination, parts in routed.items()}
+
+    def _destination(self, project: bytes | None, logstore: bytes | None) -> Destination:
+        given = {"project": project, "logstore": logstore}
+        names = {
+            kind: getattr(self, kind) if name is None else name.decode(errors="replace")
+            for kind, name in given.items()
+        }
+        for kind, name in names.items():
+            if not NAMES[kind].fullmatch(name):
+                if self.fallback:
+                    return Destination(f"{self.project}/{self.fallback}")
+                return Destination("", problem=f"it cannot be routed: it names no valid {kind}")
+        address = "/".join(names.values())
+        return Destination(address, "" if address == f"{self.project}/{self.logstore}" else address)
+
+    def open(self, context: logferry.Context) -> None:
+        secrets = {"x-acs-security-token": self.security_token} if self.security_token else {}
+        self._client = HttpClient(
+            self._url, tls=self.tls_for(self._url), timeout=self.timeout, headers=secrets
+        )
+        self._ranges: dict[str, Ranges] = {}
+
+    def close(self) -> None:
+        self._client.close()
+
+    def send_to(self, address: str, batch: Batch) -> Verdicts:
+        batch, names = kernels.number_turns(batch), batch.field_names()
+        parts: Mapping[str, Batch | None] = {"": batch}
+        verdicts: Verdicts = {}
+        if HASH_KEY in names:
+            ranges = self._ranges_of(address)
+            *shards, malformed = ranges.router.split(batch, HASH_KEY)
+            parts = dict(zip([*ranges.begins, ""], shards, strict=True))
+            bad_key = Reject("its hash key is not 1 to 32 hex digits", certain=True)
+            verdicts |= dict.fromkeys(kernels.turns(malformed or Batch()), bad_key)
+        for key, part in parts.items():
+            if part:
+                verdicts |= self._put_all(
+                    address, key, part, [name for name in names if name.startswith(TAG)]
+                )
+        return verdicts
+
+    def _put_all(self, address: str, key: str, events: Batch, tag_fields: list[str]) -> Verdicts:
+        """One shard's events, in order. After an outage none of the rest is tried."""
+        own_tags = [name for name in tag_fields if name not in (PROJECT, LOGSTORE, HASH_KEY)]
+        firsts, groups = kernels.group_by(events, events, own_tags)
+        pending = [
+            (Batch([{n.removeprefix(TAG): first[n] for n in own_tags if first.get(n) is not None}]), group)
+            for first, group in zip(firsts, groups, strict=True)
+        ]
+        verdicts: Verdicts = {}
+        while pending:
+            tags, group = pending.pop(0)
+            try:
+                if len(group) > MOST_LOGS or (len(group) > 1 and group.size > MOST_BYTES):
+                    raise logferry.TooLarge
+                self._put(address, key, kernels.sls_body(group, tags, tag_fields))
+            except Retry as outage:
+                self._ranges.pop(address, None)
+                return verdicts | {
+                    turn: outage for _, rest in [(tags, group), *pending] for turn in kernels.turns(rest)
+                }
+            except Reject as refusal:
+                if len(group) == 1:
+                    verdicts[kernels.turns(group)[0]] = refusal
+                elif len(verdicts) < MOST_REFUSALS:
+                    pending[:0] = [(tags, group[: len(group) // 2]), (tags, group[len(group) // 2 :])]
+                else:
+                    verdicts |= dict.fromkeys(
+                        kernels.turns(group), Retry(f"many events are refused: {refusal}")
+                    )
+        return verdicts
+
+    def _put(self, address: str, key: str, body: bytes) -> None:
+        headers = {
+            "Content-Type": "application/x-protobuf",
+            "x-log-compresstype": "deflate",
+            "x-log-bodyrawsize": str(len(body)),
+        }
+        self._call(
+            "POST",
+            address,
+            "/route" if key else "/lb",
+            {"key": key} if key else {},
+            headers,
+            zlib.compress(body, 1),
+        )
+
+    def _ranges_of(self, address: str) -> Ranges:
+        ranges = self._ranges.get(address)
+        if ranges is None or time.monotonic() - ranges.listed_at >= self.shard_refresh:
+            try:
+                shards = json.loads(self._call("GET", address, "", {}, {"x-log-bodyrawsize": "0"}, b""))
+                begins = sorted(
+                    shard["inclusiveBeginKey"].lower() for shard in shards if shard["status"] == "readwrite"
+                )
+                ranges = Ranges(time.monotonic(), begins, kernels.RangeRouter(begins))
+            except (Reject, ValueError, KeyError, TypeError) as error:
+                raise Retry(f"cannot list the shards: {error}") from None
+            if len(self._ranges) > MOST_CACHED_LOGSTORES:
+                self._ranges.clear()
+            self._ranges[address] = ranges
+        return ranges
+
+    def _call(
+        self,
+        method: str,
+        address: str,
+        action: str,
+        query: dict[str, str],
+        headers: dict[str, str],
+        body: bytes,
+    ) -> bytes:
+        project, logstore = address.split("/")
+        endpoint = urlsplit(self._url)
+        host, path = f"{project}.{endpoint.netloc}", f"/logstores/{logstore}/shards{action}"
+        headers = headers | {"Host": host, "x-log-apiversion": "0.6.0"}
+        token = {"x-acs-security-token": self.security_token.reveal().strip()} if self.security_token else {}
+        request = sls_signing.Request(method, path, query, headers | token, body)
+        key = self.access_key_id.reveal().strip(), self.access_key_secret.reveal().strip()
+        headers |= (
+            sls_signing.sign_v4(request, *key, self.region)
+            if self.region
+            else sls_signing.sign_v1(request, *key)
+        )
+        is_address = re.fullmatch(
+            r"[\d.]+|.*:.*|localhost", endpoint.hostname or ""
+        )  # which has no names under it
+        url = (
+            f"{endpoint.scheme}://{endpoint.netloc if is_address else host}{path}"
+            + f"?{urlencode(query)}" * bool(query)
+        )
+        answer = self._client.request(method, url, body or None, headers, longest=16 << 20)
+        code = ""
+        with suppress(ValueError, AttributeError):
+            code = str(json.loads(answer.body).get("errorCode")) if answer.status >= 400 else ""
+        self._client.raise_for_status(answer, MEANINGS.get(code))
+        return answer.body
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Sls]

@@ -1,0 +1,130 @@
+import json
+import re
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import logferry
+from logferry import Option, Problem, Reject, Retry, Secret
+from logferry_plugins.sinks.http_client import Answer, HttpClient, address_of, check_url
+from logferry_plugins.sinks.http_options import Compression, ConnectionOptions, check_headers, compressed
+
+# HEC's own codes, which come with a 400.
+BAD_FORMAT, BAD_INDEX = 6, 7
+NOT_THE_EVENTS_FAULT = {10: 503, 11: 503, 14: 503, 16: 401, 21: 401, 22: 401, BAD_INDEX: 404}
+
+
+class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
+    """Send events to Splunk's HTTP Event Collector."""
+
+    url: Annotated[Secret, Option("The collector, like `https://splunk.example:8088`.")]
+    token: Annotated[Secret, Option("The collector's token.")]
+    index: Annotated[str, Option("The index, which may hold `{field}`s. By default the token's.")] = ""
+    fallback: Annotated[str | None, Option("The index for events that `index` cannot route.")] = None
+    sourcetype: Annotated[str, Option("By default the token's.")] = ""
+    source: Annotated[str, Option("By default the event's `file`.")] = ""
+    compression: Compression = "none"
+    acknowledgements: Annotated[
+        bool, Option("Wait until the indexers have the events. The token must allow it.")
+    ] = False
+    ack_timeout: Annotated[
+        logferry.Duration, Option("Send again what is not acknowledged by then.", min=0.001)
+    ] = logferry.Duration("5m")
+
+    def check(self) -> Iterator[Problem]:
+        yield from check_url("url", self.url.reveal())
+        yield from check_headers({}, self.token)
+
+    def plan(self, plan: logferry.Plan) -> None:
+        self._template = plan.template(
+            "index", self.index, _as_index, fallback=self.fallback, dialect=self.dialect
+        )
+        plan.writes("url", "address", address_of(self.url.reveal()))
+
+    @property
+    def is_routed(self) -> bool:
+        return not self._template.is_fixed
+
+    def route(self, batch: logferry.Batch) -> logferry.Routed:
+        return self._template.split(batch)
+
+    def open(self, context: logferry.Context) -> None:
+        url = self.url.reveal()
+        self._base = (
+            re.sub(r"(/services/collector.*|/+)$", "", urlsplit(url)._replace(query="").geturl())
+            + "/services/collector"
+        )
+        headers = {"Authorization": Secret(f"Splunk {self.token.reveal().strip()}")}
+        self._client = HttpClient(url, tls=self.tls_for(url), timeout=self.timeout, headers=headers)
+        self._channel = {"X-Splunk-Request-Channel": str(uuid.uuid4())}
+
+    def close(self) -> None:
+        self._client.close()
+
+    def send_to(self, address: str, batch: logferry.Batch) -> Mapping[int, Retry | Reject]:
+        members = {"index": address, "sourcetype": self.sourcetype, "source": self.source}
+        envelope = "".join(f',"{name}":{json.dumps(value)}' for name, value in members.items() if value)
+        body, headers = compressed(
+            logferry.kernels.hec_body(batch, envelope.encode()), "application/json", self.compression
+        )
+        answer = self._client.request("POST", f"{self._base}/event", body, headers | self._channel)
+        reply = _reply_of(answer)
+        code, bad = reply.get("code"), reply.get("invalid-event-number")
+        if (
+            code == BAD_FORMAT
+            and isinstance(bad, int)
+            and 0 <= bad < len(batch)
+            and not self.acknowledgements
+        ):
+            # Only with this code is it known that the events before the bad one are indexed.
+            later: dict[int, Retry | Reject] = dict.fromkeys(
+                range(len(batch))[bad:], Retry("HEC stopped at a bad event")
+            )
+            return later | {bad: Reject(f"{self._client.server} answered: invalid data format")}
+        self._client.raise_for_status(
+            answer, NOT_THE_EVENTS_FAULT.get(code or 0) if answer.status == 400 else None
+        )
+        if self.acknowledgements:
+            self._await(reply.get("ackId"))
+        return {}
+
+    def _await(self, ack_id: object) -> None:
+        if ack_id is None:
+            raise Retry(
+                "the answer has no ackId; enable acknowledgement for the token, or turn the option off"
+            )
+        deadline, pause = time.monotonic() + self.ack_timeout, 0.05
+        while time.monotonic() < deadline:
+            with suppress(Retry, Reject):  # the events may be indexed all the same, so keep asking
+                body = json.dumps({"acks": [ack_id]}).encode()
+                answer = self._client.request(
+                    "POST", f"{self._base}/ack", body, {"Content-Type": "application/json"} | self._channel
+                )
+                if _reply_of(answer).get("acks", {}).get(str(ack_id)) is True:
+                    return
+            time.sleep(pause)
+            pause = min(2 * pause, 2)
+        raise Retry(f"the indexers did not acknowledge within {self.ack_timeout}")
+
+
+def _reply_of(answer: Answer) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(reply := json.loads(answer.body), dict):
+            return reply
+    return {}
+
+
+def _as_index(value: bytes) -> str:
+    if not re.fullmatch(rb"[A-Za-z0-9][\w-]*", value):
+        raise ValueError(
+            "an index's name has only letters, digits, _ and -, and starts with a letter or a digit"
+        )
+    return value.decode()
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [SplunkHec]

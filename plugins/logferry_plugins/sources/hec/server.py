@@ -1,0 +1,269 @@
+"""The collector's HTTP side. Threads read requests; the source's own thread turns them into events."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import hmac
+import io
+import json
+import socket
+import socketserver
+import ssl
+import threading
+import time
+import zlib
+from collections import deque
+from concurrent.futures import Future
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+import logferry
+from logferry_plugins.sources.hec.events import MOST_EVENTS, Refusal, json_events, raw_events
+
+MOST_CONNECTIONS = 128
+BODIES_IN_MEMORY = 8
+ROOM_WAIT, LAST_ANSWERS_WAIT = 0.5, 3.0
+SAFE_WAIT = 30.0
+EVENT_PATHS = ("/services/collector", "/services/collector/event")
+BUSY = (503, 9, "Server is busy")
+
+
+class Limits(NamedTuple):
+    body: int
+    inflated: int
+    seconds: float
+
+
+class Request(NamedTuple):
+    body: bytes
+    is_gzip: bool
+    is_raw: bool
+    defaults: dict[str, str]
+    verdict: Future[Refusal | None]
+    since: float
+
+
+class Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = MOST_CONNECTIONS
+
+    def __init__(
+        self,
+        address: tuple[str, int],
+        token: logferry.Secret,
+        tls: ssl.SSLContext | None,
+        limits: Limits,
+        feed: logferry.Feed,
+    ) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        self.token, self.tls, self.limits, self.feed = token, tls, limits, feed
+        self.requests: deque[Request] = deque()
+        self.deadlines: dict[socket.socket, float] = {}
+        """Of each connection, for the request that it is sending."""
+        self.unanswered: set[Future[Refusal | None]] = set()
+        self._room, self._room_lock = BODIES_IN_MEMORY * limits.body, threading.Lock()
+        super().__init__(address, Handler)
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        connection, peer = super().get_request()
+        if self.tls:  # the handshake comes with the first read, on the connection's own thread
+            connection = self.tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+        return connection, peer
+
+    def verify_request(self, request: Any, client_address: object) -> bool:
+        if len(self.deadlines) >= MOST_CONNECTIONS:  # the slowest makes way, so idlers cannot lock others out
+            slowest, deadline = min(list(self.deadlines.items()), key=lambda pair: pair[1])
+            if deadline == float("inf"):
+                return False
+            self._hang_up(slowest)
+        self.deadlines[request] = time.monotonic() + self.limits.seconds
+        return True
+
+    def shutdown_request(self, request: Any) -> None:
+        self.deadlines.pop(request, None)
+        super().shutdown_request(request)
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """Clients hang up, and send all sorts."""
+
+    def reserve(self, size: int) -> bool:
+        """Memory for a body. A negative size gives it back."""
+        with self._room_lock:
+            fits = size <= self._room
+            self._room -= size * fits
+            return fits
+
+    def pass_on_requests(self) -> None:
+        while not self.feed.stopping:
+            while self.requests:
+                self._pass_on(self.requests.popleft())
+            for connection, deadline in list(self.deadlines.items()):
+                if deadline < time.monotonic():
+                    self._hang_up(connection)
+            self.feed.wait(min(1.0, self.limits.seconds / 2))
+        while self.requests:
+            self.requests.popleft().verdict.set_result(Refusal(*BUSY))
+        deadline = time.monotonic() + LAST_ANSWERS_WAIT
+        while self.unanswered and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for connection in list(self.deadlines):
+            self._hang_up(connection)
+
+    def _hang_up(self, connection: socket.socket) -> None:
+        self.deadlines.pop(connection, None)
+        with suppress(OSError):
+            socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    def _pass_on(self, request: Request) -> None:
+        if not self.feed.ready(max(0, request.since + ROOM_WAIT - time.monotonic())):
+            request.verdict.set_result(Refusal(*BUSY))
+            return
+        events: list[logferry.Event] = []
+        refusal = None
+        try:
+            for event in (raw_events if request.is_raw else json_events)(
+                self._inflated(request), request.defaults
+            ):
+                events.append(event)
+                if len(events) > MOST_EVENTS:
+                    events.clear()
+                    raise Refusal(413, 6, f"A request holds at most {MOST_EVENTS} events")
+        except Refusal as error:
+            refusal = error
+        if events:
+            self.feed.emit(events, lambda: request.verdict.set_result(refusal))
+        else:
+            request.verdict.set_result(refusal or Refusal(400, 5, "No data"))
+
+    def _inflated(self, request: Request) -> bytes:
+        if not request.is_gzip:
+            return request.body
+        try:
+            body = gzip.GzipFile(fileobj=io.BytesIO(request.body)).read(self.limits.inflated + 1)
+        except (OSError, EOFError, zlib.error):
+            raise Refusal(400, 6, "Invalid gzip data") from None
+        if len(body) > self.limits.inflated:
+            raise Refusal(413, 6, f"The inflated body is over {self.limits.inflated} bytes")
+        return body
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Server
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+    def version_string(self) -> str:
+        return "logferry"
+
+    def do_GET(self) -> None:
+        if self._path != "/services/collector/health":
+            self._answer(Refusal(404, 404, "Not found"))
+        else:
+            self._answer(Refusal(200, 17, "HEC is healthy") if self.server.feed.ready() else Refusal(*BUSY))
+
+    def do_POST(self) -> None:
+        self._reserved, self._body_is_read = 0, False
+        verdict: Future[Refusal | None] = Future()
+        self.server.unanswered.add(verdict)
+        try:
+            try:
+                refusal = self._collect(verdict)
+            except Refusal as error:
+                refusal = error
+            finally:
+                self.server.reserve(-self._reserved)
+            self.close_connection |= not self._body_is_read
+            self._answer(refusal or Refusal(200, 0, "Success"))
+        finally:
+            self.server.unanswered.discard(verdict)
+        if not self._body_is_read:  # closing on unread data would reset the connection, answer and all
+            self.server.deadlines[self.connection] = time.monotonic() + 1
+            while self.rfile.read1(1 << 16):
+                pass
+
+    @property
+    def _path(self) -> str:
+        return urlsplit(self.path).path.rstrip("/").removesuffix("/1.0")
+
+    def _collect(self, verdict: Future[Refusal | None]) -> Refusal | None:
+        self._authenticate()
+        is_raw, encoding = (
+            self._path == "/services/collector/raw",
+            self.headers.get("Content-Encoding", "identity").lower(),
+        )
+        if self._path == "/services/collector/ack":
+            raise Refusal(400, 14, "ACK is disabled")
+        if not is_raw and self._path not in EVENT_PATHS:
+            raise Refusal(404, 404, "Not found")
+        if encoding not in ("gzip", "identity"):
+            raise Refusal(415, 6, "Content-Encoding must be gzip or absent")
+        body = self._read_body()
+        self._body_is_read = True
+        self.server.deadlines[self.connection] = float("inf")
+        if self.server.feed.stopping:
+            raise Refusal(*BUSY)
+        defaults = {"host": self.client_address[0], **dict(parse_qsl(urlsplit(self.path).query))}
+        self.server.requests.append(
+            Request(body, encoding == "gzip", is_raw, defaults, verdict, time.monotonic())
+        )
+        self.server.feed.wake()
+        try:
+            return verdict.result(SAFE_WAIT)
+        except Exception:  # it timed out
+            raise Refusal(*BUSY) from None
+
+    def _authenticate(self) -> None:
+        if "Authorization" not in self.headers:
+            raise Refusal(401, 2, "Token is required")
+        scheme, _, token = self.headers["Authorization"].partition(" ")
+        given = token.strip().encode("latin-1", "replace")
+        if scheme.lower() == "basic":
+            with suppress(ValueError):
+                given = base64.b64decode(given).partition(b":")[2]
+        elif scheme.lower() not in ("splunk", "bearer"):
+            raise Refusal(401, 3, "Invalid authorization")
+        if not hmac.compare_digest(given, self.server.token.reveal().strip().encode()):
+            raise Refusal(403, 4, "Invalid token")
+
+    def _read_body(self) -> bytes:
+        try:
+            if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
+                return self._read(int(self.headers.get("Content-Length", 0)))
+            body = bytearray()
+            while size := int(self.rfile.readline(256).partition(b";")[0], 16):
+                body += self._read(size)
+                self.rfile.readline(2)
+            while self.rfile.readline(8192).strip():
+                pass
+            return bytes(body)
+        except ValueError:
+            raise Refusal(400, 6, "The body is cut short, or its length is malformed") from None
+
+    def _read(self, size: int) -> bytes:
+        if size < 0:
+            raise ValueError
+        if self._reserved + size > self.server.limits.body:
+            raise Refusal(413, 6, f"The body is over {self.server.limits.body} bytes")
+        if not self.server.reserve(size):
+            raise Refusal(*BUSY)
+        self._reserved += size
+        data = self.rfile.read(size)
+        if len(data) < size:
+            raise ValueError
+        return data
+
+    def _answer(self, answer: Refusal) -> None:
+        self.server.deadlines[self.connection] = time.monotonic() + self.server.limits.seconds
+        body = json.dumps(answer.reply).encode()
+        self.send_response(answer.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Connection", "close" if self.close_connection else "Keep-Alive")
+        self.end_headers()
+        self.wfile.write(body)

@@ -1,0 +1,219 @@
+import functools
+import re
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any, Literal, NamedTuple
+
+import xxhash
+
+import logferry
+from logferry import Option, Problem
+from logferry_plugins.kafka_options import KafkaOptions
+
+FIXED = {"enable.auto.commit": False, "enable.auto.offset.store": False, "enable.partition.eof": True}
+DEFAULTS = {"queued.max.messages.kbytes": 16384, "fetch.queue.backoff.ms": 20}
+FIELDS = ("value", "key", "topic", "partition", "offset", "headers", "timestamp")
+MESSAGES_AT_ONCE = 2000
+POLL_SECONDS = 0.1
+# Kafka keeps the rest, so there is no need to spool much, nor to repeat much after a crash.
+MOST_UNDELIVERED_BYTES = 32 << 20
+LAST_DELIVERIES_WAIT = 3.0
+ONCE_PATIENCE = 30.0
+
+Partition = tuple[str, int]
+
+
+class Kafka(logferry.Source, KafkaOptions, name="kafka"):
+    """Consume in a group, committing only what the sinks have delivered."""
+
+    topics: Annotated[list[str], Option("The topics. One that starts with `^` is a regex.")]
+    group: Annotated[str, Option("The consumer group. Agents that share one share the work.")]
+    start_at: Annotated[Literal["earliest", "latest"], Option("Where a group with no offset begins.")] = (
+        "earliest"
+    )
+
+    def check(self) -> Iterator[Problem]:
+        yield from self.check_client(FIXED)
+        if not self.topics or not all(self.topics) or not self.group:
+            yield Problem("", "it needs a group and at least one topic, none of them empty")
+
+    def plan(self, plan: logferry.Plan) -> None:
+        plan.outputs[logferry.MAIN] = logferry.Schema.of(FIELDS)
+        plan.reads("topic", self._reads)
+
+    def _reads(self, place: str) -> bool:
+        topic = place.partition(" ")[2]
+        subscribed = any(
+            re.match(name, topic) if name.startswith("^") else name == topic for name in self.topics
+        )
+        return subscribed and place in self.places_of(topic)
+
+    def open(self, context: logferry.Context) -> None:
+        self._log = context.log
+
+    def run(self, feed: logferry.Feed) -> None:
+        import confluent_kafka
+
+        defaults = DEFAULTS | {"group.id": self.group, "auto.offset.reset": self.start_at}
+        try:
+            consumer = confluent_kafka.Consumer(self.client_config(self._log, defaults, FIXED))
+        except confluent_kafka.KafkaException as error:
+            raise logferry.Fatal(error.args[0].str()) from None
+        try:
+            _Consumption(consumer, feed, self._log).run(self.topics)
+        finally:
+            consumer.close()
+
+
+class _Emitted(NamedTuple):
+    next_offsets: dict[Partition, int]
+    size: int
+
+
+class _Consumption:
+    def __init__(self, consumer: Any, feed: logferry.Feed, log: Any) -> None:
+        self._consumer, self._feed, self._log = consumer, feed, log
+        self._undelivered: deque[_Emitted] = deque()
+        self._deliveries: deque[None] = deque()  # appended to from another thread
+        self._to_commit: dict[Partition, int] = {}
+        self._unfinished: dict[Partition, int] | None = None
+        """For --once: where each assigned partition ended when it was assigned."""
+        self._paused, self._cluster = False, ""
+
+    def run(self, topics: list[str]) -> None:
+        self._consumer.subscribe(
+            topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._forget
+        )
+        moved_at = time.monotonic()
+        while not self._feed.stopping and not (self._feed.once and self._unfinished == {}):
+            # It must go on polling even when it takes nothing, or the group would expel it.
+            self._pause(
+                sum(e.size for e in self._undelivered) > MOST_UNDELIVERED_BYTES or not self._feed.ready(1)
+            )
+            if self._take(self._consumer.consume(MESSAGES_AT_ONCE, POLL_SECONDS)):
+                moved_at = time.monotonic()
+            self._commit()
+            if self._feed.once and time.monotonic() - moved_at > ONCE_PATIENCE:
+                raise logferry.Fatal(
+                    "the topics could not be read to their end; check the brokers, the topics and the sinks"
+                )
+        self._commit_last()
+
+    def _take(self, messages: list[Any]) -> bool:
+        good = []
+        for message in messages:
+            partition = message.topic(), message.partition()
+            error, unfinished = message.error(), self._unfinished or {}
+            if error is None:
+                good.append(message)
+            elif error.fatal():
+                raise logferry.Fatal(error.str())
+            elif error.name() != "_PARTITION_EOF":
+                self._log.warning("Kafka: %s", error.str())
+                continue
+            if error or message.offset() + 1 >= unfinished.get(partition, 0):
+                unfinished.pop(partition, None)
+        if good:
+            batch = logferry.Batch(map(_event, good), map(self._origin, good))
+            self._undelivered.append(
+                _Emitted({(m.topic(), m.partition()): m.offset() + 1 for m in good}, batch.size)
+            )
+            self._feed.emit(batch, on_delivery=lambda: self._deliveries.append(None))
+        return bool(good)
+
+    def _origin(self, message: Any) -> logferry.Origin:
+        stream, name = _stream(self._cluster, message.topic(), message.partition())
+        # With its time, since a topic that is deleted and made anew repeats its offsets.
+        return logferry.Origin(stream, message.offset(), name, time.time_ns(), max(message.timestamp()[1], 0))
+
+    def _commit(self) -> None:
+        import confluent_kafka
+
+        while self._deliveries:
+            self._deliveries.pop()
+            self._to_commit |= self._undelivered.popleft().next_offsets
+        if not self._to_commit:
+            return
+        offsets = [
+            confluent_kafka.TopicPartition(*partition, offset)
+            for partition, offset in self._to_commit.items()
+        ]
+        try:
+            self._consumer.commit(offsets=offsets, asynchronous=False)
+            self._to_commit = {}
+        except confluent_kafka.KafkaException as error:
+            if error.args[0].name() not in (
+                "REBALANCE_IN_PROGRESS",
+                "ILLEGAL_GENERATION",
+                "UNKNOWN_MEMBER_ID",
+            ):
+                self._log.warning("cannot commit offsets: %s", error.args[0].str())
+
+    def _commit_last(self) -> None:
+        deadline = time.monotonic() + LAST_DELIVERIES_WAIT
+        while len(self._deliveries) < len(self._undelivered) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self._commit()
+
+    def _pause(self, paused: bool) -> None:
+        if paused or self._paused:  # again each time, since new partitions come unpaused
+            (self._consumer.pause if paused else self._consumer.resume)(self._consumer.assignment())
+        self._paused = paused
+
+    def _assigned(self, consumer: Any, partitions: list[Any]) -> None:
+        import confluent_kafka
+
+        self._unfinished = self._unfinished or {}
+        for partition in partitions:
+            self._unfinished[partition.topic, partition.partition] = 2**63
+            with suppress(confluent_kafka.KafkaException):  # then its end is wherever it is reached
+                self._cluster = (
+                    self._cluster or consumer.list_topics(partition.topic, timeout=10).cluster_id or "-"
+                )
+                if self._feed.once:
+                    self._unfinished[partition.topic, partition.partition] = consumer.get_watermark_offsets(
+                        partition, timeout=10
+                    )[1]
+
+    def _revoked(self, consumer: Any, partitions: list[Any]) -> None:
+        self._commit_last()
+        self._forget(consumer, partitions)
+
+    def _forget(self, consumer: Any, partitions: list[Any]) -> None:
+        """Their new owner reads them from the last commit, so no later one may come from here."""
+        for offsets in (self._to_commit, *(emitted.next_offsets for emitted in self._undelivered)):
+            for partition in partitions:
+                offsets.pop((partition.topic, partition.partition), None)
+        self._unfinished = None
+
+
+@functools.lru_cache(4096)
+def _stream(cluster: str, topic: str, partition: int) -> tuple[bytes, str]:
+    return xxhash.xxh3_128_digest(f"{cluster}/{topic}/{partition}".encode()), f"{topic}/{partition}"
+
+
+def _text_if_utf8(data: bytes | None) -> str | bytes | None:
+    try:
+        return None if data is None else data.decode()
+    except UnicodeDecodeError:
+        return data
+
+
+def _event(message: Any) -> logferry.Event:
+    millis = message.timestamp()[1]
+    return {
+        "value": _text_if_utf8(message.value()),
+        "key": _text_if_utf8(message.key()),
+        "topic": message.topic(),
+        "partition": message.partition(),
+        "offset": message.offset(),
+        "headers": {name: _text_if_utf8(value) for name, value in message.headers() or ()},
+        "timestamp": logferry.format_timestamp(millis * 1_000_000 if 0 <= millis < 2**47 else time.time_ns()),
+    }
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Kafka]

@@ -1,0 +1,116 @@
+import json
+
+import pytest
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as otlp
+
+from support.destinations import Elasticsearch, Otlp, SplunkHec, reply
+
+WHEN, SECONDS = "2026-03-01T10:00:00.123Z", 1772359200
+EVENT = {"message": "é", "timestamp": WHEN, "host": "web-1", "file": "/a.log", "n": 3}
+
+
+def send(rig, far_end, events, **options):
+    rig.given = [events]
+    rig.configure({"type": "given"}, sink={**far_end.options, **options})
+    return rig.run_once().ok
+
+
+def test_hec_envelope(rig, receiver):
+    splunk = SplunkHec(receiver)
+    assert send(rig, splunk, [EVENT | {"team": "web"}], index="app_{team}", sourcetype='a"b')
+    (envelope,), (seen,) = splunk.documents, receiver.requests
+    assert (seen.path, seen.headers["Authorization"]) == ("/services/collector/event", "Splunk t0ken")
+    assert envelope.pop("event").items() >= {"message": "é", "n": 3}.items()
+    assert envelope == {
+        "time": SECONDS + 0.123,
+        "host": "web-1",
+        "source": "/a.log",
+        "index": "app_web",
+        "sourcetype": 'a"b',
+    }
+
+
+def test_hec_holds_events_until_they_are_acknowledged(rig, receiver):
+    splunk = SplunkHec(receiver)
+    splunk.indexed = False
+    assert not send(rig, splunk, [EVENT], acknowledgements=True, ack_timeout="100ms")
+    assert rig.spooled() == 1
+    splunk.indexed = True
+    assert send(rig, splunk, [], acknowledgements=True)
+    assert rig.spooled() == 0
+
+
+@pytest.mark.parametrize("code", [7, 10, 16])
+def test_a_400_of_hec_that_is_no_events_fault_keeps_the_events(rig, receiver, code):
+    splunk = SplunkHec(receiver)
+    receiver.answer = lambda body: reply(400, {"code": code})
+    assert not send(rig, splunk, [EVENT] * 3)
+    assert (rig.spooled(), rig.dead_letters()) == (3, [])
+    assert {seen.body.count(b'"event"') for seen in receiver.requests} == {3}
+
+
+def test_bulk_document(rig, receiver):
+    cluster = Elasticsearch(receiver)
+    assert send(rig, cluster, [EVENT], api_key="a2V5")
+    (seen,) = receiver.requests
+    assert (seen.path, seen.headers["Authorization"]) == ("/_bulk", "ApiKey a2V5")
+    assert json.loads(seen.body.splitlines()[0])["create"]["_index"] == "logs"
+    assert cluster.documents == [
+        {"message": "é", "@timestamp": WHEN, "host.name": "web-1", "log.file.path": "/a.log", "n": 3}
+    ]
+
+
+def test_bulk_sends_again_only_the_busy_item(rig, receiver):
+    cluster = Elasticsearch(receiver)
+    cluster.busy_once = {"b"}
+    assert send(rig, cluster, [{"message": text} for text in "abc"])
+    assert [seen.body.count(b"\n") // 2 for seen in receiver.requests] == [3, 1]
+    assert sorted(cluster.messages) == list("abc")
+
+
+def test_a_bulk_whose_answer_is_lost_is_stored_once(rig, receiver):
+    cluster = Elasticsearch(receiver)
+    receiver.answer = lambda body: cluster.answer(body) if receiver.requests else cluster.answer(body) and 0
+    assert send(rig, cluster, [{"message": "a"}, {"message": "a"}])
+    assert (cluster.messages, len(receiver.requests), rig.dead_letters()) == (["a", "a"], 2, [])
+
+
+def test_a_200_that_is_no_bulk_answer_delivers_nothing(rig, receiver):
+    cluster = Elasticsearch(receiver)
+    receiver.answer = lambda body: (200, {}, b"<html>log in</html>")
+    assert not send(rig, cluster, [EVENT])
+    assert rig.spooled() == 1
+
+
+def test_otlp_record(rig, receiver):
+    event = EVENT | {"n": -3, "ratio": 0.5, "ok": True, "raw": b"\xff"}
+    assert send(rig, Otlp(receiver), [event], resource={"service.name": "shop"})
+    (seen,) = receiver.requests
+    (logs,) = otlp.ExportLogsServiceRequest.FromString(seen.body).resource_logs
+    (record,) = logs.scope_logs[0].log_records
+
+    def values(attributes):
+        return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in attributes}
+
+    assert (seen.path, seen.headers["Content-Type"]) == ("/v1/logs", "application/x-protobuf")
+    assert values(logs.resource.attributes) == {"host.name": "web-1", "service.name": "shop"}
+    assert (record.body.string_value, record.time_unix_nano) == ("é", SECONDS * 10**9 + 123_000_000)
+    assert values(record.attributes).items() >= {"n": -3, "ratio": 0.5, "ok": True, "raw": b"\xff"}.items()
+
+
+def test_otlp_text_is_valid_whatever_was_read(rig, receiver):
+    collector = Otlp(receiver)
+    rig.write(b"caf\xe9\n")
+    rig.configure(sink=collector.options)
+    assert rig.run_once().ok
+    assert collector.messages == ["caf\ufffd"]
+
+
+def test_otlp_partial_success_is_kept_and_not_sent_again(rig, receiver):
+    collector = Otlp(receiver)
+    partial = {"rejected_log_records": 1, "error_message": "too old"}
+    answer = otlp.ExportLogsServiceResponse(partial_success=partial).SerializeToString()
+    receiver.answer = lambda body: (200, {}, answer)
+    assert send(rig, collector, [EVENT, EVENT])
+    assert len(receiver.requests) == 1
+    assert ["too old" in letter.reason for letter in rig.dead_letters()] == [True, True]

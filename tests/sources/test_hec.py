@@ -1,0 +1,114 @@
+import gzip
+import json
+import signal
+import socket
+import subprocess
+
+import pytest
+import trustme
+
+from logferry import Retry
+from support.rig import free_port, wait_until
+from support.servers import accepts, program
+
+
+class Collector:
+    def __init__(self, rig):
+        self.rig, self.port = rig, free_port()
+
+    def configure(self, sink=None, **options):
+        source = {"type": "hec", "token": "t0ken", "listen": f"127.0.0.1:{self.port}", **options}
+        self.rig.configure(source, sink=sink)
+
+    def start(self, sink=None, **options):
+        self.configure(sink, **options)
+        self.rig.start()
+        wait_until(lambda: accepts(self.port))
+
+    def post(self, body, *options, path="event", token="t0ken", scheme="http"):
+        url = f"{scheme}://127.0.0.1:{self.port}/services/collector/{path}"
+        curl = [program("curl"), "-sSw", "%{http_code}", "-H", f"Authorization: Splunk {token}", *options]
+        said = subprocess.run([*curl, "--data-binary", "@-", url], input=body, stdout=subprocess.PIPE).stdout
+        return int(said[-3:]), json.loads(said[:-3])["code"]
+
+
+@pytest.fixture
+def hec(rig):
+    return Collector(rig)
+
+
+def bodies(rig):
+    return [event["body"] for event in rig.events()]
+
+
+def test_events(rig, hec):
+    hec.start()
+    envelope = {"time": 1772359200.5, "host": "h", "source": "s", "sourcetype": "t", "fields": {"a": "1"}}
+    assert hec.post(json.dumps(envelope | {"event": {"n": 1}}).encode() + b'{"event":"\xc3\xa9"}') == (200, 0)
+    rig.wait_for(2)
+    assert bodies(rig) == [{"n": 1}, "é"]
+    assert rig.events()[0] == {
+        "body": {"n": 1},
+        "source_type": "t",
+        "source": "s",
+        "host": "h",
+        "timestamp": "2026-03-01T10:00:00.500Z",
+        "attributes": {"a": "1"},
+    }
+
+
+def test_raw_gzipped_and_chunked(rig, hec):
+    hec.start()
+    headers = "-H", "Content-Encoding: gzip", "-H", "Transfer-Encoding: chunked"
+    assert hec.post(gzip.compress(b"a\r\nb\n"), *headers, path="raw?sourcetype=t") == (200, 0)
+    rig.wait_for(2)
+    assert [(event["body"], event["source_type"]) for event in rig.events()] == [("a", "t"), ("b", "t")]
+
+
+def test_refusals(rig, hec):
+    hec.start(max_body_size="10kB", max_inflated_size="20kB")
+    assert hec.post(b'{"event":"x"}', token="wrong") == (403, 4)
+    assert hec.post(b"") == (400, 5)
+    assert hec.post(b'{"host":"h"}') == (400, 12)
+    assert hec.post(b"x" * 10_001, path="raw")[0] == 413
+    assert hec.post(gzip.compress(b"x" * 20_001), "-H", "Content-Encoding: gzip", path="raw")[0] == 413
+    assert hec.post(b'{"event":"before"}{"event":') == (400, 6)
+    rig.wait_for(1)
+    assert bodies(rig) == ["before"]
+
+
+def test_a_slow_client_is_hung_up_on(hec):
+    hec.start(timeout="200ms")
+    with socket.create_connection(("127.0.0.1", hec.port), timeout=20) as client:
+        client.sendall(b"POST /services/collector HTTP/1.1\r\nHost")
+        assert b" 200 " not in client.recv(1000)
+
+
+def test_tls(rig, hec):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(rig.folder / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(rig.folder / "own.pem")
+    hec.start(tls={"cert_file": "own.pem"})
+    assert hec.post(b'{"event":"x"}', "--cacert", rig.folder / "ca.pem", scheme="https") == (200, 0)
+
+
+def test_a_full_spool_means_503_and_every_200_is_delivered(rig, hec):
+    rig.answer = lambda name, batch: dict.fromkeys(range(len(batch)), Retry("down"))
+    hec.start(sink={"spool_size": "1MiB"})
+    statuses = [hec.post((b"x" * 1000 + b"\n") * 600, path="raw")[0] for _ in range(4)]
+    assert (statuses[0], statuses[-1]) == (200, 503)
+    rig.answer = lambda name, batch: None
+    rig.wait_for(600 * statuses.count(200))
+    assert len(rig.events()) == 600 * statuses.count(200)
+
+
+def test_a_200_survives_kill_9(rig, hec, receiver):
+    receiver.answer = lambda body: 503
+    hec.configure({"type": "http", "url": receiver.url})
+    rig.spawn()
+    wait_until(lambda: accepts(hec.port))
+    assert hec.post(b'{"event":"precious"}') == (200, 0)
+    rig.signal(signal.SIGKILL)
+    receiver.answer = lambda body: 200
+    assert rig.run_once().ok
+    assert [event["body"] for event in receiver.events] == ["precious"]
