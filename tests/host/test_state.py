@@ -124,6 +124,18 @@ def fill(folder):
             filler.write(bytes(1 << 16))
 
 
+def test_a_spool_leaves_room_to_empty_its_journal(rig, small_disk, caplog):
+    rig.write(numbered(0, 150_000, width=200))
+    rig.configure()
+    rig.answer = down
+    rig.start()
+    wait_until(lambda: "nearly full" in caplog.text)
+    fill(small_disk)
+    ((pages,),) = rig.query("PRAGMA page_count")
+    assert pages * 16384 - (small_disk / "state.db").stat().st_size < 1 << 20
+    (small_disk / "filler").unlink()
+
+
 def test_a_spool_that_fills_its_disk_slows_reading_and_drains(rig, small_disk, caplog):
     lines = numbered(0, 150_000, width=200)
     rig.write(lines)

@@ -36,8 +36,10 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# The journal is emptied at 512 KiB. A longer one could take the very space that emptying it needs.
 _SETTINGS = """
 PRAGMA journal_mode = WAL;
+PRAGMA wal_autocheckpoint = 32;
 PRAGMA synchronous = FULL;
 PRAGMA secure_delete = OFF;
 PRAGMA journal_size_limit = 16777216;

@@ -204,4 +204,6 @@ class State:
                 if not isinstance(error, sqlite3.OperationalError):
                     raise
                 self._folder.release_reserve()
+                with suppress(sqlite3.OperationalError):  # a journal that cannot grow can start afresh
+                    self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
                 raise WriteFailed(f"cannot use the state in {self.path}: {error}") from None
