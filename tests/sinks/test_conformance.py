@@ -7,6 +7,7 @@ import pytest
 
 from support import destinations
 from support.rig import free_port, numbered, wait_until
+from support.stores import store_of
 
 LINES = numbered(0, 3000)
 
@@ -49,14 +50,38 @@ class Kafka:
         return [json.loads(record.value())["message"] for record in self._cluster.records()]
 
 
+class Store:
+    def __init__(self, kind, store):
+        self._kind, self._store = kind, store
+        self.options = store.options | {"collection": "c", "lookup_fields": ["message"]}
+
+    def set_down(self, down):
+        if self._kind == "sqlite":
+            (self._store.path.mkdir if down else self._store.path.rmdir)()
+        elif self._kind == "redis":
+            self._store.client.config_set("maxmemory", int(down))
+        else:
+            self._store.server.answer = (lambda body: 503) if down else self._store.server.serve
+
+    @property
+    def messages(self):
+        """Sorted, since rows have no order."""
+        return sorted(row["message"] for row in self._store.rows("c").values())
+
+
+STORES = ["sqlite", "redis", "splunk"]
 OVER_HTTP = ["Http", "Otlp", "SplunkHec", "Elasticsearch", "Sls"]
 
 
 @pytest.fixture
 def far_end(request, rig, receiver):
     if request.param in OVER_HTTP:
-        return getattr(destinations, request.param)(receiver)
-    return File(rig) if request.param == "File" else Kafka()
+        yield getattr(destinations, request.param)(receiver)
+    elif request.param in STORES:
+        with store_of(request.param, rig.folder) as store:
+            yield Store(request.param, store)
+    else:
+        yield File(rig) if request.param == "File" else Kafka()
 
 
 def against(*others):
@@ -76,7 +101,7 @@ def test_order(rig, far_end):
     assert far_end.messages == LINES
 
 
-@against("File")
+@against("File", *STORES)
 def test_outage(rig, far_end):
     rig.write(LINES)
     far_end.set_down(True)
@@ -89,7 +114,7 @@ def test_outage(rig, far_end):
     assert (far_end.messages, rig.dead_letters()) == (LINES, [])
 
 
-@against("File", "Kafka")
+@against("File", "Kafka", *STORES)
 def test_restart_in_an_outage(rig, far_end):
     rig.write(LINES)
     far_end.set_down(True)
