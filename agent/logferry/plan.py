@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
@@ -76,18 +77,18 @@ class Plan:
         """A source says which places of a kind, such as "file", it reads."""
         self.reading.append((kind, covers))
 
-    def reader_of(self, kind: str, place: str) -> str | None:
-        """A source that feeds this component and reads that place. It may be asked at run time too."""
-        return next(
-            (source for source, read, covers in self._upstream if read == kind and covers(place)), None
-        )
+    def refuse_loop(self, kind: str, place: str) -> None:
+        """Raises ValueError if a source that feeds this component reads there. It works at run time too."""
+        for source, read, covers in self._upstream:
+            if read == kind and covers(place):
+                raise ValueError(
+                    f"{source} reads this {kind} too, so events would go round for ever; write elsewhere"
+                )
 
     def writes(self, option: str, kind: str, place: str) -> None:
         """A sink says where it writes. That is refused if a source that feeds it reads there."""
-        if source := self.reader_of(kind, place):
-            self.report(
-                option, f"{source} reads this {kind} too, so events would go round for ever; write elsewhere"
-            )
+        with self._reporting(option):
+            self.refuse_loop(kind, place)
 
     def template(
         self,
@@ -97,16 +98,23 @@ class Plan:
         *,
         fallback: str | None = None,
         vet: Callable[[str], object] = str,
+        sample: str = "x",
         dialect: Dialect = "sql",
     ) -> Template:
         """Text with `{expression}`s. `escape` spells a value, `vet` checks a result: both may raise
-        ValueError.
+        ValueError. If `vet` refuses the fallback, or the text with `sample` for its values, the config is
+        at fault rather than an event.
         """
         try:
             literals, order = split_template(text)
         except ValueError as error:
             self.give_up(option, str(error))
         expressions = {written: self.expression(option, written, dialect) for written in order}
+        with self._reporting(option):
+            vet(sample.join(literals))
+        if fallback is not None:
+            with self._reporting("fallback"):
+                vet(fallback)
         return Template(literals, expressions, order, escape, vet, fallback)
 
     def expression(self, option: str, text: str, dialect: Dialect = "sql") -> Expression:
@@ -119,6 +127,13 @@ class Plan:
         from logferry.spl.programs import compile_program
 
         return self._compile(compile_program, option, text, dialect)
+
+    @contextmanager
+    def _reporting(self, option: str) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.report(option, str(error))
 
     def _compile(self, compile_text: Callable[..., T], option: str, text: str, dialect: Dialect) -> T:
         from logferry.spl.scanner import BadProgram

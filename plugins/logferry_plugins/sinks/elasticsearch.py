@@ -52,14 +52,6 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
             "index", self.index, _as_text, fallback=self.fallback, vet=_vet, dialect=self.dialect
         )
         plan.writes("url", "address", address_of(self.url.reveal()))
-        for option, name in (
-            ("index", "x".join(self._template.literals)),
-            ("fallback", self.fallback or "x"),
-        ):
-            try:
-                _vet(name)
-            except ValueError as error:
-                plan.report(option, str(error))
 
     @property
     def is_routed(self) -> bool:

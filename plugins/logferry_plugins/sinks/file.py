@@ -28,23 +28,15 @@ class File(logferry.Sink, name="file"):
                 len(os.fsencode(name)) > LONGEST_NAME for name in path.split("/")
             ):
                 raise ValueError("its path would be too long")
-            if source := plan.reader_of("file", path) or plan.reader_of("file", os.path.realpath(path)):
-                raise ValueError(
-                    f"{source} reads this file too, so events would go round for ever; write elsewhere"
-                )
+            plan.refuse_loop("file", path)
+            plan.refuse_loop("file", os.path.realpath(path))
 
         folder = str(plan.config_dir)  # whose braces are no template's
         written = os.path.normpath(self.path).replace(folder, folder.replace("{", "{{").replace("}", "}}"), 1)
         fallback = os.path.normpath(self.fallback) if self.fallback else None
         self._template = plan.template(
-            "path", written, _as_name, fallback=fallback, vet=vet, dialect=self.dialect
+            "path", written, _as_name, fallback=fallback, vet=vet, sample="\u2603", dialect=self.dialect
         )
-        # If any value at all would be read again, the config is at fault rather than an event.
-        for option, path in (("path", "\u2603".join(self._template.literals)), ("fallback", fallback or "")):
-            try:
-                vet(path)
-            except ValueError as error:
-                plan.report(option, str(error))
 
     @property
     def is_routed(self) -> bool:

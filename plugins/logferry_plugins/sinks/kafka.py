@@ -34,10 +34,8 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
                 raise ValueError(
                     "a topic's name has only letters, digits, . _ and -, and does not start with __"
                 )
-            for source in filter(None, (plan.reader_of("topic", place) for place in self.places_of(topic))):
-                raise ValueError(
-                    f"{source} reads this topic too, so events would go round for ever; write elsewhere"
-                )
+            for place in self.places_of(topic):
+                plan.refuse_loop("topic", place)
 
         self._template = plan.template(
             "topic",
@@ -45,17 +43,9 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
             lambda value: value.decode(errors="replace"),
             fallback=self.fallback,
             vet=vet,
+            sample="any-value",
             dialect=self.dialect,
         )
-        for option, topic in (
-            ("topic", "any-value".join(self._template.literals)),
-            ("fallback", self.fallback),
-        ):
-            try:
-                if topic is not None:
-                    vet(topic)
-            except ValueError as error:
-                plan.report(option, str(error))
 
     @property
     def is_routed(self) -> bool:
