@@ -136,7 +136,7 @@ class Sink(Component):
         "sql"
     )
     batch_size: Annotated[Size, Option("About the most JSON to send at once.", min=1, max=Size("64MiB"))] = (
-        Size("2MB")
+        Size("3MB")
     )
     spool_size: Annotated[
         Size, Option("Disk space for undelivered events. When it is full, reading waits.", min=1)

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from logferry_native.encode cimport row_size, write_rows
 from logferry_native.keys cimport copy_keys, find_key, name_of
-from logferry_native.memory cimport Scratch, Span, append_byte, contents, reserve, to_bytes, view
+from logferry_native.memory cimport Body, Span, append_byte, to_bytes, view
 from logferry_native.rows cimport (
     NOTHING, TEXT, Field, Rows, Source, Value, add_row, branch_off, drop_row, end_row, fill_from, find_field,
     grow_rows, set_field, value_of,
@@ -231,21 +231,19 @@ cdef class Batch:
         return seal(store)
 
     def to_ndjson(self):
-        cdef Scratch out = Scratch()
-        reserve(&out.buffer, self.size + self.size // 8)
+        cdef Body out = Body(self.size + self.size // 8)
         with nogil:
             write_rows(&out.buffer, self.keys, self.rows, self.count, c'\n')
-        return to_bytes(contents(&out.buffer))
+        return out.finish()
 
     def to_json_array(self):
-        cdef Scratch out = Scratch()
-        reserve(&out.buffer, self.size + self.size // 8)
+        cdef Body out = Body(self.size + self.size // 8)
         with nogil:
             append_byte(&out.buffer, c'[')
             write_rows(&out.buffer, self.keys, self.rows, self.count, c',')
             out.buffer.size -= self.count > 0
             append_byte(&out.buffer, c']')
-        return to_bytes(contents(&out.buffer))
+        return out.finish()
 
 
 cdef Store NO_ROWS = Store()

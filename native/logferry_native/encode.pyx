@@ -2,9 +2,9 @@
 
 from logferry_native.keys cimport Key
 from logferry_native.memory cimport append, append_byte, reserve
-from logferry_native.rows cimport BYTES, TEXT, value_of
-from logferry_native.scan cimport copy_padded, copy_plain
-from logferry_native.text cimport write_base64, write_json_string
+from logferry_native.rows cimport BYTES, NUMBER, TEXT, value_of
+from logferry_native.scan cimport copy_if_plain, copy_padded
+from logferry_native.text cimport write_base64, write_escaped, write_json_string
 
 
 cdef int write_value(Buffer* out, Value value) except -1 nogil:
@@ -15,33 +15,56 @@ cdef int write_value(Buffer* out, Value value) except -1 nogil:
     return append(out, value.text.data, value.text.size)
 
 
-cdef int write_object(Buffer* out, const Keys* keys, const Field* fields, size_t count) except -1 nogil:
-    cdef size_t start = out.size, index
+cdef inline int put_object(Buffer* out, const Key* keys, const Field* field, size_t count) except -1 nogil:
+    cdef const Field* last = field + count if count else field
     cdef const Key* key
-    cdef Field field
-    cdef char* to
-    if not count:
-        return append(out, b"{}", 2)
-    for index in range(count):
-        field = fields[index]
-        key = &keys.items[field.key]
-        to = reserve(out, <size_t>key.label_size + field.size + 2)
-        copy_padded(to, key.label, key.label_size)
-        to += key.label_size
-        if field.kind == TEXT and copy_plain(to + 1, field.data, field.size) == field.size:
-            to[0] = to[field.size + 1] = c'"'
-            out.size = to + field.size + 2 - out.data
+    cdef size_t start = out.size, size, label_size
+    # Kept here, since any byte that is written might, for all the compiler knows, change `out`.
+    cdef char* to = reserve(out, 2)
+    cdef char* limit = out.data + out.capacity
+    to += not count
+    while field < last:
+        key, size = &keys[field.key], field.size
+        label_size = key.label_size
+        if label_size + size + 3 >= <size_t>(limit - to):
+            out.size = to - out.data
+            to = reserve(out, label_size + size + 3)
+            limit = out.data + out.capacity
+        copy_padded(to, key.label, label_size)
+        to += label_size
+        if field.kind >= NUMBER:
+            copy_padded(to, field.data, size)
+            to += size
+        elif field.kind == TEXT and copy_if_plain(to + 1, field.data, size):
+            to[0] = to[size + 1] = c'"'
+            to += size + 2
         else:
             out.size = to - out.data
-            write_value(out, value_of(&fields[index]))
-    out.data[start] = c'{'  # over the first label's comma
-    return append_byte(out, c'}')
+            write_odd_value(out, field)
+            to = reserve(out, 1)
+            limit = out.data + out.capacity
+        field += 1
+    out.data[start], to[0] = c'{', c'}'  # the first is over a label's comma
+    out.size = to + 1 - out.data
+    return 0
+
+
+cdef inline int write_odd_value(Buffer* out, const Field* field) except -1 nogil:
+    if field.kind == BYTES:
+        return write_base64(out, value_of(field).text)
+    append_byte(out, c'"')
+    write_escaped(out, field.data, field.data + field.size)
+    return append_byte(out, c'"')
+
+
+cdef int write_object(Buffer* out, const Keys* keys, const Field* fields, size_t count) except -1 nogil:
+    return put_object(out, keys.items, fields, count)
 
 
 cdef int write_rows(Buffer* out, const Keys* keys, const Row* rows, size_t count, char after) except -1 nogil:
     cdef size_t index
     for index in range(count):
-        write_object(out, keys, rows[index].fields, rows[index].count)
+        put_object(out, keys.items, rows[index].fields, rows[index].count)
         append_byte(out, after)
     return 0
 

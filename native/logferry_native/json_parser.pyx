@@ -1,7 +1,9 @@
 """The kernel of the `json` transform."""
 
 from logferry_native.batch cimport Batch, derive, pick_from, seal
-from logferry_native.json_reader cimport FINISHED, FOUND, Reader, Step, open_reader, read_next, read_whole
+from logferry_native.json_reader cimport (
+    FINISHED, FOUND, Reader, Step, open_reader, read_next, read_whole, take_usual_members,
+)
 from logferry_native.keys cimport prefixed_key
 from logferry_native.memory cimport Scratch, Span, view
 from logferry_native.rows cimport (
@@ -21,6 +23,8 @@ cdef inline bint read_object(Reader* reader, Rows* rows, int target, Span prefix
         set_field(rows, target, value)
         return True
     while True:
+        if not prefix.size:
+            take_usual_members(reader, rows)
         step = read_next(reader, &name, &value)
         if step != FOUND:
             return step == FINISHED

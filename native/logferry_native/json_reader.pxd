@@ -1,5 +1,5 @@
 from logferry_native.memory cimport Arena, Buffer, Span
-from logferry_native.rows cimport Value
+from logferry_native.rows cimport Rows, Value
 from logferry_native.scan cimport Window
 
 cdef enum:
@@ -24,5 +24,6 @@ cdef struct Reader:  # walks the members of one object, or the elements of one a
 
 cdef bint open_reader(Reader* reader, Span text, char opener) noexcept nogil
 cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogil
+cdef void take_usual_members(Reader* reader, Rows* rows) noexcept nogil
 cdef Step read_document(Reader* reader, Span text, Value* value) except FAILED nogil
 cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil

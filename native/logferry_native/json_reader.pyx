@@ -4,8 +4,10 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp
 
 from logferry_native.memory cimport append_byte, between, contents, keep, take
-from logferry_native.rows cimport BOOLEAN, NESTED, NOTHING, NUMBER, TEXT, Kind
-from logferry_native.scan cimport find_unplain, next_unplain
+from logferry_native.rows cimport (
+    BOOLEAN, NESTED, NOTHING, NUMBER, TEXT, Kind, Run, add_expected, begin_run, end_run, expected_key,
+)
+from logferry_native.scan cimport equal_padded, find_unplain, next_unplain, past_space
 from logferry_native.text cimport (
     REPLACEMENT, is_digit, put_char, read_char, read_unicode_escape, starts_with_bom, write_json_string,
 )
@@ -245,6 +247,42 @@ cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogi
         if not at:
             return MALFORMED
     return read_value(reader, at, 2, value)
+
+
+cdef void take_usual_members(Reader* reader, Rows* rows) noexcept nogil:
+    """Before read_next on an object: take the members that have the expected keys and need no decoding."""
+    cdef const char* end = reader.end
+    cdef const char* done = reader.at
+    cdef const char* at
+    cdef const char* after
+    cdef char lead = c',' if reader.started else c'{'
+    cdef Run run = begin_run(rows)
+    cdef size_t size
+    cdef int key, seen = 0
+    cdef Kind kind
+    while end - done > 1 and done[0] == lead:
+        key = expected_key(&run)
+        if key < 0:
+            break
+        at, size = past_space(done + 1), run.keys[key].label_size - 1
+        if size + 1 >= <size_t>(end - at) or not equal_padded(at, run.keys[key].label + 1, size):
+            break
+        at = past_space(at + size)
+        if at[0] == c'"':
+            after = skip_string(at, end, &seen)
+            if not after or seen & ESCAPES:
+                break
+            add_expected(&run, key, between(at + 1, after - 1), TEXT)
+        elif at[0] == c'{' or at[0] == c'[':
+            break
+        else:
+            after = skip_value(at, end, 0, &kind, &seen)
+            if not after:
+                break
+            add_expected(&run, key, between(at, after), kind)
+        done, lead = after, c','
+    reader.at, reader.started = done, lead == c','
+    end_run(rows, &run)
 
 
 cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil:

@@ -11,6 +11,7 @@ from logferry_native.kv_edit cimport Editor
 from logferry_native.kv_names cimport Names
 from logferry_native.kv_repeats cimport gather_repeats, note_repeat
 from logferry_native.kv_tokens cimport CEF, CEF_HEADER_FIELDS, Cursor, Tokenizer, cut_cef_header
+from logferry_native.kv_usual cimport take_usual_pairs
 from logferry_native.memory cimport Arena, Buffer, Scratch, Span, append, append_byte, contents, keep
 from logferry_native.regex cimport BROKE, GAVE_UP, NO_MATCH, Match
 from logferry_native.rows cimport (
@@ -193,12 +194,22 @@ cdef class KvParser:
         cdef Span key
         cdef Value value
         cdef int index
+        cdef bint shortcut = self.tokenizer.usual.applies and not self.reshapes
+        cdef const char* at = text.data
+        if shortcut:
+            at = take_usual_pairs(&self.tokenizer.usual, at, at + text.size, pairs)
+            if at == text.data + text.size:
+                return 0
         if self.tokenizer.dialect == CEF and cut_cef_header(self.arena, &text, header):
             for index in range(CEF_HEADER_FIELDS):
                 self.store(name_of(self.cef_header.keys, index), as_value(header[index], TEXT), pairs, depth)
         self.tokenizer.start(&cursor, self.arena, text)
+        if shortcut:
+            cursor.at = at
         while self.tokenizer.next_pair(&cursor, self.arena, &key, &value):
             self.store(key, value, pairs, depth)
+            if shortcut and not cursor.unclosed_until[0]:
+                cursor.at = take_usual_pairs(&self.tokenizer.usual, cursor.at, cursor.end, pairs)
         return 0
 
     cdef inline int store(self, Span name, Value value, Rows* pairs, int depth) except -1 nogil:

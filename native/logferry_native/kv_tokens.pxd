@@ -1,3 +1,4 @@
+from logferry_native.kv_usual cimport Usual
 from logferry_native.memory cimport Arena, Span
 from logferry_native.rows cimport Value
 from logferry_native.separators cimport Found, Separator
@@ -23,6 +24,7 @@ cdef class Tokenizer:
     cdef Dialect dialect
     cdef Separator fields, values
     cdef bint lenient, has_regex, brackets, bare_keys
+    cdef Usual usual
     cdef int start(self, Cursor* cursor, Arena* arena, Span text) except -1 nogil
     cdef int next_pair(self, Cursor* cursor, Arena* arena, Span* key, Value* value) except -1 nogil
     cdef bint has_value_separator(self, Arena* arena, Span text) except -1 nogil

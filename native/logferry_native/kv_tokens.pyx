@@ -7,7 +7,7 @@ from logferry_native.kv_escapes cimport decode_cef, decode_go, decode_percent, g
 from logferry_native.memory cimport between
 from logferry_native.rows cimport TEXT, true_value
 from logferry_native.scan cimport find_byte, find_either
-from logferry_native.separators cimport PATTERN, find
+from logferry_native.separators cimport BLANKS, PATTERN, TWO_BYTES, find
 from logferry_native.text cimport is_digit, make_utf8
 
 cdef const char* CLOSERS = b"\"')]>"
@@ -44,6 +44,18 @@ cdef class Tokenizer:
         self.fields, self.values = fields, values
         self.lenient, self.brackets, self.bare_keys = lenient, brackets, bare_keys
         self.has_regex = fields.way == PATTERN or values.way == PATTERN
+        self.usual.has_quotes, self.usual.assigns = self.dialect != PLAIN, values.first_byte
+        if fields.way == BLANKS:
+            self.usual.below = 0x21
+        else:
+            self.usual.first, self.usual.second = fields.first_byte, fields.second_byte
+        self.usual.applies = (
+            self.dialect != QUERY and self.dialect != CEF and (fields.way == BLANKS or fields.way == TWO_BYTES)
+            and values.way == TWO_BYTES and values.first_byte == values.second_byte
+            and values.first_byte >= self.usual.below
+            and values.first_byte != self.usual.first and values.first_byte != self.usual.second
+            and c'"' != self.usual.first and c'"' != self.usual.second
+        )
 
     cdef int start(self, Cursor* cursor, Arena* arena, Span text) except -1 nogil:
         if self.has_regex:

@@ -1,4 +1,5 @@
-# Both kinds of memory start zeroed, and keep scan.PADDING spare bytes after their end.
+# Both kinds of memory start as zeroed structs, and keep scan.PADDING spare bytes after their end.
+from cpython.ref cimport PyObject
 from libc.string cimport memcpy
 
 
@@ -18,10 +19,16 @@ cdef struct Buffer:  # grows, and may move when it does
     char* data
     size_t size
     size_t capacity
+    PyObject* owner  # the bytes object that `data` lies in, for a Body; else NULL
 
 
 cdef class Scratch:
     cdef Buffer buffer
+
+
+cdef class Body:
+    cdef Buffer buffer
+    cdef bytes finish(self)
 
 
 cdef int malformed() except -1 nogil

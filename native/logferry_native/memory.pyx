@@ -1,6 +1,7 @@
 """Arenas and buffers: the only places that allocate."""
 
 cimport cython
+from cpython.ref cimport Py_XDECREF
 from libc.stdlib cimport free, realloc
 
 from logferry_native.scan cimport PADDING
@@ -27,6 +28,12 @@ cdef extern from *:
     """
     const size_t LF_LARGEST_SHARED_BLOCK
     void lf_keep_freed_memory()
+
+
+cdef extern from "Python.h":
+    PyObject* PyBytes_FromStringAndSize(const char* data, Py_ssize_t size) except NULL
+    char* PyBytes_AS_STRING(PyObject* owner)
+    int _PyBytes_Resize(PyObject** owner, Py_ssize_t size) except -1
 
 
 def keep_freed_memory():
@@ -72,7 +79,12 @@ cdef void arena_free(Arena* arena) noexcept nogil:
 
 cdef int buffer_grow(Buffer* buffer, size_t extra) except -1 nogil:
     cdef size_t capacity = max(buffer.size + extra + 1, 2 * buffer.capacity)
-    buffer.data = <char*>resize(buffer.data, capacity + PADDING)
+    if buffer.owner:
+        with gil:
+            _PyBytes_Resize(&buffer.owner, capacity + PADDING)
+            buffer.data = PyBytes_AS_STRING(buffer.owner)
+    else:
+        buffer.data = <char*>resize(buffer.data, capacity + PADDING)
     buffer.capacity = capacity
     return 0
 
@@ -83,3 +95,20 @@ cdef class Scratch:
 
     def __dealloc__(self):
         free(self.buffer.data)
+
+
+@cython.final
+cdef class Body:
+    """A buffer that becomes a bytes object without being copied."""
+
+    def __cinit__(self, size_t capacity):
+        self.buffer.owner = PyBytes_FromStringAndSize(NULL, capacity + PADDING)
+        self.buffer.data, self.buffer.capacity = PyBytes_AS_STRING(self.buffer.owner), capacity
+
+    def __dealloc__(self):
+        Py_XDECREF(self.buffer.owner)
+
+    cdef bytes finish(self):
+        """Nothing may be written afterwards."""
+        _PyBytes_Resize(&self.buffer.owner, self.buffer.size)
+        return <bytes>self.buffer.owner

@@ -12,6 +12,7 @@ cdef enum Match:
 cdef class Regex:
     cdef void* code
     cdef void* ascii_code  # quicker, for a text that is all ASCII; may be NULL
+    cdef bint ascii_is_compiled  # to machine code
     cdef size_t* offsets
     cdef double seconds_spent  # on the current long text
     cdef readonly int groups

@@ -41,6 +41,7 @@ cdef struct Library:
     void* (*jit_stack_create)(size_t, size_t, void*) noexcept nogil
     void (*jit_stack_assign)(void*, void*, void*) noexcept nogil
     int (*match)(void*, const char*, size_t, size_t, uint32_t, void*, void*) noexcept nogil
+    int (*jit_match)(void*, const char*, size_t, size_t, uint32_t, void*, void*) noexcept nogil
     size_t* (*get_ovector_pointer)(void*) noexcept nogil
     int (*pattern_info)(void*, uint32_t, void*) noexcept nogil
     int (*set_offset_limit)(void*, size_t) noexcept nogil
@@ -51,8 +52,9 @@ cdef struct Library:
 
 cdef tuple FUNCTIONS = (  # in the order of Library's members
     "compile", "jit_compile", "get_error_message", "match_data_create_from_pattern", "match_context_create",
-    "set_match_limit", "jit_stack_create", "jit_stack_assign", "match", "get_ovector_pointer",
-    "pattern_info", "set_offset_limit", "code_free", "match_data_free", "match_context_free", "jit_stack_free",
+    "set_match_limit", "jit_stack_create", "jit_stack_assign", "match", "jit_match",
+    "get_ovector_pointer", "pattern_info", "set_offset_limit", "code_free", "match_data_free",
+    "match_context_free", "jit_stack_free",
 )
 
 cdef Library pcre2
@@ -93,8 +95,7 @@ cdef class Regex:
         self.read_groups()
         if pattern.isascii():
             self.ascii_code = pcre2.compile(encoded, len(encoded), options, &error, &error_at, NULL)
-        if self.ascii_code:
-            pcre2.jit_compile(self.ascii_code, JIT_COMPLETE)
+        self.ascii_is_compiled = self.ascii_code != NULL and pcre2.jit_compile(self.ascii_code, JIT_COMPLETE) == 0
         pcre2.set_match_limit(self.match_context, MATCH_LIMIT)
         if pcre2.jit_compile(self.code, JIT_COMPLETE) == 0:  # else PCRE2 interprets it
             self.jit_stack = pcre2.jit_stack_create(32768, JIT_STACK_LIMIT, NULL)
@@ -138,7 +139,7 @@ cdef class Regex:
         if text.size > LONG_TEXT:
             result = self.match_long(code, text, start - text.data)
         else:
-            result = pcre2.match(
+            result = (pcre2.jit_match if code == self.ascii_code and self.ascii_is_compiled else pcre2.match)(
                 code, text.data, text.size, start - text.data, self.match_options,
                 self.match_data, self.match_context,
             )

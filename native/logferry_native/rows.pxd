@@ -64,6 +64,15 @@ cdef struct Rows:
     uint32_t serial  # of the row under construction; never zero
 
 
+cdef struct Run:  # the row under construction, where a tight loop can keep it in registers
+    Key* keys
+    Field* fields
+    uint32_t count
+    size_t room
+    uint32_t serial
+    uint32_t latest
+
+
 cdef class Store:
     cdef Rows rows
     cdef const Keys* keys  # its own, or an ancestor's if it only picks rows
@@ -73,7 +82,7 @@ cdef class Store:
 
 
 cdef int grow_rows(Rows* rows, size_t capacity) except -1 nogil
-cdef int grow_fields(Rows* rows) except -1 nogil
+cdef int grow_fields(Rows* rows, size_t more) except -1 nogil
 
 
 cdef inline Value as_value(Span text, Kind kind) noexcept nogil:
@@ -109,7 +118,7 @@ cdef inline int set_field(Rows* rows, uint32_t key, Value value) except -1 nogil
     cdef Field field
     if entry.last_row != rows.serial:
         if rows.field_count == rows.field_room:
-            grow_fields(rows)
+            grow_fields(rows, 1)
         entry.last_row = rows.serial
         entry.slot = rows.field_count
         rows.field_count += 1
@@ -118,13 +127,55 @@ cdef inline int set_field(Rows* rows, uint32_t key, Value value) except -1 nogil
     return 0
 
 
+cdef inline int make_room(Rows* rows, size_t more) except -1 nogil:
+    if rows.field_count + more > rows.field_room:
+        grow_fields(rows, more)
+    return 0
+
+
+cdef inline Run begin_run(Rows* rows) noexcept nogil:
+    return Run(rows.keys.items, rows.fields, rows.field_count, rows.field_room, rows.serial, rows.keys.latest)
+
+
+cdef inline void end_run(Rows* rows, const Run* run) noexcept nogil:
+    rows.field_count, rows.keys.latest = run.count, run.latest
+
+
+cdef inline int expected_key(const Run* run) noexcept nogil:
+    """The key that followed the latest one before, if the row has room for it and lacks it; else -1."""
+    cdef uint32_t key
+    if run.count == run.room or not run.keys:
+        return -1
+    key = run.keys[run.latest].follower
+    return -1 if run.keys[key].last_row == run.serial else <int>key
+
+
+cdef inline void add_to_run(Run* run, Field field) noexcept nogil:
+    """The row has room for it, and lacks it."""
+    run.keys[field.key].last_row, run.keys[field.key].slot = run.serial, run.count
+    run.fields[run.count] = field
+    run.count += 1
+
+
+cdef inline void add_expected(Run* run, uint32_t key, Span text, Kind kind) noexcept nogil:
+    cdef Field field
+    field.data, field.size, field.key, field.kind = text.data, text.size, key, kind
+    add_to_run(run, field)
+    run.latest = key
+
+
 cdef inline int fill_from(Rows* rows, const Row* row, int except_key) except -1 nogil:
     """Add those fields of `row` that the row under construction lacks."""
-    cdef uint32_t index, key
-    for index in range(row.count):
-        key = row.fields[index].key
-        if <int>key != except_key and not has_field(rows, key):
-            set_field(rows, key, value_of(&row.fields[index]))
+    cdef const Field* field = row.fields
+    cdef const Field* last = field + row.count if field else NULL
+    cdef Run run
+    make_room(rows, row.count)
+    run = begin_run(rows)
+    while field < last:
+        if <int>field.key != except_key and run.keys[field.key].last_row != run.serial:
+            add_to_run(&run, field[0])
+        field += 1
+    end_run(rows, &run)
     return 0
 
 

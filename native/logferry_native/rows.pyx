@@ -43,9 +43,9 @@ cdef int grow_rows(Rows* rows, size_t capacity) except -1 nogil:
     return 0
 
 
-cdef int grow_fields(Rows* rows) except -1 nogil:
-    """Move the row under construction to where it has room."""
-    cdef size_t room = 2 * <size_t>rows.field_count + min(4 * rows.count + 8, <size_t>4096)
+cdef int grow_fields(Rows* rows, size_t more) except -1 nogil:
+    """Move the row under construction to where it has room for `more` fields."""
+    cdef size_t room = 2 * <size_t>rows.field_count + more + min(4 * rows.count + 8, <size_t>4096)
     cdef Field* fields = <Field*>take(&rows.arena, room * sizeof(Field))
     if rows.field_count:
         memcpy(fields, rows.fields, rows.field_count * sizeof(Field))

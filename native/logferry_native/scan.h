@@ -1,6 +1,6 @@
 /* Byte scans in the compiler's portable vector types.
  *
- * Each may read, and lf_copy_plain may write, up to LF_PADDING bytes past the end it is given.
+ * Each may read, and the copies may write, up to LF_PADDING bytes past the end it is given.
  * Arenas and buffers (memory.pxd) leave that room. A scan that finds nothing returns `end`. */
 #ifndef LOGFERRY_SCAN_H
 #define LOGFERRY_SCAN_H
@@ -108,18 +108,64 @@ static inline const char *lf_next_unplain(lf_window *window, const char *at, con
     LF_SCAN_WINDOW(lf_unplain(v));
 }
 
-/* Copies the leading plain bytes and returns how many there are. */
-static inline size_t lf_copy_plain(char *to, const char *from, size_t size) {
-    for (size_t done = 0; done < size; done += 16) {
-        lf_bytes v = lf_load(from + done);
-        memcpy(to + done, &v, sizeof v);
-        uint64_t mask = lf_mask(lf_unplain(v));
-        if (mask) {
-            done += lf_first_lane(mask);
-            return done < size ? done : size;
-        }
+/* A bit for each of the next 64 bytes, or of `size` if that is fewer, that is not plain. */
+static inline uint64_t lf_unplain_bits(const char *at, size_t size) {
+    uint64_t bits = lf_mask4(LF_TEST_AT(0, lf_unplain(v)), LF_TEST_AT(16, lf_unplain(v)),
+                             LF_TEST_AT(32, lf_unplain(v)), LF_TEST_AT(48, lf_unplain(v)));
+    return size < 64 ? bits & ((UINT64_C(1) << size) - 1) : bits;
+}
+
+static inline int lf_none_among(uint64_t mask, size_t lanes) { /* 1 to 16 of them */
+    return !(mask << (64 - lanes * LF_LANE_BITS));
+}
+
+/* Copies the text if it is all plain. The answer only steers a branch, so the caller need not wait for it. */
+static inline int lf_copy_if_plain(char *to, const char *from, size_t size) {
+    for (; size; from += 16, to += 16, size -= 16) {
+        lf_bytes v = lf_load(from);
+        memcpy(to, &v, sizeof v);
+        if (size <= 16) return lf_none_among(lf_mask(lf_unplain(v)), size);
+        if (lf_mask(lf_unplain(v))) return 0;
     }
-    return size;
+    return 1;
+}
+
+/* Steps over one space by a branch, which is predicted. Arithmetic would make all that follows wait for it. */
+static inline const char *lf_past_space(const char *at) {
+    if (*at == ' ') {
+        __asm__ volatile("");
+        at++;
+    }
+    return at;
+}
+
+/* A set of bytes: those below a bound, and two more. */
+typedef struct {
+    lf_bytes below, a, b;
+} lf_set;
+
+static inline lf_set lf_set_of(uint8_t below, uint8_t a, uint8_t b) {
+    lf_bytes zero = {0};
+    return (lf_set){zero + below, zero + a, zero + b};
+}
+
+static inline lf_lanes lf_among(lf_bytes v, const lf_set *set) { return (v < set->below) | (v == set->a) | (v == set->b); }
+
+static inline int lf_holds(const lf_set *set, uint8_t byte) {
+    return byte < set->below[0] || byte == set->a[0] || byte == set->b[0];
+}
+
+static inline const char *lf_find_among(const char *at, const char *end, const lf_set *set) { LF_SCAN(lf_among(v, set)); }
+
+/* Whether the text goes on with a word of at least one byte, which has neither `ender` nor a member of
+ * the set in it. */
+static inline int lf_has_word(const char *at, const char *word, size_t size, const lf_set *set, uint8_t ender) {
+    for (;; at += 16, word += 16, size -= 16) {
+        lf_bytes v = lf_load(at);
+        uint64_t mask = lf_mask((v != lf_load(word)) | (v == ender) | lf_among(v, set));
+        if (__builtin_expect(size <= 16, 1)) return lf_none_among(mask, size);
+        if (mask) return 0;
+    }
 }
 
 /* memcpy and memcmp for short, padded text, where the call would cost more than the work. */

@@ -13,7 +13,7 @@ from logferry_native.nodes cimport Node
 from logferry_native.regex cimport MATCHED, Regex
 from logferry_native.rows cimport (
     NESTED, Field, Row, Rows, Source, Store, Value, add_row, as_value, branch_off, drop_row, end_row, fill_from,
-    find_field, has_field, set_field, value_of,
+    find_field, has_field, make_room, set_field, value_of,
 )
 from logferry_native.text cimport write_json_string
 from logferry_native.values cimport key_for
@@ -67,7 +67,16 @@ cdef class Reshape(Command):
         cdef const Move* moves = <const Move*>self.bound_moves.buffer.data
         cdef const char* stays = self.stays.buffer.data
         cdef const Field* field
-        cdef size_t index
+        cdef size_t index, count = 0
+        cdef Field* kept
+        if not self.bound_moves.buffer.size:  # no two fields can have one name, so none is looked for
+            make_room(out, row.count)
+            field, kept = row.fields, out.fields
+            for index in range(row.count):
+                kept[count] = field[index]
+                count += stays[field[index].key]
+            out.field_count = count
+            return end_row(out, &row.source)
         for index in range(self.bound_moves.buffer.size // sizeof(Move)):
             field = find_field(row, moves[index].old)
             if field:

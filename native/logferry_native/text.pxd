@@ -1,7 +1,7 @@
 from libc.stdint cimport uint8_t, uint32_t
 
 from logferry_native.memory cimport Arena, Buffer, Span, reserve
-from logferry_native.scan cimport copy_plain
+from logferry_native.scan cimport copy_if_plain
 
 cdef enum:
     REPLACEMENT = 0xFFFD
@@ -48,11 +48,12 @@ cdef inline bint read_hex(const char* at, const char* end, int digits, uint32_t*
 cdef inline int write_json_string(Buffer* out, Span text) except -1 nogil:
     """`text` is padded, and may hold any bytes."""
     cdef char* to = reserve(out, text.size + 2)
-    cdef size_t plain = copy_plain(to + 1, text.data, text.size)
     to[0] = c'"'
-    out.size += plain + 1
-    if plain < text.size:
-        write_escaped(out, text.data + plain, text.data + text.size)
+    out.size += 1
+    if copy_if_plain(to + 1, text.data, text.size):
+        out.size += text.size
+    else:
+        write_escaped(out, text.data, text.data + text.size)
     out.data[out.size] = c'"'
     out.size += 1
     return 0

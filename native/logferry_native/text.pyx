@@ -1,7 +1,13 @@
 """UTF-8, and text as it is written in JSON."""
 
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
 from logferry_native.memory cimport append, between, take
-from logferry_native.scan cimport find_high
+from logferry_native.scan cimport find_high, lowest_bit, unplain_bits
+
+cdef enum:
+    BLOCK = 64  # no more than scan.PADDING
 
 cdef const char* HEX = b"0123456789abcdef"
 cdef const char* BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -111,26 +117,45 @@ cdef inline char short_escape(uint32_t code) noexcept nogil:
     return c'n' if code == c'\n' else c'r' if code == c'\r' else c't' if code == c'\t' else 0
 
 
+cdef char* put_odd_char(char* to, uint32_t code) noexcept nogil:
+    if short_escape(code):
+        to[0], to[1] = c'\\', short_escape(code)
+        return to + 2
+    if code < 0x20 or 0x80 <= code < 0xA0:  # terminals obey the second range too
+        to[0], to[1], to[2], to[3] = c'\\', c'u', c'0', c'0'
+        to[4], to[5] = HEX[code >> 4], HEX[code & 15]
+        return to + 6
+    return to + put_char(to, code)
+
+
 cdef int write_escaped(Buffer* out, const char* at, const char* end) except -1 nogil:
     """Write the inside of a JSON string, and leave room for its closing quote."""
+    cdef const char* block
+    cdef const char* hit
+    cdef size_t size
+    cdef uint64_t hits
     cdef uint32_t code
-    cdef size_t plain
     cdef char* to
     while at < end:
-        to = reserve(out, end - at + 8)
-        at += abs(read_char(at, end, &code))
-        if short_escape(code):
-            to[0], to[1] = c'\\', short_escape(code)
-            to += 2
-        elif code < 0x20 or 0x80 <= code < 0xA0:  # terminals obey the second range too
-            to[0], to[1], to[2], to[3] = c'\\', c'u', c'0', c'0'
-            to[4], to[5] = HEX[code >> 4], HEX[code & 15]
-            to += 6
-        else:
-            to += put_char(to, code)
-        plain = copy_plain(to, at, end - at)
-        at += plain
-        out.size = to + plain - out.data
+        block, size = at, min(<size_t>(end - at), <size_t>BLOCK)
+        to, hits = reserve(out, 6 * BLOCK + 8), unplain_bits(block, size)
+        while hits:
+            hit = block + lowest_bit(hits)
+            hits &= hits - 1
+            if hit < at:  # within a character
+                continue
+            memcpy(to, at, BLOCK)
+            to += hit - at
+            if hit[0] == c'"':
+                to[0], to[1] = c'\\', c'"'
+                to, at = to + 2, hit + 1
+            else:
+                at = hit + abs(read_char(hit, end, &code))
+                to = put_odd_char(to, code)
+        if at < block + size:
+            memcpy(to, at, BLOCK)
+            to, at = to + (block + size - at), block + size
+        out.size = to - out.data
     return 0
 
 

@@ -47,6 +47,7 @@ strings = made_of(b"\\n", b"\\ud83d", b"\\ude00", b"\\\\", b'\\"', b"\\u00e9", b
 @pytest.mark.parametrize("target", [None, "parsed"])
 @given(st.lists(documents | spliced | strings | made_of(*TOKENS).map(b'{"a":%s}'.__mod__), max_size=8))
 def test_it_agrees_with_the_oracle(target, lines):
+    lines = [line for line in lines for _ in range(3)]  # keys that repeat take a shorter way
     parsed, unmatched = kernels.parse_json(batch_of(lines), "message", target, keep_source=False)
     objects = list(map(oracles.json_object, lines))
     assert unmatched.values("message") == [
@@ -57,6 +58,23 @@ def test_it_agrees_with_the_oracle(target, lines):
         for number, found in enumerate(objects)
         if found is not None
     ]
+
+
+@given(documents, st.data())
+def test_a_line_that_differs_a_little_from_those_before(document, data):
+    at = data.draw(st.integers(0, len(document)))
+    odd = (
+        document[:at]
+        + data.draw(made_of(*TOKENS, max_size=2))
+        + document[at + data.draw(st.integers(0, 99)) :]
+    )
+    after_others, alone = (
+        kernels.parse_json(Batch({"m": line} for line in [before, before, odd]), "m", keep_source=False)[0][
+            2:
+        ]
+        for before in (document, b"{}")
+    )
+    assert after_others.to_ndjson() == alone.to_ndjson()
 
 
 def test_numbers_keep_their_spelling_even_through_python():

@@ -10,6 +10,7 @@ from support import oracles
 from support.strategies import batch_of, made_of
 
 PAIRS = (b"a=", b" a=", b" b=", b"=", b" ", b"a", b'"', b'" ', b'="', b"'", b"='", b"\\")
+PAIRS += (b" c=1", b' d="x y"', b" sixteen_letters_=", b" seventeen_letters=")
 ESCAPES = (
     b"\\n",
     b'\\"',
@@ -30,6 +31,7 @@ def lines_of(*tokens):
 
 def split(lines, format, fields, values=None, tokenizer=None, **options):
     """The pairs of each line, by way of both the flat and the nested path."""
+    lines = [line for line in lines for _ in range(3)]  # keys that repeat take a shorter way
     results = []
     for target in (None, "pairs"):
         tokens = kernels.Tokenizer(format, fields, values or Separator(chars="="), **tokenizer or {})
@@ -46,7 +48,8 @@ def split(lines, format, fields, values=None, tokenizer=None, **options):
             )
         results.append(found)
     assert results[0] == results[1]
-    return results[0]
+    assert results[0][::3] == results[0][1::3] == results[0][2::3]
+    return results[0][::3]
 
 
 @given(lines_of(*PAIRS, *ESCAPES), st.booleans())
@@ -59,6 +62,7 @@ def test_logfmt(lines, bare_keys):
     ("fields", "values", "as_regexes"),
     [
         ({"chars": ",;"}, {"chars": ":"}, (rb"[,;]", rb":")),
+        ({"chars": ","}, {"chars": "="}, (rb",", rb"=")),
         ({"chars": ",; "}, {"chars": ":=>"}, (rb"[,; ]", rb"[:=>]")),
         ({"chars": r"\sé"}, {"chars": "€"}, (r"[\t-\r ]|é".encode(), "€".encode())),
         ({"strings": [", ", ";"]}, {"strings": ["=>", "€"]}, (rb", |;", "=>|€".encode())),

@@ -1,6 +1,7 @@
 """HTTP for sinks: TLS, proxies, credentials, and what each status means for delivery."""
 
 import base64
+import functools
 import html
 import json
 import re
@@ -20,6 +21,7 @@ from logferry import Problem, Secret
 
 LONGEST_ANSWER = 64 << 10
 LONGEST_QUOTE = 200
+MOST_URLS_REMEMBERED = 256
 SHORTEST_SECRET, SHORTEST_PATH_SECRET = 4, 7
 _ADVICE = {
     401: "check the credentials",
@@ -80,10 +82,18 @@ class HttpClient:
                 tls.verify_mode == ssl.CERT_NONE
             ):  # it was asked for, and the warning would come with every request
                 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._pool = _pool_for(self._url, settings)
+        self._pools = _pools_for(self._url, settings)
+        self._way_to = functools.lru_cache(MOST_URLS_REMEMBERED)(self._find_way)
 
     def close(self) -> None:
-        self._pool.clear()
+        self._way_to.cache_clear()
+        self._pools.clear()
+
+    def _find_way(self, url: str) -> tuple[urllib3.HTTPConnectionPool, str]:
+        """The connections and the request's target. Finding them costs as much as the rest of a request."""
+        parsed = parse_url(url)._replace(auth=None)
+        is_forwarded = self._pools.proxy is not None and parsed.scheme == "http"
+        return self._pools.connection_from_url(parsed.url), parsed.url if is_forwarded else parsed.request_uri
 
     def request(
         self,
@@ -94,12 +104,12 @@ class HttpClient:
         longest: int = LONGEST_ANSWER,
     ) -> Answer:
         """Raises Retry if there is no answer."""
-        sent = urllib3.HTTPHeaderDict({"User-Agent": "logferry", **headers})
-        sent.update(self._own_headers())
-        url = parse_url(url)._replace(auth=None).url
+        given = {"User-Agent": "logferry", **headers, **self._own_headers()}
+        sent = dict({name.lower(): (name, value) for name, value in given.items()}.values())
         try:
-            response = self._pool.urlopen(
-                method, url, body=body, headers=sent, redirect=False, preload_content=False
+            pool, target = self._way_to(url)
+            response = pool.urlopen(
+                method, target, body, sent, redirect=False, assert_same_host=False, preload_content=False
             )
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             raise logferry.Retry(f"no answer from {self.server}: {self.redact(_cause(error))}") from None
@@ -175,7 +185,7 @@ def _basic(username: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{username}:{password}".encode(errors="surrogateescape")).decode()
 
 
-def _pool_for(url: Url, settings: dict[str, Any]) -> urllib3.PoolManager:
+def _pools_for(url: Url, settings: dict[str, Any]) -> urllib3.PoolManager:
     proxies = urllib.request.getproxies()
     address = proxies.get(str(url.scheme)) or proxies.get("all")
     if not address or urllib.request.proxy_bypass(str(url.netloc)):

@@ -90,11 +90,11 @@ def _csv(head: list[str], rest: TextIO, columns: Sequence[str]) -> Iterator[Numb
         itertools.chain(head[above + 1 :], rest), delimiter=delimiter, skipinitialspace=True, strict=True
     )
 
-    def rows() -> Iterator[tuple[int, dict[str, str]]]:
-        number = above + 2
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        number, most = above + 2, len(header)
         try:
             for cells in reader:
-                if len(cells) > len(header) and any(cell.strip() for cell in cells[len(header) :]):
+                if len(cells) > most and any(cell.strip() for cell in cells[most:]):
                     raise BadTable(
                         f"line {number} has more cells than the header; quote any value with {delimiter!r}"
                     )
@@ -103,11 +103,14 @@ def _csv(head: list[str], rest: TextIO, columns: Sequence[str]) -> Iterator[Numb
                         raise BadTable(
                             f"line {number} has fewer cells than the header; complete it, or remove it"
                         )
-                    yield number, {column: cells[place].strip() for column, (place,) in places.items()}
+                    yield number, cells
                 number = above + 2 + reader.line_num
         except csv.Error as error:
             raise BadTable(f"line {number}: {error}; check its quotes") from None
 
     numbered = rows()
     while part := dict(itertools.islice(numbered, ROWS_AT_ONCE)):
-        yield list(part), logferry.Batch(part.values())
+        batch = logferry.Batch(itertools.repeat({}, len(part)))
+        for column, (place,) in places.items():  # by column, which costs half of what a dict a row does
+            batch = batch.with_values(column, [cells[place].strip() for cells in part.values()])
+        yield list(part), batch
