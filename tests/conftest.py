@@ -22,8 +22,9 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name == "STATE_DIRECTORY":
+        if name.lower().endswith("_proxy") or name in ("STATE_DIRECTORY", "NOTIFY_SOCKET"):
             monkeypatch.delenv(name)
+    monkeypatch.setattr("logferry.secret._hidden", set())
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
 
 

@@ -9,6 +9,9 @@ from logferry.registry import Registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [
+    p for p in (ROOT / "examples").rglob("*.toml") if p.parent.name != "plugin" and ".test" not in p.name
+]
 CONFIGS = [
     pytest.param(block, id=f"{page.name}-{number}")
     for page in PAGES
@@ -26,7 +29,7 @@ def test_the_reference_is_current():
     assert (ROOT / "docs/reference.md").read_text() == reference(), "run `make docs`"
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").rglob("*.toml")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(EXAMPLES), ids=lambda path: path.name)
 def test_an_example_is_valid(path):
     assert load_config(path, Registry()).graph.of_kind("sink")
 

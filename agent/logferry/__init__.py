@@ -6,11 +6,12 @@ from logferry.context import Context, Feed
 from logferry.errors import Fatal, NotFound, Reject, Retry, TooLarge
 from logferry.hooks import hookimpl
 from logferry.kv_sink import KvSink
-from logferry.option_types import Duration, Secret, Size
+from logferry.option_types import Address, Duration, Size
 from logferry.options import Option, Options, Problem
 from logferry.plan import Dialect, Plan
 from logferry.routing import Destination, Routed, Shards, Template
 from logferry.schema import Schema
+from logferry.secret import Secret, redact
 from logferry.timestamps import format_timestamp
 from logferry_native.batch import Batch
 from logferry_native.combine import concat
@@ -18,6 +19,7 @@ from logferry_native.origin import Origin
 
 __all__ = [
     "MAIN",
+    "Address",
     "Batch",
     "Component",
     "Context",
@@ -51,4 +53,5 @@ __all__ = [
     "format_timestamp",
     "hookimpl",
     "kernels",
+    "redact",
 ]

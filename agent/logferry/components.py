@@ -1,4 +1,4 @@
-"""The classes that plugins extend. The host calls each component from one thread."""
+"""The classes that plugins extend. The host calls each from one thread, unless a method says otherwise."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Component(Options):
         """Make run-time state. It is called before any event, and never by `logferry check`."""
 
     def close(self) -> None:
-        """Release what `open` made."""
+        """Release what `open` made: at the end, or when a reload replaces the component."""
 
 
 class Source(Component):
@@ -59,6 +59,10 @@ class Source(Component):
     def run(self, feed: Feed) -> None:
         """Emit events until the input ends or `feed.stopping`. Raising stops the agent."""
         raise NotImplementedError(f"{type(self).__name__} must define run()")
+
+    def lag(self) -> int | None:
+        """The bytes that wait to be read, if that can be known. Any thread may call it, after `open`."""
+        return None
 
     def sample(self, context: Context, data: bytes | None) -> Batch:
         """For `preview`: the events of `data`, or else some of its own input, read without a trace.
@@ -141,6 +145,11 @@ class Sink(Component):
     spool_size: Annotated[
         Size, Option("Disk space for undelivered events. When it is full, reading waits.", min=1)
     ] = Size("1GiB")
+
+    requests_in_flight: Annotated[
+        int,
+        Option("For each destination. More than one is quicker over a distance, but keeps no order.", 1, 16),
+    ] = 1
 
     @property
     def is_routed(self) -> bool:

@@ -8,6 +8,10 @@ from typing import Any, Protocol
 from logferry_native.batch import Batch
 
 
+class SupportsClose(Protocol):
+    def close(self) -> object: ...
+
+
 class Context(Protocol):
     """Use it only from the thread that calls the component."""
 
@@ -22,9 +26,14 @@ class Context(Protocol):
     """If earlier runs left nothing to `load`, as after damage: when the first was, in nanoseconds."""
     previewing: bool
     """The events are a sample: change nothing outside."""
+    once: bool
+    """The agent reads what is there now, and exits."""
+    handover: dict[str, SupportsClose]
+    """What a source leaves here, such as a listening socket, goes to the source of its name and type that a
+    reload puts in its place. If there is none, the host closes it."""
 
     def count(self, what: str, number: int = 1) -> None:
-        """Add to a counter of this component, which `preview` shows."""
+        """Add to a counter of this component, which `preview` and the metrics show."""
 
     def load(self) -> dict[str, Any]:
         """All that this component had saved when the agent started."""

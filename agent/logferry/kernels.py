@@ -21,6 +21,7 @@ _HOMES = {
     "regex": ["Regex"],
     "separators": ["CharSet", "Separator"],
     "sweep": ["Sweep"],
+    "syslog": ["FACILITIES", "SEVERITIES", "SyslogParser"],
     "table": ["Table"],
     "table_changes": ["TableState"],
     "table_rows": ["Layout"],
@@ -53,6 +54,9 @@ if TYPE_CHECKING:
     from logferry_native.separators import CharSet as CharSet
     from logferry_native.separators import Separator as Separator
     from logferry_native.sweep import Sweep as Sweep
+    from logferry_native.syslog import FACILITIES as FACILITIES
+    from logferry_native.syslog import SEVERITIES as SEVERITIES
+    from logferry_native.syslog import SyslogParser as SyslogParser
     from logferry_native.table import Table as Table
     from logferry_native.table_changes import TableState as TableState
     from logferry_native.table_rows import Layout as Layout

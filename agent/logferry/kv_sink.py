@@ -50,6 +50,8 @@ class KvSink(Sink):
                 "lookup_fields",
                 'replace needs the row\'s key; add "_key" here, and the field that holds it to event_fields',
             )
+        if self.mode == "replace" and self.requests_in_flight > 1:
+            yield Problem("requests_in_flight", "an older row could then replace a newer one; remove it")
         if self.mode == "append" and KEY in self.lookup_fields:
             yield Problem("lookup_fields", 'append makes "_key" itself; remove it, or set mode = "replace"')
         if len(set(self.lookup_fields)) < len(self.lookup_fields):

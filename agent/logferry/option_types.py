@@ -1,11 +1,13 @@
-"""Types of options that are written as text: durations, sizes and secrets."""
+"""Types of options that are written as text: durations, sizes and addresses."""
 
 from __future__ import annotations
 
 import re
+import socket
 from collections.abc import Mapping
 
 _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*")
+_ADDRESS = re.compile(r"(?:\[?([\w.:%-]*?)\]?:)?(\d{1,5})", re.ASCII)
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _BYTES = {
     "TiB": 2**40,
@@ -56,14 +58,35 @@ class Size(int):
         return _write(self, _BYTES)
 
 
-class Secret:
-    """Text that no message may show. Call `reveal` each time it is needed."""
+class Address(str):
+    """Where to listen: "host:port", or a port alone for loopback."""
 
-    def __init__(self, value: str) -> None:
-        self._value = value
+    host: str
+    port: int
 
-    def reveal(self) -> str:
-        return self._value
+    def __new__(cls, value: str) -> Address:
+        found = _ADDRESS.fullmatch(value.strip())
+        if not found or not 0 < int(found[2]) < 65536:
+            raise ValueError('write it like "127.0.0.1:8088", or "0.0.0.0:8088" for every interface')
+        self = super().__new__(cls, value)
+        self.host, self.port = found[1] or "127.0.0.1", int(found[2])
+        return self
 
-    def __repr__(self) -> str:
-        return "<secret>"
+    @property
+    def place(self) -> str:
+        """In full."""
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def bind(self, kind: int = socket.SOCK_STREAM) -> socket.socket:
+        """A socket that listens there. Raises OSError."""
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        listener = socket.socket(family, kind)
+        try:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+            listener.bind((self.host, self.port))
+            if kind == socket.SOCK_STREAM:
+                listener.listen(1024)
+        except BaseException:
+            listener.close()
+            raise
+        return listener

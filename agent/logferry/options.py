@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import typing
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeVar
+
+from logferry.secret import Secret
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -16,6 +18,7 @@ else:
 
 
 REQUIRED: Any = object()
+T = TypeVar("T")
 
 
 class Option(NamedTuple):
@@ -68,6 +71,11 @@ class Options:
         """Yield the mistakes that types cannot catch. It must touch no state and no network."""
         return ()
 
+    def reread_secrets(self) -> None:
+        """After a refusal: read again the files that secrets came from. The host does so for a sink."""
+        for secret in values_in(self, Secret):
+            secret.reread()
+
 
 _declarations: dict[type, Mapping[str, Declared]] = {}
 
@@ -84,3 +92,14 @@ def declared_options(cls: type) -> Mapping[str, Declared]:
         option = next((note for note in notes if isinstance(note, Option)), Option())
         declared[name] = Declared(kind, default, option)
     return _declarations.setdefault(cls, declared)
+
+
+def values_in(value: object, kind: type[T]) -> Iterator[T]:
+    """Those of a type among options, however deep in their tables and lists."""
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, Options):
+        yield from values_in([getattr(value, name) for name in declared_options(type(value))], kind)
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from values_in(item, kind)

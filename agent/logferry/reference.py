@@ -5,11 +5,10 @@ import json
 from collections.abc import Collection, Iterator
 
 from logferry.components import Component
-from logferry.config.load import Settings
-from logferry.option_types import Duration, Size
+from logferry.config.settings import Settings
 from logferry.options import REQUIRED, declared_options
 from logferry.registry import KINDS, Registry
-from logferry.wording import alternatives, describe_type, is_table
+from logferry.wording import alternatives, describe_type, is_table, written_default
 
 _HEAD = ["| Option | Type | Default | Meaning |", "|---|---|---|---|"]
 
@@ -29,24 +28,24 @@ def reference() -> str:
     return "\n".join(lines)
 
 
-def _rows(cls: type, prefix: str = "", skip: Collection[str] = ()) -> Iterator[str]:
+def describe_options(cls: type, prefix: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, ...]]:
+    """The name, type, default and meaning of each, the required ones first."""
     declared = declared_options(cls)
     for name in sorted(declared, key=lambda name: declared[name].default is not REQUIRED):
         if name in skip:
             continue
         kind, default, option = declared[name]
-        cells = [f"`{prefix}{name}`", describe_type(kind), _spell(default), option.help]
-        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+        written = written_default(default)
+        spelled = "required" if default is REQUIRED else "" if written is None else json.dumps(written)
+        yield prefix + name, describe_type(kind), spelled, option.help
         if is_table(table := alternatives(kind)[0]):
-            yield from _rows(table, f"{prefix}{name}.")
+            yield from describe_options(table, f"{prefix}{name}.")
 
 
-def _spell(default: object) -> str:
-    if default is REQUIRED:
-        return "required"
-    if default in (None, "", ()):
-        return ""
-    return f"`{json.dumps(str(default) if isinstance(default, Duration | Size) else default)}`"
+def _rows(cls: type, skip: Collection[str] = ()) -> Iterator[str]:
+    for name, kind, default, meaning in describe_options(cls, skip=skip):
+        cells = [f"`{name}`", kind, default if default in ("", "required") else f"`{default}`", meaning]
+        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
 if __name__ == "__main__":

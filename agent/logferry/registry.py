@@ -23,6 +23,7 @@ class Registry:
         self._manager = pluggy.PluginManager(hooks.PROJECT)
         self._manager.add_hookspecs(hooks)
         self._classes: dict[str, list[type[Component]]] = {}
+        self._entries: dict[object, EntryPoint | None] = {}
         self._unloaded: dict[str, list[EntryPoint]] = {}
         for entry in entry_points(group=hooks.PROJECT):
             kind, _, name = entry.name.partition(".")
@@ -43,13 +44,21 @@ class Registry:
             self._load(entry)
         return self._classes.get(f"{kind}.{name}", [])
 
+    def all(self) -> list[type[Component]]:
+        return [cls for kind in KINDS for name in self.names(kind) for cls in self.find(kind, name)]
+
+    def origin_of(self, offered: object) -> str:
+        """The distribution that a class or a function came from."""
+        entry = self._entries.get(offered)
+        return f"{entry.dist.name} {entry.dist.version}" if entry and entry.dist else "this program"
+
     def _load(self, entry: EntryPoint) -> None:
         try:
-            self._register(entry.load())
+            self._register(entry.load(), entry)
         except (Exception, SystemExit) as error:
             self.failures[f'"{entry.name}" ({entry.value})'] = explain(error)
 
-    def _register(self, plugin: object) -> None:
+    def _register(self, plugin: object, entry: EntryPoint | None = None) -> None:
         if self._manager.is_registered(plugin):
             return
         others = self._manager.get_plugins()
@@ -75,5 +84,6 @@ class Registry:
             self._manager.unregister(plugin, self._manager.get_canonical_name(plugin))
             raise
         self.functions |= functions
+        self._entries |= dict.fromkeys([*classes, *functions.values()], entry)
         for cls in classes:
             self._classes.setdefault(f"{cls.kind}.{cls.type_name}", []).append(cls)

@@ -1,14 +1,16 @@
 """How messages and the reference speak of types and names."""
 
+import json
 import types
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from logferry.option_types import Duration, Secret, Size
-from logferry.options import Options
+from logferry.option_types import Address, Duration, Size
+from logferry.options import REQUIRED, Options
 from logferry.schema import Schema
+from logferry.secret import Secret
 
 _NAMES: dict[Any, str] = {
     str: "text",
@@ -20,6 +22,7 @@ _NAMES: dict[Any, str] = {
     Any: "any value",
     Duration: "duration",
     Size: "size",
+    Address: "address",
     Path: "path",
     Secret: "secret text",
 }
@@ -46,6 +49,15 @@ def describe_type(kind: Any) -> str:
     if origin in (dict, Mapping):
         return f"table of {describe_type(arguments[1])}"
     return "table" if is_table(kind) else _NAMES.get(kind) or getattr(kind, "__name__", str(kind))
+
+
+def written_default(default: object) -> object:
+    """As a config would have it; None if there is none to show."""
+    if default is REQUIRED or default in (None, "", ()) or isinstance(default, Secret | Options):
+        return None
+    if isinstance(default, Duration | Size | Path):
+        return str(default)
+    return json.loads(json.dumps(default, default=str))
 
 
 def describe_value(value: object) -> str:
@@ -75,3 +87,7 @@ def missing_field(name: str, schema: Schema) -> str:
         return f'the field "{name}" was removed before this point'
     advice = suggest(name, schema.fields).replace("choose from", "parse it out first, or choose from")
     return f'no field "{name}" can be here; {advice}'
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

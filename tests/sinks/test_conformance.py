@@ -1,20 +1,21 @@
-"""What every sink owes: order, patience in an outage, memory across a restart, and no loss on a refusal."""
+"""The built-in sinks, under the suite that third parties get."""
 
 import json
 import shutil
 
 import pytest
 
+from logferry.testing import SinkConformance
 from support import destinations
-from support.rig import free_port, numbered, wait_until
+from support.rig import free_port
 from support.stores import store_of
 
-LINES = numbered(0, 3000)
+pytestmark = pytest.mark.usefixtures("hurry")
 
 
 class File:
-    def __init__(self, rig):
-        self._folder = rig.folder / "out"
+    def __init__(self, folder):
+        self._folder = folder / "out"
         self.options = {"type": "file", "path": "out/events.ndjson"}
 
     def set_down(self, down):
@@ -65,71 +66,42 @@ class Store:
 
     @property
     def messages(self):
-        """Sorted, since rows have no order."""
-        return sorted(row["message"] for row in self._store.rows("c").values())
+        return [row["message"] for row in self._store.rows("c").values()]
 
 
-STORES = ["sqlite", "redis", "splunk"]
-OVER_HTTP = ["Http", "Otlp", "SplunkHec", "Elasticsearch", "Sls"]
+class TestOverHttp(SinkConformance):
+    refused_message = "bad" + "x" * 25_000
+
+    @pytest.fixture(params=["Http", "Otlp", "SplunkHec", "Elasticsearch", "Sls"])
+    def far_end(self, request, receiver):
+        return getattr(destinations, request.param)(receiver)
 
 
-@pytest.fixture
-def far_end(request, rig, receiver):
-    if request.param in OVER_HTTP:
-        yield getattr(destinations, request.param)(receiver)
-    elif request.param in STORES:
-        with store_of(request.param, rig.folder) as store:
+class TestFile(SinkConformance):
+    test_a_refused_event_alone_is_a_dead_letter = None
+
+    @pytest.fixture
+    def far_end(self, tmp_path):
+        return File(tmp_path)
+
+
+class TestKafka(SinkConformance):
+    refused_message = "x" * 25_000
+    test_an_outage_loses_nothing = None
+
+    @pytest.fixture
+    def far_end(self):
+        return Kafka()
+
+    def event_of(self, message):
+        return {"message": message, "key": "one partition"}
+
+
+class TestStores(SinkConformance):
+    keeps_order = False
+    test_a_refused_event_alone_is_a_dead_letter = None
+
+    @pytest.fixture(params=["sqlite", "redis", "splunk"])
+    def far_end(self, request, tmp_path):
+        with store_of(request.param, tmp_path) as store:
             yield Store(request.param, store)
-    else:
-        yield File(rig) if request.param == "File" else Kafka()
-
-
-def against(*others):
-    return pytest.mark.parametrize("far_end", [*OVER_HTTP, *others], indirect=True)
-
-
-def configure(rig, far_end):
-    one_partition = {"type": "spl", "program": "extend key = 'k'"}
-    rig.configure({}, one_partition, sink={**far_end.options, "batch_size": "64kB"})
-
-
-@against("File", "Kafka")
-def test_order(rig, far_end):
-    rig.write(LINES)
-    configure(rig, far_end)
-    assert rig.run_once().ok
-    assert far_end.messages == LINES
-
-
-@against("File", *STORES)
-def test_outage(rig, far_end):
-    rig.write(LINES)
-    far_end.set_down(True)
-    configure(rig, far_end)
-    rig.start()
-    wait_until(lambda: rig.spooled() == len(LINES))
-    far_end.set_down(False)
-    wait_until(lambda: len(far_end.messages) >= len(LINES))
-    assert rig.stop().ok
-    assert (far_end.messages, rig.dead_letters()) == (LINES, [])
-
-
-@against("File", "Kafka", *STORES)
-def test_restart_in_an_outage(rig, far_end):
-    rig.write(LINES)
-    far_end.set_down(True)
-    configure(rig, far_end)
-    assert not rig.run_once().ok
-    rig.log.unlink()
-    far_end.set_down(False)
-    configure(rig, far_end)
-    assert rig.run_once().ok
-    assert (far_end.messages, rig.dead_letters()) == (LINES, [])
-
-
-@against("Kafka")
-def test_refusal(rig, far_end):
-    rig.write([*LINES[:100], "bad" + "x" * 25_000, *LINES[100:200]])
-    configure(rig, far_end)
-    assert rig.run_once().ok
-    assert (far_end.messages, len(rig.dead_letters())) == (LINES[:200], 1)

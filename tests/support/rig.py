@@ -7,23 +7,17 @@ import sqlite3
 import subprocess
 import sys
 import threading
-import time
 from contextlib import closing
 
 import logferry
 from logferry.config import ConfigError, load_config
 from logferry.engine import Agent
 from logferry.registry import Registry
+from logferry.service.attendant import Attendant
 from logferry.state import DeadLetters
+from logferry.testing import wait_until
 
 COMMAND = [sys.executable, "-m", "logferry"]
-
-
-def wait_until(condition, timeout=30):
-    deadline = time.monotonic() + timeout
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
 
 
 def free_port():
@@ -166,9 +160,16 @@ class Rig:
         self._outcomes = []
         self._thread = threading.Thread(target=lambda agent=self.agent: self._outcomes.append(agent.run()))
         self._thread.start()
-        wait_until(
-            lambda: any(t.name == "pipeline" for t in threading.enumerate()) or not self._thread.is_alive()
-        )
+        started = threading.Event()
+        self.agent.ask(started.set)
+        wait_until(lambda: started.is_set() or not self._thread.is_alive())
+
+    def reload(self):
+        """Returns the mistakes."""
+        results = []
+        self.agent.ask(lambda: results.append(Attendant(self.agent, self.load).reload()))
+        wait_until(lambda: results)
+        return results[0]
 
     def stop(self):
         self.agent.stop()
@@ -185,6 +186,11 @@ class Rig:
     def spawn(self, *prefix, **options):
         with open(self.folder / "stderr", "ab") as stderr:
             self.process = subprocess.Popen([*prefix, *COMMAND, "run", self.config], stderr=stderr, **options)
+
+    def spawn_and_wait(self, *prefix, **options):
+        self.spawn(*prefix, **options)
+        wait_until(lambda: (self.state / "control.sock").exists() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.said()
 
     def signal(self, number):
         process, self.process = self.process, None

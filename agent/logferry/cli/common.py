@@ -1,71 +1,59 @@
-"""What the commands share: exit statuses, loading a config, and running an agent."""
+"""What the commands share: finding and loading a config, and running an agent."""
 
 import gc
 import logging
+import os
 import resource
 import signal
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 import click
 
-from logferry.config import Config, ConfigError, load_config
+from logferry.config import Config, Document, config_of, load_state_dir
 from logferry.engine import Agent, Outcome
-from logferry.errors import Fatal
-from logferry.log import log_to_stderr, printable
 from logferry.registry import Registry
+from logferry.wording import counted
 from logferry_native.memory import keep_freed_memory
 
 log = logging.getLogger("logferry")
-FAILED, BAD_CONFIG = 1, 2
 MOST_DESCRIPTORS = 65536
+USUAL_CONFIGS = (Path("logferry.toml"), Path("/etc/logferry"))
 
-config_argument = click.argument("config", type=click.Path(path_type=Path, readable=False))
-
-
-class Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        log_to_stderr()
-        try:
-            return super().invoke(ctx)
-        except ConfigError as error:
-            show_mistakes(error)
-            ctx.exit(BAD_CONFIG)
-        except Fatal as error:
-            log.error("%s", error)
-            ctx.exit(FAILED)
+CONFIG = click.Path(path_type=Path, readable=False)
+config_argument = click.argument("config", type=CONFIG)
 
 
-def show_mistakes(error: ConfigError) -> None:
-    for line in error.lines:
-        click.echo(printable(line), err=True)
-
-
-def load(path: Path) -> Config:
-    registry = Registry()
-    config = load_config(path, registry)
+def load(path: Path, *, needs_secrets: bool = True) -> Config:
+    registry, document = Registry(), Document.read(path)
+    document.needs_secrets = needs_secrets
+    config = config_of(document, registry)
     for plugin, reason in registry.failures.items():
         log.warning("the plugin %s failed to load, and this config does not need it: %s", plugin, reason)
     return config
 
 
-def run_until_stopped(agent: Agent) -> Outcome:
+def state_dir_of_agent(config: Path | None) -> Path:
+    """For a command that speaks to a running agent, and may be given no config."""
+    config = config or next(filter(os.path.exists, USUAL_CONFIGS), None)
+    if config is None:
+        raise click.UsageError("name the CONFIG that the agent runs")
+    return load_state_dir(config)
+
+
+def run_until_stopped(agent: Agent, attendance: AbstractContextManager[object] | None = None) -> Outcome:
     keep_freed_memory()
-    gc.set_threshold(20_000)  # a batch makes thousands of objects that die together
+    gc.set_threshold(20_000)
     gc.freeze()  # what was imported lives for good, and need not be searched for cycles
     # A file that is held open can be read to its end even after it is deleted.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: agent.stop())
-    outcome = agent.run()
+    outcome = agent.run(attendance)
     if outcome.dead_letters:
         log.warning(
             "%s went to the dead letters; see `logferry dead-letters list CONFIG`",
             counted(outcome.dead_letters, "event"),
         )
     return outcome
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

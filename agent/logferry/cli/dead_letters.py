@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from logferry.cli.common import FAILED, config_argument, counted, load, run_until_stopped
+from logferry.cli import FAILED
+from logferry.cli.common import config_argument, load, run_until_stopped
 from logferry.config import load_state_dir
 from logferry.engine import Agent
 from logferry.errors import Fatal
@@ -17,12 +18,13 @@ from logferry.log import printable
 from logferry.state import DeadLetter, DeadLetters, StateLocked, schema
 from logferry.state.folder import Folder
 from logferry.timestamps import format_timestamp
+from logferry.wording import counted
 from logferry_native.batch import Batch
 
 
 class _ListByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if args and args[0] not in self.commands and Path(args[0]).is_file():
+        if args and args[0] not in self.commands and Path(args[0]).exists():
             args = ["list", *args]
         return super().parse_args(ctx, args)
 

@@ -6,11 +6,13 @@ from typing import BinaryIO
 
 import click
 
-from logferry.cli.common import config_argument, counted, load
-from logferry.engine.preview import Seen
+from logferry.cli.common import config_argument, load
+from logferry.config import Output
+from logferry.engine.preview import Seen, sample_of
 from logferry.engine.preview import preview as run_preview
-from logferry.log import printable
-from logferry.wording import suggest
+from logferry.log import safe
+from logferry.secret import redact
+from logferry.wording import counted, suggest
 from logferry_native.batch import Batch
 
 MOST_SAMPLE_BYTES = 16 << 20
@@ -50,7 +52,14 @@ def preview(
     for name in set(names).difference(sources):
         raise click.BadParameter(f'no source "{name}"; {suggest(name, sources)}', param_hint="--source")
     data = sample.read(MOST_SAMPLE_BYTES) if sample else None
-    for seen in run_preview(loaded, dict.fromkeys(names or sources, data), lines):
+    samples = [
+        (Output(name), sample_of(loaded, name, data)[:lines]) for name in dict.fromkeys(names or sources)
+    ]
+    for seen in run_preview(loaded, samples):
+        read = {
+            port: e for port, e in seen.ports.items() if Output(seen.node.name, port) in loaded.graph.read
+        }
+        seen = seen._replace(ports=read or seen.ports)
         for line in _as_json(seen) if as_json else _as_text(seen, show):
             click.echo(line)
 
@@ -61,27 +70,27 @@ def _lines_of(events: Batch) -> list[str]:
 
 def _as_text(seen: Seen, show: int) -> Iterator[str]:
     for port, events in seen.ports.items():
-        verb = "would get " * seen.place.startswith("sinks.")
+        verb = "would get " * seen.node.place.startswith("sinks.")
         yield (
-            click.style(f"{seen.place}.{port}".strip("."), bold=True)
+            click.style(f"{seen.node.place}.{port}".strip("."), bold=True)
             + f": {verb}{counted(len(events), 'event')}"
         )
         yield from (f"  {line}" for line in _lines_of(events[:show]))
         if len(events) > show > 0:
             yield f"  ... and {len(events) - show} more"
     for what, count in seen.counts.items():
-        yield click.style(f"{seen.place}: {what}: {count}", fg="yellow")
+        yield click.style(f"{seen.node.place}: {what}: {count}", fg="yellow")
     if seen.dead_letters:
-        yield click.style(f"{seen.place}: {counted(len(seen.dead_letters), 'dead letter')}", fg="red")
+        yield click.style(f"{seen.node.place}: {counted(len(seen.dead_letters), 'dead letter')}", fg="red")
     for reason, event in seen.dead_letters[:show]:
-        yield f"  {printable(reason)}: {_lines_of(event)[0]}"
+        yield f"  {safe(reason)}: {_lines_of(event)[0]}"
 
 
 def _as_json(seen: Seen) -> list[str]:
-    name = seen.place.partition(".")[2]
+    name = seen.node.name
     records: list[dict[str, object]] = [
         {"port": port, "event": event} for port, events in seen.ports.items() for event in events
     ]
     records += [{"counted": what, "count": count} for what, count in seen.counts.items()]
-    records += [{"dead_letter": reason, "event": event[0]} for reason, event in seen.dead_letters]
+    records += [{"dead_letter": redact(reason), "event": event[0]} for reason, event in seen.dead_letters]
     return _lines_of(Batch({"component": name, **record} for record in records))

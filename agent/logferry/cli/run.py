@@ -1,28 +1,63 @@
-"""`logferry run` and `logferry check`."""
+"""`logferry run`, `logferry check` and `logferry reload`."""
 
+import importlib
 import signal
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
+import msgspec
 
-from logferry.cli.common import FAILED, config_argument, counted, load, log, run_until_stopped
+from logferry.cli import FAILED
+from logferry.cli.common import CONFIG, config_argument, load, run_until_stopped, state_dir_of_agent
+from logferry.config import Config, ConfigError
 from logferry.engine import Agent
 from logferry.log import printable
 from logferry.registry import KINDS
+from logferry.service import control
+from logferry.service.attendant import Attendant
+from logferry.wording import counted
 
 
 @click.command()
 @config_argument
 @click.option("--once", is_flag=True, help="Read what is there now, deliver it, and exit.")
-def run(config: Path, once: bool) -> None:
-    """Run until SIGTERM or SIGINT, or until every source has ended."""
+@click.option("--quiet", "-q", is_flag=True, help="With --once: show no progress and no summary.")
+def run(config: Path, once: bool, quiet: bool) -> None:
+    """Run until SIGTERM or SIGINT. SIGHUP reloads the config."""
+
+    def load_again() -> Config:
+        importlib.invalidate_caches()  # a plugin may have been installed
+        return load(config)
+
+    began, early_hangups = time.monotonic(), []
+    signal.signal(signal.SIGHUP, lambda *_: early_hangups.append(True))  # by default it kills
     agent = Agent(load(config), once=once)
-    # By default it would kill the agent, and logrotate scripts send it freely.
-    signal.signal(
-        signal.SIGHUP, lambda *_: log.warning("SIGHUP is ignored; restart to apply a changed config")
-    )
-    if not run_until_stopped(agent).ok:
+    attendant = Attendant(agent, load_again)
+    signal.signal(signal.SIGHUP, lambda *_: agent.ask(attendant.reload))
+    if early_hangups:
+        agent.ask(attendant.reload)
+
+    @contextmanager
+    def attending() -> Iterator[None]:
+        with attendant.attending():
+            if once and not quiet:
+                from logferry.cli.progress import showing_progress
+
+                with showing_progress(agent.lineup):
+                    yield
+            else:
+                yield
+
+    outcome = run_until_stopped(agent, attending())
+    if once and not quiet:
+        from logferry.cli.progress import summary
+
+        click.echo(summary(agent.lineup, time.monotonic() - began), err=True)
+    if not outcome.ok:
         sys.exit(FAILED)
 
 
@@ -33,3 +68,13 @@ def check(config: Path) -> None:
     graph = load(config).graph
     counts = ", ".join(counted(len(graph.of_kind(kind)), kind) for kind in KINDS)
     click.echo(printable(f"{config} is valid: {counts}"))
+
+
+@click.command()
+@click.argument("config", type=CONFIG, required=False)
+def reload(config: Path | None) -> None:
+    """Reload the running agent, as SIGHUP does, and say how it went."""
+    answer = control.first_line(control.ask(state_dir_of_agent(config), control.Request("reload")))
+    if mistakes := msgspec.json.decode(answer, type=control.Verdict).mistakes:
+        raise ConfigError([*mistakes, "the old config stays at work"])
+    click.echo("reloaded")

@@ -1,7 +1,18 @@
-"""From a TOML file to a checked graph of components."""
+"""From TOML to a checked graph of components."""
 
-from logferry.config.document import ConfigError
+from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output
-from logferry.config.load import Config, load_config, load_state_dir
+from logferry.config.load import Config, config_of, load_config, load_state_dir
+from logferry.config.toml_file import ConfigError
 
-__all__ = ["Config", "ConfigError", "Graph", "Node", "Output", "load_config", "load_state_dir"]
+__all__ = [
+    "Config",
+    "ConfigError",
+    "Document",
+    "Graph",
+    "Node",
+    "Output",
+    "config_of",
+    "load_config",
+    "load_state_dir",
+]

@@ -8,10 +8,12 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from logferry.config.document import Document, FromVariable, Unusable
+from logferry.config.document import Document, Unusable
+from logferry.config.variables import FromVariable, secret_of
 from logferry.errors import explain
-from logferry.option_types import Duration, Secret, Size
+from logferry.option_types import Address, Duration, Size
 from logferry.options import REQUIRED, Declared, Options, declared_options
+from logferry.secret import Secret
 from logferry.wording import alternatives, describe_type, describe_value, is_table, suggest
 
 T = TypeVar("T", bound=Options)
@@ -58,12 +60,13 @@ def convert(value: Any, declared: Declared, place: str, document: Document) -> A
         return build(kind, value, place, document) or Unusable()
     if _holds_unusable(value):
         return Unusable()
+    originals: dict[int, Any] = {}
     try:
         converted = msgspec.convert(
-            _plain(value),
+            _plain(value, originals),
             declared.type,
             strict=not isinstance(value, FromVariable),
-            dec_hook=lambda wanted, given: _custom(wanted, given, place, document),
+            dec_hook=lambda wanted, given: _custom(wanted, originals.get(id(given), given), place, document),
         )
         _check_bounds(converted, declared)
         return converted
@@ -84,12 +87,18 @@ def _holds_unusable(value: Any) -> bool:
     return isinstance(value, Unusable) or any(map(_holds_unusable, items))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, originals: dict[int, Any]) -> Any:
+    """As msgspec takes it. `originals` leads back to what remembers its variables."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    return str(value) if isinstance(value, str) else value
+        plain: Any = {key: _plain(item, originals) for key, item in value.items()}
+    elif isinstance(value, list):
+        plain = [_plain(item, originals) for item in value]
+    elif isinstance(value, FromVariable):
+        plain = str(value)
+    else:
+        return value
+    originals[id(plain)] = value
+    return plain
 
 
 def _custom(kind: type, value: Any, place: str, document: Document) -> Any:
@@ -101,14 +110,18 @@ def _custom(kind: type, value: Any, place: str, document: Document) -> Any:
         raise _Mistake(f'a duration needs its unit, like "{value}s" or "{value}ms"')
     if kind is Size and (type(value) is int or (isinstance(value, str) and value.isdecimal())):
         return Size(int(value))
-    if not isinstance(value, str) or kind not in (Duration, Size, Secret, Path):
+    if kind is Address and type(value) is int:
+        value = str(value)
+    if not isinstance(value, str) or kind not in (Address, Duration, Size, Secret, Path):
         raise TypeError
+    if kind is Secret:
+        return secret_of(value, in_doubt=place.endswith(".headers"))
     if kind is Path:
         if not value or "\0" in value:
             raise _Mistake("a path cannot be empty or hold a NUL")
         return document.folder / os.path.expanduser(value)
     try:
-        return kind(value)
+        return kind(str(value))
     except (ValueError, OverflowError) as error:
         raise _Mistake(str(error)) from None
 
@@ -130,7 +143,7 @@ def _mismatch(value: Any, wanted: Any) -> str:
         return f"{message}; put it in square brackets"
     if kind in (int, float, bool) and isinstance(value, str):
         return f"{message}; write it without quotes"
-    if kind in (str, Secret, Path) and not isinstance(value, list | dict):
+    if kind in (str, Address, Secret, Path) and not isinstance(value, list | dict):
         return f"{message}; put it in quotes"
     if is_table(kind):
         return f"{message}; write {{ {next(iter(declared_options(kind)), 'key')} = ... }}"

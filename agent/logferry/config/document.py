@@ -1,27 +1,18 @@
-"""The config file as text: reading it, its variables, and where in it a mistake lies."""
+"""A config as a whole, from a file or a folder of them, and where in it a mistake lies."""
+
+from __future__ import annotations
 
 import os
-import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import tomli
-
+from logferry.config import variables
+from logferry.config.toml_file import ConfigError, TomlFile
 from logferry.options import Problem
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?")
-_HEADER = re.compile(r"\s*\[([\w.\"' -]+)\]\s*(?:#.*)?$")
-_KEY = re.compile(r"\s*([\w.\"' -]+?)\s*=")
-
-
-class ConfigError(Exception):
-    def __init__(self, lines: list[str]) -> None:
-        super().__init__("\n".join(lines))
-        self.lines = lines
-
-
-class FromVariable(str):
-    """Text that a variable filled in, and which may therefore stand for a number or a boolean."""
+SECTIONS = ("sources", "transforms", "sinks")
+CASES_SUFFIX = ".test.toml"
 
 
 class Unusable:
@@ -29,22 +20,30 @@ class Unusable:
 
 
 class Document:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.folder = Path(os.path.abspath(path)).parent
+    def __init__(self, path: Path, folder: Path, files: Sequence[TomlFile] = ()) -> None:
+        self.path, self.folder, self._files = path, folder, files
         self.problems: list[Problem] = []
-        try:
-            self._text = path.read_text(encoding="utf-8-sig")
-            self.table: dict[str, Any] = tomli.loads(self._text)
-        except OSError as error:
-            raise ConfigError([f"{path}: {error.strerror}"]) from None
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise ConfigError([f"{path}:{line}: this is not UTF-8; save the file as UTF-8"]) from None
-        except tomli.TOMLDecodeError as error:
-            raise ConfigError([f"{path}:{error.lineno}:{error.colno}: {self._explain(error)}"]) from None
-        except RecursionError as error:
-            raise ConfigError([f"{path}: {error}"]) from None
+        self.table: dict[str, Any] = {}
+        self.needs_secrets = True
+        """If not, sources and sinks get a stand-in for a variable that is not there."""
+        homes: dict[str, Path] = {}
+        for file in files:
+            self._merge(file, homes)
+
+    @classmethod
+    def read(cls, path: Path) -> Document:
+        whole = Path(os.path.abspath(path))
+        if not os.path.isdir(path):
+            return cls(path, whole.parent, [TomlFile(path)])
+        files, mistakes = [], []
+        for member in toml_files_in(path):
+            try:
+                files += [] if member.name.endswith(CASES_SUFFIX) else [TomlFile(member)]
+            except ConfigError as error:
+                mistakes += error.lines
+        if mistakes or not files:
+            raise ConfigError(mistakes or [f"{path}: this folder has no file whose name ends in .toml"])
+        return cls(path, whole, files)
 
     def report(self, place: str, message: str) -> None:
         self.problems.append(Problem(place, message))
@@ -57,66 +56,56 @@ class Document:
             return [self.expand(item, place) for item in value]
         if not isinstance(value, str):
             return value
-        before = len(self.problems)
+        may_stand_in = not self.needs_secrets and not place.startswith("transforms.")
+        stand_in = "https://unset.invalid" if place.endswith((".url", ".endpoint")) else "unset"
+        expanded, mistakes = variables.expand(value, self.folder, stand_in if may_stand_in else None)
         if "\b" in value:
-            self.report(
-                place,
+            mistakes.append(
                 r"\b between double quotes is a backspace, not a word boundary; "
-                r"use single quotes ('\b'), or write \\b",
+                r"use single quotes ('\b'), or write \\b"
             )
-        expanded, count = _VARIABLE.subn(lambda found: self._variable(found, place), value)
-        if len(self.problems) > before:
-            return Unusable()
-        return FromVariable(expanded) if count else value
+        for mistake in mistakes:
+            self.report(place, mistake)
+        return Unusable() if mistakes else expanded
 
     def raise_problems(self) -> None:
         if not self.problems:
             return
-        lines = self._lines_of_places()
+        lines = {
+            place: (str(file.path), line)
+            for file in self._files
+            for place, line in file.lines_of_places().items()
+        }
         located = []
         for place, message, excerpt in dict.fromkeys(self.problems):
             known = place
             while known and known not in lines:
                 known = known.rpartition(".")[0]
-            where = f"{self.path}:{lines[known]}" if known else str(self.path)
+            where = "{}:{}".format(*lines[known]) if known else str(self.path)
             text = [": ".join(filter(None, [where, place, message])), *(f"    {line}" for line in excerpt)]
-            located.append((lines.get(known, 0), text))
+            located.append((lines.get(known, ("", 0)), text))
         raise ConfigError([line for _, text in sorted(located, key=lambda pair: pair[0]) for line in text])
 
-    def _variable(self, found: re.Match[str], place: str) -> str:
-        name = found[1]
-        if found[0] == "$${":
-            return "${"
-        if name is None:
-            self.report(place, "a variable is written ${NAME}; for a literal ${, write $${")
-        elif name not in os.environ:
-            self.report(place, f"the variable {name} is not set; set it, or write $${{ for a literal ${{")
-        return os.environ.get(name or "", "")
+    def _merge(self, file: TomlFile, homes: dict[str, Path]) -> None:
+        def add(table: dict[str, Any], key: str, value: Any, place: str) -> None:
+            if key in table:
+                self.report(place, f"{homes[place]} has this too; remove or rename one")
+            table.setdefault(key, value)
+            homes.setdefault(place, file.path)
 
-    def _explain(self, error: tomli.TOMLDecodeError) -> str:
-        line = self._text.split("\n")[error.lineno - 1]
-        if error.msg.startswith("Illegal character '\\n'") or error.msg.startswith('Expected "'):
-            return "a quote on this line is never closed"
-        if error.msg.startswith("Unescaped") or "hex value" in error.msg:
-            return f"{error.msg}; put text with backslashes in single quotes, like '\\d+'"
-        if re.search("[\u201c\u201d\u2018\u2019]", line):
-            return f"{error.msg}; this line has curly quotes, and TOML needs straight ones"
-        if re.search("[\u00a0\u200b\ufeff]", line):
-            return f"{error.msg}; this line has a no-break or invisible space, so type it again"
-        if error.msg == "Invalid value":
-            return f'{error.msg}; text goes in quotes, like "this", and booleans are true and false'
-        return error.msg
-
-    def _lines_of_places(self) -> dict[str, int]:
-        """The TOML parser keeps no positions, so find headers and keys by their looks."""
-        lines: dict[str, int] = {}
-        table = ""
-        for number, line in enumerate(self._text.split("\n"), 1):
-            if found := _HEADER.match(line):
-                place = table = found[1]
-            elif found := _KEY.match(line):
-                place = f"{table}.{found[1]}".lstrip(".")
+        for key, value in file.table.items():
+            if key in SECTIONS and isinstance(value, dict) and isinstance(self.table.get(key, {}), dict):
+                homes.setdefault(key, file.path)
+                for name, table in value.items():
+                    add(self.table.setdefault(key, {}), name, table, f"{key}.{name}")
             else:
-                continue
-            lines.setdefault(re.sub("[\"' ]", "", place), number)
-        return lines
+                add(self.table, key, value, key)
+
+
+def toml_files_in(folder: Path) -> list[Path]:
+    """Not hidden ones, which editors and Kubernetes leave there."""
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        raise ConfigError([f"{folder}: {error.strerror}"]) from None
+    return [folder / name for name in names if name.lower().endswith(".toml") and not name.startswith(".")]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from logferry.components import MAIN, Component, Transform
+from logferry.plan import Plan
 from logferry.wording import suggest
 
 if TYPE_CHECKING:
@@ -33,6 +34,12 @@ class Node:
     inputs: dict[str, list[Output]] = field(default_factory=dict)
     """By the port that they feed."""
     predicate: Expression | None = None
+    table: dict[str, Any] = field(default_factory=dict, repr=False)
+    fingerprint: object = field(default=None, repr=False)
+    """All that the component was made from. A reload keeps a component whose fingerprint is the same."""
+    new_plan: Callable[[], Plan] | None = None
+    revealed: list[str] = field(default_factory=list, repr=False)
+    """Its secrets as they were when it was planned."""
 
     @property
     def place(self) -> str:
@@ -52,7 +59,7 @@ class Node:
 
 
 class Graph:
-    def __init__(self, nodes: Mapping[str, Node], report: Report) -> None:
+    def __init__(self, nodes: Mapping[str, Node], report: Report = lambda place, message: None) -> None:
         self.nodes = dict(nodes)
         self.read = {output for node in nodes.values() for output in node.upstream()}
         self._sort(report)
@@ -66,6 +73,10 @@ class Graph:
     def of_kind(self, kind: str) -> list[Node]:
         """Each comes after all that feeds it."""
         return [node for node in self.nodes.values() if node.kind == kind]
+
+    def ports(self) -> dict[str, Output]:
+        """By the name that an operator types. A sink's stands for what it is given."""
+        return {str(o): o for node in self.nodes.values() for o in node.outputs() or [Output(node.name)]}
 
     def sinks_after(self, name: str) -> list[str]:
         reached = {name}

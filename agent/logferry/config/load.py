@@ -4,63 +4,56 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import xxhash
 
 from logferry.components import MAIN, UNNAMED, Component, Transform
 from logferry.config.convert import build, convert
-from logferry.config.document import Document, Unusable
+from logferry.config.document import SECTIONS, Document, Unusable
 from logferry.config.graph import Graph, Node, Output
 from logferry.config.planning import plan_graph
+from logferry.config.settings import Settings
 from logferry.errors import explain
-from logferry.option_types import Size
-from logferry.options import REQUIRED, Declared, Option, Options, declared_options
+from logferry.options import REQUIRED, Declared, Option, declared_options
 from logferry.registry import KINDS, Registry
 from logferry.wording import suggest
 
-SECTIONS = [f"{kind}s" for kind in KINDS]
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-
-
-class Settings(Options):
-    """The options at the top of a config, before its first table."""
-
-    state_dir: Annotated[
-        Path | None,
-        Option(
-            "Where positions, spools and dead letters are kept. By default `$STATE_DIRECTORY`, "
-            "else a folder for this config under `$XDG_STATE_HOME/logferry`."
-        ),
-    ] = None
-    dead_letters_size: Annotated[
-        Size, Option("Disk space for dead letters. When it is full, reading waits.", min=1)
-    ] = Size("1GiB")
 
 
 @dataclass(frozen=True)
 class Config:
     folder: Path
     state_dir: Path
-    dead_letters_size: int
+    settings: Settings
     graph: Graph
 
 
 def load_config(path: Path, registry: Registry) -> Config:
     """Raises ConfigError, with all the mistakes."""
-    document = Document(path)
+    return config_of(Document.read(path), registry)
+
+
+def config_of(document: Document, registry: Registry) -> Config:
     settings = _settings(document)
-    graph = _Loader(document, registry).graph()
+    graph = graph_of(document, registry)
     document.raise_problems()
-    return Config(document.folder, _state_dir(settings, path), settings.dead_letters_size, graph)
+    return Config(document.folder, _state_dir(settings, document), settings, graph)
+
+
+def graph_of(document: Document, registry: Registry) -> Graph:
+    """As much of it as there is. The document gathers the mistakes."""
+    return _Loader(document, registry).graph()
 
 
 def load_state_dir(path: Path) -> Path:
     """For commands that need neither the components nor the variables that those use."""
-    document = Document(path)
+    document = Document.read(path)
+    document.table = {key: value for key, value in document.table.items() if key == "state_dir"}
     settings = _settings(document)
     document.raise_problems()
-    return _state_dir(settings, path)
+    return _state_dir(settings, document)
 
 
 def _settings(document: Document) -> Settings:
@@ -68,15 +61,16 @@ def _settings(document: Document) -> Settings:
     return build(Settings, table, "", document, SECTIONS) or Settings()
 
 
-def _state_dir(settings: Settings, config_path: Path) -> Path:
+def _state_dir(settings: Settings, document: Document) -> Path:
     if settings.state_dir:
         return settings.state_dir
     if from_systemd := os.environ.get("STATE_DIRECTORY"):
         return Path(from_systemd.split(":")[0])
     base = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
-    # The file's own link is not followed: deployments swap such links, and must keep their state.
-    identity = config_path.absolute().parent.resolve() / config_path.name
-    return base / "logferry" / f"{config_path.stem}-{xxhash.xxh3_64_hexdigest(bytes(identity))}"
+    path = document.folder if document.path.is_dir() else document.path
+    # The config's own link is not followed: deployments swap such links, and must keep their state.
+    identity = path.absolute().parent.resolve() / path.name
+    return base / "logferry" / f"{path.stem}-{xxhash.xxh3_64_hexdigest(bytes(identity))}"
 
 
 class _Loader:
@@ -132,7 +126,7 @@ class _Loader:
                 self._inputs_known = False
 
     def _fill(self, node: Node, table: dict[str, Any]) -> None:
-        cls = self._class_of(node, table)
+        cls, node.table = self._class_of(node, table), table
         ports = cls.input_ports if cls and issubclass(cls, Transform) else ()
         if cls:
             wiring = ["type", *["inputs"] * (node.kind != "source"), *["ports"] * bool(ports)]

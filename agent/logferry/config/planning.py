@@ -1,14 +1,20 @@
 """Works out each stream's fields, and lets each component compile against them."""
 
+import functools
+import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from logferry.components import MAIN, Sink, Transform
 from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output
 from logferry.errors import explain
+from logferry.options import values_in
 from logferry.plan import Abandoned, Plan
 from logferry.schema import Schema
+from logferry.secret import Secret
 
 
 def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callable[..., Any]]) -> None:
@@ -29,7 +35,10 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
             for reading in earlier.reading
             if node.name in graph.sinks_after(name)
         ]
-        plan = plans[node.name] = Plan(inputs, read, sinks, functions, document.folder, upstream)
+        node.new_plan = functools.partial(Plan, inputs, read, sinks, functions, document.folder, upstream)
+        plan = plans[node.name] = node.new_plan()
+        node.revealed = [secret.reveal() for secret in values_in(node.component, Secret)]
+        node.fingerprint = _fingerprint(node, graph), inputs, read if node.kind == "transform" else None
         try:
             node.component.plan(plan)
             if isinstance(node.component, Sink) and node.component.predicate is not None:
@@ -45,6 +54,23 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
         for problem in plan.problems:
             document.problems.append(problem._replace(place=f"{node.place}.{problem.place}".strip(".")))
     _check_clashes(graph, plans, document)
+
+
+def _fingerprint(node: Node, graph: Graph) -> list[object]:
+    """Its options, the files that they name, and the options of the others that its plan may have used."""
+    assert node.component
+    if isinstance(node.component, Transform):
+        others = [link.sink for link in node.component.links() if link.sink in graph.nodes]
+    else:
+        others = [
+            other.name for other in graph.of_kind("source") if node.name in graph.sinks_after(other.name)
+        ]
+    marks: list[object] = [type(node.component), node.table | {"description": ""}]
+    for path in values_in(node.component, Path):
+        with suppress(OSError):
+            status = os.stat(path)
+            marks += [(status.st_ino, status.st_size, status.st_ctime_ns)] * os.path.isfile(path)
+    return marks + [graph.nodes[name].table for name in others]
 
 
 def _check_clashes(graph: Graph, plans: dict[str, Plan], document: Document) -> None:

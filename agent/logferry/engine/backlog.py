@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections import deque
 from typing import NamedTuple
 
 from logferry.state.store import SpoolSummary
 from logferry_native.batch import Batch
+from logferry_native.origin import Origin
 
 OVERDRAFT = 32 << 20
 MOST_LANES = 256
@@ -31,6 +33,9 @@ class Chunk:
         if not self.left:
             self.events = Batch()
 
+    def unsettled_spans(self) -> list[Span]:
+        return [Span(self, *run.span()) for run in re.finditer(b"\0+", self._settled)]
+
     def unsettled(self) -> Batch:
         if self.left == len(self.events):
             return self.events
@@ -48,6 +53,10 @@ class Span(NamedTuple):
     def events(self) -> Batch:
         return self.chunk.events[self.start : self.stop]
 
+    @property
+    def size(self) -> int:
+        return self.chunk.size if self.stop - self.start == len(self.chunk.events) else self.events.size
+
     def cut(self, count: int) -> tuple[Span, Span]:
         return self._replace(stop=self.start + count), self._replace(start=self.start + count)
 
@@ -55,8 +64,10 @@ class Span(NamedTuple):
 class Outlet:
     """One sink: a lane for each live destination, and the limits that they share."""
 
-    def __init__(self, sink: str, spool_limit: int, memory_limit: int, work: threading.Condition) -> None:
-        self.sink, self.spool_limit, self.memory_limit, self.work = sink, spool_limit, memory_limit, work
+    def __init__(self, sink: str, work: threading.Condition) -> None:
+        self.sink, self.work = sink, work
+        self.spool_limit = self.memory_limit = 0
+        self.delivered = self.delivered_size = self.retries = 0
         self.lanes: dict[int, Backlog] = {}
         self.spool_size = self.uncommitted_memory = self.uncommitted_size = 0
         self.outdated: dict[int, Chunk] = {}
@@ -72,6 +83,10 @@ class Outlet:
     @property
     def has_room(self) -> bool:
         return self.uncommitted_memory < self.memory_limit and not self.spool_full
+
+    @property
+    def undelivered(self) -> int:
+        return sum(lane.events for lane in list(self.lanes.values()))
 
     def lane_for(self, key: int) -> Backlog:
         """Destinations beyond the limit share one lane, until it is empty and so cannot be overtaken."""
@@ -104,7 +119,11 @@ class Backlog:
         self.in_memory: deque[Chunk] = deque()
         self.last_taken = self.held_memory = 0
         self.failing_since: float | None = None
+        self.trouble = ""
         self.replayed_chunks: set[int] = set()
+        self.sent_early: dict[int, set[Origin]] = {}
+        self.taken: float | None = None
+        """Since when a thread is giving it a turn, perhaps for a sink that a reload has replaced."""
 
     @property
     def behind(self) -> bool:

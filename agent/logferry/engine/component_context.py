@@ -1,7 +1,6 @@
 """The host's side of `logferry.Context`."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -9,14 +8,26 @@ import msgspec
 
 from logferry.components import MAIN
 from logferry.config import Config, Node
+from logferry.context import SupportsClose
+from logferry.engine.meters import Meter
 from logferry.engine.step import Step
 from logferry.errors import Fatal
+from logferry.secret import redact
 from logferry.state import NewLetter, State
 from logferry_native.batch import Batch
 
 
 class ComponentContext:
-    def __init__(self, node: Node, config: Config, state: State | None, *, in_flow: bool = False) -> None:
+    def __init__(
+        self,
+        node: Node,
+        config: Config,
+        state: State | None,
+        meter: Meter,
+        *,
+        in_flow: bool = False,
+        once: bool = True,
+    ) -> None:
         """With no state it is a preview's. `in_flow` is for the pipeline's thread."""
         self.name, self.config_dir, self.state_dir = node.name, config.folder, config.state_dir
         self.log = logging.getLogger(f"logferry.{node.place}")
@@ -24,12 +35,14 @@ class ComponentContext:
         self._in_flow, self.previewing = in_flow, state is None
         self._staged = Step()
         self.state_lost_since = state.lost_since if state else None
-        self.on_pause: Callable[[bool], object] = lambda paused: None
-        self.counts: Counter[str] = Counter()
+        self.once, self.meter = once, meter
+        self.handover: dict[str, SupportsClose] = {}
+        self.pauses_inputs = False
+        self.on_pause: Callable[[], object] = lambda: None
 
     def count(self, what: str, number: int = 1) -> None:
         if number:
-            self.counts[what] += number
+            self.meter.counts[what] += number
 
     def load(self) -> dict[str, Any]:
         return self._state.saved(self.name) if self._state else {}
@@ -50,11 +63,12 @@ class ComponentContext:
             raise Fatal("only transforms call dead_letter(); a sink raises Reject")
         if events:
             if not self.previewing:
-                self.log.warning("an event went to the dead letters: %s", reason[:200])
+                self.log.warning("an event went to the dead letters: %s", redact(reason)[:200])
             self._staged.letters += NewLetter.for_each(events, self.name, port, reason)
 
     def pause_inputs(self, paused: bool) -> None:
-        self.on_pause(paused)
+        self.pauses_inputs = paused
+        self.on_pause()
 
     def take_staged(self) -> Step:
         """What was saved and set aside since the last call."""

@@ -1,5 +1,6 @@
 """Gives each lane of a sink its turns. A lane that waits holds no thread."""
 
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -7,9 +8,11 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from logferry.components import Sink
+from logferry.config import Node
 from logferry.context import Context
 from logferry.engine.backlog import Backlog, Outlet
-from logferry.engine.dispatch import Dispatcher, Whereabouts
+from logferry.engine.crew import Gate
+from logferry.engine.dispatch import Dispatcher, Whereabouts, has_lanes
 from logferry.engine.ledger import Ledger
 from logferry.engine.sender import Sender
 
@@ -21,48 +24,54 @@ class Turn:
     sender: Sender
     due: float = 0.0
     early_for_events: bool = True
-    taken: bool = False
 
 
 class Courier:
     def __init__(
-        self,
-        sink: Sink,
-        context: Context,
-        outlet: Outlet,
-        ledger: Ledger,
-        spawn: Callable[[Callable[[], None]], object],
+        self, node: Node, context: Context, ledger: Ledger, spawn: Callable[[Callable[[], None]], object]
     ) -> None:
-        self._sink, self._context, self._outlet, self._ledger, self._spawn = (
-            sink,
-            context,
-            outlet,
-            ledger,
-            spawn,
-        )
+        assert isinstance(node.component, Sink)
+        self._node, self._sink, self._context = node, node.component, context
+        self._ledger, self._spawn = ledger, spawn
         self._whereabouts = Whereabouts()
         self._turns: dict[Backlog, Turn] = {}
         self._threads, self._busy, self._busy_failing = 1, 0, 0
+        self._outlet: Outlet | None = None
+        self._halted = False
 
-    def run(self) -> None:
-        with closing(Dispatcher(self._sink, self._context, self._whereabouts)) as dispatcher:
-            dispatcher.open()
-            while backlog := self._next_lane():
+    def run(self, gate: Gate) -> None:
+        with closing(Dispatcher(self._node, self._context, self._whereabouts)) as dispatcher:
+            if not gate.pass_after(dispatcher.open):
+                return
+            with self._ledger.room:
+                if self._halted:
+                    return
+                outlet = self._outlet = self._ledger.outlets[self._node.name]
+            while backlog := self._next_lane(outlet):
                 turn, failing = self._turns[backlog], backlog.failing_since is not None
                 seconds, turn.early_for_events = turn.sender.take_turn(dispatcher)
-                with self._outlet.work:
-                    turn.due, turn.taken = time.monotonic() + seconds, False
+                with outlet.work:
+                    turn.due, backlog.taken = time.monotonic() + seconds, None
                     self._turns[backlog] = self._turns.pop(backlog)  # to the back of the line
                     self._busy, self._busy_failing = self._busy - 1, self._busy_failing - failing
+                    if self._halted:  # a successor may be waiting for the lane
+                        outlet.work.notify_all()
 
-    def _next_lane(self) -> Backlog | None:
-        with self._outlet.work:
-            while not self._ledger.halted:
-                self._follow_lanes()
+    def halt(self) -> None:
+        """Start no new request. Those in flight are seen to their end."""
+        with self._ledger.room:
+            self._halted = True
+            if self._outlet:
+                self._outlet.work.notify_all()
+
+    def _next_lane(self, outlet: Outlet) -> Backlog | None:
+        with outlet.work:
+            while not self._halted:
+                self._follow_lanes(outlet.lanes)
                 now, soonest = time.monotonic(), math.inf
                 for backlog, turn in self._turns.items():
                     # Destinations that hang must leave threads for those that work.
-                    if turn.taken or (
+                    if backlog.taken or (
                         backlog.failing_since is not None and self._busy_failing >= MOST_THREADS // 2
                     ):
                         continue
@@ -70,24 +79,23 @@ class Courier:
                         self._take(backlog)
                         return backlog
                     soonest = min(soonest, turn.due)
-                self._outlet.work.wait(None if soonest == math.inf else soonest - now)
+                outlet.work.wait(None if soonest == math.inf else soonest - now)
         return None
 
-    def _follow_lanes(self) -> None:
-        lanes = self._outlet.lanes
+    def _follow_lanes(self, lanes: dict[int, Backlog]) -> None:
         for backlog in lanes.values():
-            if backlog not in self._turns:
+            if backlog not in self._turns and not backlog.taken:
                 self._turns[backlog] = Turn(Sender(self._sink, self._context.log, backlog, self._ledger))
         if len(self._turns) > len(lanes):
-            self._turns = {b: turn for b, turn in self._turns.items() if turn.taken or lanes.get(b.key) is b}
+            self._turns = {b: turn for b, turn in self._turns.items() if b.taken or lanes.get(b.key) is b}
 
     def _take(self, backlog: Backlog) -> None:
-        self._turns[backlog].taken = True
+        backlog.taken = time.monotonic()
         self._busy += 1
         self._busy_failing += backlog.failing_since is not None
-        if not self._sink.is_routed:
+        if not has_lanes(self._sink):
             return
-        self._outlet.work.notify()  # another thread looks after the other lanes meanwhile
+        backlog.outlet.work.notify()  # another thread looks after the other lanes meanwhile
         if self._busy == self._threads < MOST_THREADS:
             self._threads += 1
-            self._spawn(self.run)
+            self._spawn(functools.partial(self.run, Gate(is_open=True)))

@@ -3,14 +3,19 @@
 import copy
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 import xxhash
 
 from logferry.components import Sink, verdict_of
+from logferry.config import Node
 from logferry.context import Context
 from logferry.engine.backlog import SHARED_LANE
 from logferry.errors import Fatal, NotFound, Reject, Retry
+from logferry.options import values_in
+from logferry.plan import Abandoned
 from logferry.routing import Destination
+from logferry.secret import Secret
 from logferry_native.batch import Batch
 from logferry_native.combine import merge, number_turns, turns
 from logferry_native.packing import pack, unpack
@@ -22,13 +27,21 @@ Verdicts = Mapping[int, Retry | Reject]
 Answer = Retry | Reject | Verdicts
 
 
-def lanes_of(sink: Sink, events: Batch) -> dict[int, Batch]:
-    """A lane only keeps order. Where events go is worked out again when they are sent."""
-    if not sink.is_routed:
+def has_lanes(sink: Sink) -> bool:
+    return sink.is_routed or sink.requests_in_flight > 1
+
+
+def lanes_of(sink: Sink, events: Batch, turn: int) -> dict[int, Batch]:
+    """A lane only keeps order. Where events go is worked out again when they are sent.
+
+    `turn` counts the sink's batches, which go round its `requests_in_flight` lanes for each destination.
+    """
+    if not has_lanes(sink):
         return {SHARED_LANE: events}
+    seed = turn % sink.requests_in_flight
     lanes: dict[int, list[Batch]] = {}
     for destination, part in sink.route(events).items():
-        key = xxhash.xxh3_64_intdigest(destination.address.encode(errors="surrogatepass")) >> 1 | 1
+        key = xxhash.xxh3_64_intdigest(destination.address.encode(errors="surrogatepass"), seed) >> 1 | 1
         lanes.setdefault(key, []).append(part)
     if len(lanes) == 1:
         return dict.fromkeys(lanes, events)
@@ -57,8 +70,12 @@ class Whereabouts:
 class Dispatcher:
     """For one thread, with a copy of the sink that is its own."""
 
-    def __init__(self, sink: Sink, context: Context, whereabouts: Whereabouts) -> None:
-        self._sink, self._context, self._whereabouts = copy.copy(sink), context, whereabouts
+    def __init__(self, node: Node, context: Context, whereabouts: Whereabouts) -> None:
+        assert isinstance(node.component, Sink)
+        self._node, self._planned = node, node.component
+        self._sink, self._context, self._whereabouts = copy.copy(node.component), context, whereabouts
+        self._secrets = list(values_in(node.component, Secret))
+        self._revealed = node.revealed
         self._is_open = False
 
     def open(self) -> Retry | Reject | None:
@@ -72,9 +89,31 @@ class Dispatcher:
 
     def close(self) -> None:
         if self._is_open:
+            self._is_open = False
             self._sink.close()
 
     def __call__(self, events: Batch) -> Answer:
+        answer = self._follow_secrets() or self._call(events)
+        if answer:
+            self._planned.reread_secrets()
+        return answer
+
+    def _follow_secrets(self) -> Retry | None:
+        """A sink may have used a secret in `plan` or `open`, so a changed one takes a new sink."""
+        revealed = [secret.reveal() for secret in self._secrets]
+        if revealed == self._revealed:
+            return None
+        assert self._node.new_plan
+        sink, plan = copy.copy(self._planned), self._node.new_plan()
+        with suppress(Abandoned):
+            sink.plan(plan)
+        for problem in [*sink.check(), *plan.problems]:
+            return Retry(f"a secret's file has changed, and now {problem.place}: {problem.message}")
+        self.close()
+        self._sink, self._revealed = sink, revealed
+        return None
+
+    def _call(self, events: Batch) -> Answer:
         if outage := self.open():
             return outage
         routed = self._sink.route(number_turns(events) if self._sink.is_routed else events)

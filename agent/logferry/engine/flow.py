@@ -1,6 +1,6 @@
 """One step's way through the transforms, and to the door of each sink."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 
 import xxhash
@@ -19,24 +19,36 @@ Entering = Mapping[tuple[str, str], Batch]
 
 
 class Flow:
-    def __init__(self, graph: Graph, context_for: Callable[[Node], ComponentContext]) -> None:
-        self.sinks = graph.of_kind("sink")
-        self.contexts = {
-            name: context_for(node) for name, node in graph.nodes.items() if node.kind != "source"
-        }
-        self.stages = [
-            Stage(
-                node, node.component, self.contexts[name], {o.port for o in graph.read if o.component == name}
-            )
-            for name, node in graph.nodes.items()
-            if isinstance(node.component, Transform)
-        ]
+    def __init__(
+        self, graph: Graph, context_for: Callable[[Node], ComponentContext], running: Iterable[Stage] = ()
+    ) -> None:
+        """A stage that is `running` is taken over if the graph has its very transform."""
+        self.graph, self.sinks = graph, graph.of_kind("sink")
+        self._sink_contexts = {node.name: context_for(node) for node in self.sinks}
+        kept = {stage.node.name: stage for stage in running}
+        self.stages: list[Stage] = []
+        for name, node in graph.nodes.items():
+            if name in kept and kept[name].transform is node.component:
+                self.stages.append(kept[name])
+            elif isinstance(node.component, Transform):
+                read = {output.port for output in graph.read if output.component == name}
+                self.stages.append(Stage(node, node.component, context_for(node), read))
 
-    def open(self, step: Step, opened: ExitStack) -> None:
-        for stage in self.stages:
-            with blame(stage.node.place):
-                stage.open(step)
-            opened.callback(blame(stage.node.place)(stage.transform.close))
+    def open(self, step: Step, already_open: Collection[Stage] = ()) -> None:
+        """All, or none."""
+        with ExitStack() as opened:
+            for stage in self.stages:
+                if stage not in already_open:
+                    with blame(stage.node.place):
+                        stage.open(step)
+                    opened.callback(blame(stage.node.place)(stage.transform.close))
+            opened.pop_all()
+
+    def close(self, but: Collection[Stage] = ()) -> None:
+        with ExitStack() as opened:
+            for stage in self.stages:
+                if stage not in but:
+                    opened.callback(blame(stage.node.place)(stage.transform.close))
 
     def produce(self, stage: Stage, method: Callable[[], object], step: Step) -> dict[Output, Batch]:
         with blame(stage.node.place):
@@ -53,10 +65,12 @@ class Flow:
         deliveries = {}
         for sink in self.sinks:
             events = _inputs_of(sink, outputs, replayed).get(MAIN) or Batch()
+            context = self._sink_contexts[sink.name]
             if events and sink.predicate:
-                events = sink.predicate.filter(events, self.contexts[sink.name])
-                step.absorb(self.contexts[sink.name].take_staged())
+                events = sink.predicate.filter(events, context)
+                step.absorb(context.take_staged())
             if events:
+                context.meter.note_in(MAIN, events)
                 deliveries[sink.name] = events
         return deliveries
 

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from logferry.components import Source
+from logferry.components import MAIN, Source
 from logferry.config import Output
 from logferry.engine.component_context import ComponentContext
+from logferry.engine.crew import Dismissed, Gate
 from logferry.engine.ledger import Ledger
 from logferry.engine.pipeline import Pipeline, Work
 from logferry.engine.step import Receipt
@@ -16,29 +17,25 @@ MOST_WAITING_BATCHES = 1
 
 
 class Intake:
-    def __init__(
-        self,
-        source: Source,
-        context: ComponentContext,
-        sinks: list[str],
-        pipeline: Pipeline,
-        ledger: Ledger,
-        *,
-        once: bool,
-    ) -> None:
-        self.once, self.sinks = once, sinks
-        self.stopping = False
-        self._source, self._context, self._pipeline, self._ledger = source, context, pipeline, ledger
+    def __init__(self, source: Source, context: ComponentContext, pipeline: Pipeline, ledger: Ledger) -> None:
+        self.source, self.context, self._pipeline, self._ledger = source, context, pipeline, ledger
+        self.once = context.once
+        self.stopping = self.dismissed = self.is_open = False
         self._waiting = 0
         self._woken = threading.Event()
 
-    def run(self) -> None:
-        self._source.open(self._context)
+    def run(self, gate: Gate) -> None:
         try:
-            self._source.run(self)
-            self.emit(Batch())  # with what it saved last
+            if gate.pass_after(self._open):
+                self.source.run(self)
+                self.emit(Batch())  # with what it saved last
         finally:
-            self._source.close()
+            if self.is_open:
+                self.source.close()
+
+    def _open(self) -> None:
+        self.source.open(self.context)
+        self.is_open = True
 
     def stop(self) -> None:
         with self._ledger.room:
@@ -53,17 +50,20 @@ class Intake:
         *,
         on_delivery: Callable[[], object] | None = None,
     ) -> None:
+        if self.dismissed:  # it did not stop in time, and its successor reads the same input
+            raise Dismissed
         batch = events if isinstance(events, Batch) else Batch(events)
-        step = self._context.take_staged()
+        step = self.context.take_staged()
         if on_commit:
             step.on_commit.append(on_commit)
         if on_delivery:
-            step.on_delivery.append(Receipt(self._context.name, on_delivery))
+            step.on_delivery.append(Receipt(self.context.name, on_delivery))
         with self._ledger.room:
             if batch:
                 self._ledger.room.wait_for(lambda: self.stopping or self._has_room())
             self._waiting += 1
-        self._pipeline.submit(Work(step, {Output(self._context.name): batch}, on_done=self._taken))
+        self.context.meter.note_out(MAIN, batch)
+        self._pipeline.submit(Work(step, {Output(self.context.name): batch}, on_done=self._taken))
 
     def ready(self, timeout: float = 0) -> bool:
         with self._ledger.room:
@@ -78,9 +78,12 @@ class Intake:
         self._woken.set()
 
     def _has_room(self) -> bool:
-        if self._pipeline.is_paused(self._context.name):
-            return False
-        return self._waiting < MOST_WAITING_BATCHES and self._ledger.has_room(self.sinks)
+        name = self.context.name
+        return (
+            name not in self._pipeline.paused
+            and self._waiting < MOST_WAITING_BATCHES
+            and self._pipeline.has_room_after(name)
+        )
 
     def _taken(self) -> None:
         with self._ledger.room:

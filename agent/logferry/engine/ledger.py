@@ -9,9 +9,10 @@ import itertools
 import logging
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 
+from logferry.components import Sink
 from logferry.engine.backlog import Backlog, Chunk, Outlet, Span
 from logferry.engine.step import Receipts, Step
 from logferry.state import Changes, NewLetter, State, WriteFailed
@@ -23,34 +24,31 @@ COMMIT_INTERVAL = 0.5
 SPILL_AFTER = 0.75
 MEMORY_FOR_SINKS = 4 << 20
 LEAST_MEMORY_FOR_A_SINK = 2 << 20
+MEMORY_FOR_A_REQUEST = 3 << 20
 MEMORY_FOR_LETTERS_AND_STATE = 8 << 20
 MOST_UNCOMMITTED_STEPS = 4096
 
 
 class Ledger:
-    def __init__(self, state: State, spool_limits: Mapping[str, int], letters_limit: int) -> None:
-        self._state, self._letters_limit = state, letters_limit
+    def __init__(self, state: State) -> None:
+        self._state, self._letters_limit = state, 0
         self._lock = threading.RLock()
         self.room = threading.Condition(self._lock)
         """Notified when a source may be able to go on."""
         self._commit_wanted = threading.Condition(self._lock)
         self._committing = threading.Lock()
-        memory = max(MEMORY_FOR_SINKS // len(spool_limits), LEAST_MEMORY_FOR_A_SINK)
-        self.outlets = {
-            sink: Outlet(sink, limit, memory, threading.Condition(self._lock))
-            for sink, limit in spool_limits.items()
-        }
+        self.outlets: dict[str, Outlet] = {}
         for (sink, lane), spool in state.spools().items():
-            self.outlets[sink].lanes[lane] = Backlog(self.outlets[sink], lane, spool)
+            outlet = self.outlets.setdefault(sink, Outlet(sink, threading.Condition(self._lock)))
+            outlet.lanes[lane] = Backlog(outlet, lane, spool)
         self._receipts = Receipts()
         self._chunk_ids = itertools.count(state.last_chunk_id() + 1)
         self._steps: deque[Step] = deque()
         self._sink_letters: list[NewLetter] = []
         self._unwritten_letters_size = self._unwritten_saved_size = 0
-        self._commit_now = self._cannot_write = self._closed = False
-        self.steps_made = self.letters_made = 0
-        self.halted = False
-        """Senders are to start nothing new."""
+        self._commit_now = self.cannot_write = self._closed = False
+        self.steps_made = 0
+        self.letters_made: Counter[str] = Counter()
 
     # For sources and the pipeline
 
@@ -60,7 +58,7 @@ class Ledger:
 
     def has_room(self, sinks: Iterable[str], *, for_replay: bool = False) -> bool:
         return (
-            not self._cannot_write
+            not self.cannot_write
             and len(self._steps) < MOST_UNCOMMITTED_STEPS
             and self._unwritten_size < MEMORY_FOR_LETTERS_AND_STATE
             and (for_replay or not self.letters_full)
@@ -123,8 +121,10 @@ class Ledger:
         spooled = self._state.read_spool(backlog.outlet.sink, backlog.key, 0, last=True)
         return (spooled.id, spooled.events) if spooled.events else None
 
-    def note_starving(self, backlog: Backlog, starving: bool) -> None:
+    def note_failure(self, backlog: Backlog, reason: str, *, starving: bool) -> None:
         with self._lock:
+            backlog.failing_since, backlog.trouble = backlog.failing_since or time.monotonic(), reason
+            backlog.outlet.retries += 1
             backlog.outlet.starving = starving
             self.room.notify_all()
 
@@ -136,9 +136,12 @@ class Ledger:
         """The events were delivered, or became these dead letters."""
         with self._lock:
             was_idle = not self._has_changes()
-            for span in spans:
-                span.chunk.backlog.settle(span)
             letters = list(letters)
+            for span in spans:
+                if not letters:
+                    span.chunk.backlog.outlet.delivered += span.stop - span.start
+                    span.chunk.backlog.outlet.delivered_size += span.size
+                span.chunk.backlog.settle(span)
             self._sink_letters += letters
             self._count_letters(letters)
             self._wake_committer(was_idle)
@@ -146,11 +149,21 @@ class Ledger:
 
     # For the agent
 
-    def halt(self) -> None:
+    def arrange(self, sinks: Mapping[str, Sink], letters_limit: int) -> None:
+        """A sink that is left out must have nothing undelivered or uncommitted."""
+        memory = max(MEMORY_FOR_SINKS // len(sinks), LEAST_MEMORY_FOR_A_SINK)
         with self._lock:
-            self.halted = True
-            for outlet in self.outlets.values():
-                outlet.work.notify_all()
+            self.outlets = {
+                name: self.outlets.get(name) or Outlet(name, threading.Condition(self._lock))
+                for name in sinks
+            }
+            for name, sink in sinks.items():
+                self.outlets[name].spool_limit = sink.spool_size
+                self.outlets[name].memory_limit = memory + MEMORY_FOR_A_REQUEST * (
+                    sink.requests_in_flight - 1
+                )
+            self._letters_limit = letters_limit
+            self.room.notify_all()
 
     def commit_until_closed(self) -> None:
         while True:
@@ -186,8 +199,9 @@ class Ledger:
         return bool(self._steps or self._sink_letters or any(o.outdated for o in self.outlets.values()))
 
     def _count_letters(self, letters: list[NewLetter]) -> None:
-        self.letters_made += len(letters)
-        self._unwritten_letters_size += sum(letter.size for letter in letters)
+        for letter in letters:
+            self.letters_made[letter.component] += 1
+            self._unwritten_letters_size += letter.size
 
     def _fold_delivered_steps(self) -> None:
         """Between commits, only the latest of each saved value need stay in memory."""
@@ -199,7 +213,7 @@ class Ledger:
 
     def _wake_committer(self, was_idle: bool) -> None:
         due = itertools.takewhile(self._is_due, self._steps)
-        self._commit_now |= not self._cannot_write and (
+        self._commit_now |= not self.cannot_write and (
             self._unwritten_size > MEMORY_FOR_LETTERS_AND_STATE // 2
             or any(map(self._is_pressed, self.outlets.values()))
             or any(step.on_commit or step.on_delivery for step in due)
@@ -237,7 +251,7 @@ class Ledger:
             self._commit(lambda step: step.delivered)
         except WriteFailed as error:
             log.warning("%s; reading waits until it can be written", error)
-            self._cannot_write = True
+            self.cannot_write = True
 
     def _commit(self, include: Callable[[Step], bool]) -> None:
         with self._committing:
@@ -264,7 +278,7 @@ class Ledger:
                 del self._sink_letters[:letters_of_sinks]
                 self._unwritten_letters_size -= sum(letter.size for letter in whole.letters)
                 self._unwritten_saved_size -= whole.saved_size
-                self._cannot_write = False
+                self.cannot_write = False
                 self.room.notify_all()
             for callback in whole.on_commit + self._receipts.due(whole.on_delivery, sizes):
                 callback()

@@ -1,15 +1,14 @@
 """The thread that takes each batch through the flow, and hands the result to the ledger."""
 
-import functools
+import logging
 import queue
-import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from typing import NamedTuple
 
 from logferry.components import MAIN, Sink
-from logferry.config import Config, Node, Output
+from logferry.config import Graph, Node, Output
 from logferry.engine.component_context import ComponentContext
 from logferry.engine.dispatch import lanes_of
 from logferry.engine.failures import blame
@@ -17,8 +16,10 @@ from logferry.engine.flow import Entering, Flow
 from logferry.engine.ledger import Ledger
 from logferry.engine.stage import Stage
 from logferry.engine.step import Step
-from logferry.state import State
+from logferry.errors import Fatal
 from logferry_native.batch import Batch
+
+log = logging.getLogger("logferry")
 
 
 class Work(NamedTuple):
@@ -29,46 +30,80 @@ class Work(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, config: Config, state: State, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._inbox: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
-        self._flow = Flow(config.graph, lambda node: ComponentContext(node, config, state, in_flow=True))
+    def __init__(self, ledger: Ledger, context_for: Callable[[Node], ComponentContext]) -> None:
+        self._ledger, self._context_for = ledger, context_for
+        self._inbox: queue.SimpleQueue[Work | Callable[[], object] | None] = queue.SimpleQueue()
+        self._flow = Flow(Graph({}), context_for)
         self._next_ticks: dict[Stage, float] = {}
-        self._graph, self._input_ended = config.graph, False
-        self._pauses: dict[str, set[str]] = {}
-        for stage in self._flow.stages:
-            self._flow.contexts[stage.node.name].on_pause = functools.partial(self._pause, stage.node)
-        self.opened = threading.Event()
+        self._sinks_after: dict[str, list[str]] = {}
+        self._batches_given: Counter[str] = Counter()
+        self.paused: set[str] = set()
+        """The sources that a transform holds back."""
+        self.busy_since: float | None = None
 
-    def is_paused(self, source: str) -> bool:
-        return any(source in sources for sources in self._pauses.values())
+    @property
+    def graph(self) -> Graph:
+        return self._flow.graph
 
-    def submit(self, work: Work) -> None:
+    def has_room_after(self, name: str) -> bool:
+        with self._ledger.room:
+            return self._ledger.has_room(self._sinks_after.get(name, ()))
+
+    def submit(self, work: Work | Callable[[], object]) -> None:
+        """A function is called on the pipeline's thread, between two steps."""
         self._inbox.put(work)
 
-    def finish(self, *, input_ended: bool = False) -> None:
+    def finish(self) -> None:
         """End `run`, once what was submitted is done."""
-        self._input_ended |= input_ended
         self._inbox.put(None)
 
     def run(self) -> None:
-        with ExitStack() as opened:
-            first = Step()
-            self._flow.open(first, opened)
-            self._ledger.add(first, {})
-            for stage in self._flow.stages:
-                self._schedule(stage)
-            self.opened.set()
+        try:
             while True:
+                self.busy_since = time.monotonic()
+                timeout, self.busy_since = self._tick(), None
                 try:
-                    work = self._inbox.get(timeout=self._tick())
+                    work = self._inbox.get(timeout=timeout)
                 except queue.Empty:
                     continue
                 if work is None:
-                    break
-                self._run_step(work)
+                    return
+                self.busy_since = time.monotonic()
+                if isinstance(work, Work):
+                    self._run_step(work)
+                else:
+                    work()
                 del work  # or an idle agent would keep its last batch
-            for stage in self._flow.stages if self._input_ended else ():
+        finally:
+            self._flow.close()
+
+    # Between two steps
+
+    def adopt(self, graph: Graph, arrange_sinks: Callable[[], None]) -> None:
+        """Go over to another graph. If one of its transforms cannot open, nothing changes."""
+        old, first = self._flow, Step()
+        flow = Flow(graph, self._context_for, old.stages)
+        flow.open(first, already_open=old.stages)
+        with self._ledger.room:
+            arrange_sinks()
+            self._flow, self._sinks_after = flow, {name: graph.sinks_after(name) for name in graph.nodes}
+        self._ledger.add(first, {})
+        self._next_ticks = {stage: due for stage, due in self._next_ticks.items() if stage in flow.stages}
+        for stage in flow.stages:
+            stage.node, stage.context.on_pause = graph.nodes[stage.node.name], self._follow_pauses
+            if stage not in self._next_ticks:
+                self._schedule(stage)
+        self._follow_pauses()
+        try:
+            old.close(but=flow.stages)
+        except Fatal as error:
+            log.warning("%s, as it was closed", error)
+
+    def end_input(self) -> None:
+        self._next_ticks.clear()
+        for stage in self._flow.stages:
+            if not stage.has_finished:
+                stage.has_finished = True
                 self._produce(stage, stage.transform.finish)
 
     def _schedule(self, stage: Stage) -> None:
@@ -80,7 +115,7 @@ class Pipeline:
         """Run the ticks that are due. Returns the seconds until the next."""
         for stage, due in list(self._next_ticks.items()):
             if due <= time.monotonic():
-                if self._ledger.has_room(self._graph.sinks_after(stage.node.name)):
+                if self.has_room_after(stage.node.name):
                     self._produce(stage, stage.transform.tick)
                 self._schedule(stage)
         return max(0, min(self._next_ticks.values()) - time.monotonic()) if self._next_ticks else None
@@ -91,17 +126,19 @@ class Pipeline:
         if made or step.saved or step.letters:
             self._run_step(Work(step, made))
 
-    def _pause(self, node: Node, paused: bool) -> None:
+    def _follow_pauses(self) -> None:
+        pausing = [stage.node for stage in self._flow.stages if stage.context.pauses_inputs]
         with self._ledger.room:
-            self._pauses[node.name] = self._graph.sources_only_before(node, MAIN) if paused else set()
+            self.paused = {name for node in pausing for name in self.graph.sources_only_before(node, MAIN)}
             self._ledger.room.notify_all()
 
     def _run_step(self, work: Work) -> None:
         deliveries = {}
         for name, events in self._flow.run(work.step, dict(work.emitted), work.replayed or {}).items():
-            node = self._graph.nodes[name]
+            node = self.graph.nodes[name]
             assert isinstance(node.component, Sink)
+            self._batches_given[name] += 1
             with blame(node.place):
-                deliveries[name] = lanes_of(node.component, events)
+                deliveries[name] = lanes_of(node.component, events, self._batches_given[name])
         self._ledger.add(work.step, deliveries)
         work.on_done()

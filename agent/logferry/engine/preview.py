@@ -1,15 +1,15 @@
 """Runs a sample through the transforms, with no state and no sink."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from logferry.components import MAIN, Source
-from logferry.config import Config, Output
+from logferry.components import Source
+from logferry.config import Config, Node, Output
 from logferry.engine.component_context import ComponentContext
 from logferry.engine.failures import blame
 from logferry.engine.flow import Flow
+from logferry.engine.meters import Meter, Meters
 from logferry.engine.step import Step
 from logferry.state import schema
 from logferry_native.batch import Batch
@@ -20,49 +20,54 @@ from logferry_native.packing import unpack
 class Seen(NamedTuple):
     """Of one component."""
 
-    place: str
+    node: Node
     ports: dict[str, Batch]
-    """What left it; for a sink, what it would be given."""
+    """What left it, even by a port that nothing reads; for a sink, what it would be given."""
     counts: Counter[str]
     dead_letters: list[tuple[str, Batch]]
 
 
-def preview(config: Config, samples: Mapping[str, bytes | None], most_events: int) -> Iterator[Seen]:
-    """`samples` has, for each source to use, its input; or None, for it to look at its own."""
-    graph, step = config.graph, Step()
-    flow = Flow(graph, lambda node: ComponentContext(node, config, None, in_flow=True))
-    left: dict[Output, list[Batch]] = {}
+def sample_of(config: Config, name: str, data: bytes | None) -> Batch:
+    """The events that a source makes of `data`; or, given None, of the start of its own input."""
+    node = config.graph.nodes[name]
+    assert isinstance(node.component, Source)
+    with blame(node.place):
+        return node.component.sample(ComponentContext(node, config, None, Meter()), data)
 
-    def run(outputs: dict[Output, Batch]) -> None:
-        deliveries = flow.run(step, outputs, {})
-        for output, events in (
-            outputs | {Output(sink): events for sink, events in deliveries.items()}
-        ).items():
-            left.setdefault(output, []).append(events)
 
-    with ExitStack() as opened:
-        flow.open(step, opened)
-        for name, data in samples.items():
-            node = graph.nodes[name]
-            assert isinstance(node.component, Source)
-            with blame(node.place):
-                outputs = {
-                    Output(name): node.component.sample(ComponentContext(node, config, None), data)[
-                        :most_events
-                    ]
-                }
-            run(outputs)
-        for stage in flow.stages:
-            run(flow.produce(stage, stage.transform.finish, step))
+def preview(
+    config: Config, samples: Iterable[tuple[Output, Batch]], *, previewing: bool = True
+) -> Iterator[Seen]:
+    """Each sample is one step, and is taken to have left by that output."""
+    graph, step, meters = config.graph, Step(), Meters()
+    passed: dict[Output, list[Batch]] = {}
     for name, node in graph.nodes.items():
-        shown = [output for output in node.outputs() if output in graph.read] or [Output(name, MAIN)]
+
+        def keep(port: str, events: Batch, name: str = name) -> None:
+            passed.setdefault(Output(name, port), []).append(events)
+
+        (meters.of(name).taps_in if node.kind == "sink" else meters.of(name).taps_out).append(keep)
+
+    def context_for(node: Node) -> ComponentContext:
+        context = ComponentContext(node, config, None, meters.of(node.name), in_flow=True)
+        context.previewing = previewing
+        return context
+
+    flow = Flow(graph, context_for)
+    flow.open(step)
+    try:
+        for output, events in samples:
+            meters.of(output.component).note_out(output.port, events)
+            flow.run(step, {output: events}, {})
+        for stage in flow.stages:
+            flow.run(step, flow.produce(stage, stage.transform.finish, step), {})
+    finally:
+        flow.close()
+    for name, node in graph.nodes.items():
+        letters = [letter for letter in step.letters if letter.component == name]
         yield Seen(
-            node.place,
-            {output.port: concat(left.get(output, [])) for output in shown},
-            flow.contexts[name].counts if name in flow.contexts else Counter(),
-            [
-                (x.reason, unpack(schema.verified(x.event) or b""))
-                for x in step.letters
-                if x.component == name
-            ],
+            node,
+            {output.port: concat(passed.get(output, [])) for output in node.outputs() or [Output(name)]},
+            meters.of(name).counts,
+            [(letter.reason, unpack(schema.verified(letter.event) or b"")) for letter in letters],
         )

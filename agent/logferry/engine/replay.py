@@ -4,7 +4,6 @@ import itertools
 import logging
 from collections.abc import Callable
 
-from logferry.config import Graph
 from logferry.engine.ledger import Ledger
 from logferry.engine.pipeline import Pipeline, Work
 from logferry.engine.step import Step
@@ -16,16 +15,8 @@ MOST_BYTES_AT_ONCE = 1 << 20
 
 
 class Replay:
-    def __init__(
-        self, graph: Graph, state: State, pipeline: Pipeline, ledger: Ledger, wake: Callable[[], None]
-    ) -> None:
-        self._graph, self._state, self._pipeline, self._ledger, self._wake = (
-            graph,
-            state,
-            pipeline,
-            ledger,
-            wake,
-        )
+    def __init__(self, state: State, pipeline: Pipeline, ledger: Ledger, wake: Callable[[], None]) -> None:
+        self._state, self._pipeline, self._ledger, self._wake = state, pipeline, ledger, wake
         self._in_flight = False
         self._maybe_more = True
 
@@ -51,13 +42,13 @@ class Replay:
                 return
 
     def _can_enter(self, letter: DeadLetter) -> bool:
-        node = self._graph.nodes.get(letter.component)
+        node = self._pipeline.graph.nodes.get(letter.component)
         return bool(node and letter.port in node.inputs and letter.event)
 
     def _submit(self, letters: list[DeadLetter]) -> bool:
         entry, alike = next(itertools.groupby(letters, key=lambda letter: (letter.component, letter.port)))
         letters = list(alike)
-        if not self._ledger.has_room(self._graph.sinks_after(entry[0]), for_replay=True):
+        if not self._ledger.has_room(self._pipeline.graph.sinks_after(entry[0]), for_replay=True):
             return False
         self._in_flight = True
         # The commit that makes the events safe elsewhere also deletes the letters.

@@ -10,7 +10,6 @@ from logferry.engine.backlog import Backlog, Span
 from logferry.engine.ledger import Ledger
 from logferry_native.batch import Batch
 from logferry_native.combine import concat
-from logferry_native.origin import Origin
 
 MOST_HELD_MEMORY = 16 << 20
 SIZE_REMEMBERED_FOR = 600.0
@@ -67,8 +66,10 @@ class SizeLimit:
 class Cutter:
     def __init__(self, backlog: Backlog, ledger: Ledger) -> None:
         self._backlog, self._ledger = backlog, ledger
-        self._uncut: deque[Span] = deque()
-        self._sent_early: dict[int, set[Origin]] = {}
+        self._sent_early = backlog.sent_early
+        # What the sink's predecessor held when a reload replaced it.
+        left = [span for chunk in list(backlog.held.values()) for span in chunk.unsettled_spans()]
+        self._uncut = deque(part for span in left for part in self._without_sent(span))
 
     def next_request(self, size: int, *, may_hold_more: bool) -> Request | None:
         """At least one event, if there is one. Without `may_hold_more`, memory comes first."""

@@ -6,7 +6,6 @@ A refusal may be the fault of the events or of the destination, and only a succe
 import logging
 import math
 import random
-import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -60,7 +59,7 @@ class Sender:
         self._may_park, self._round = LONG_RUN, 0
         self._accepted = 0
         self._delay = 0.0
-        self._complained = False
+        self._complained = backlog.failing_since is not None
 
     def take_turn(self, send: Send) -> Wait:
         """Make a request, if there is one to make. Returns how long to wait before the next turn."""
@@ -175,7 +174,7 @@ class Sender:
             self._unsplit()
             self._back_off(Retry(f"every event is refused ({reason}), which is taken for an outage"))
         elif not singled_out:
-            self._note_failure()
+            self._note_failure(f"an event was refused ({reason})")
             self._log.warning("an event was refused (%s); it is kept until another is accepted", reason)
             self._wait = Wait(self._next_delay(), early_for_events=True)
 
@@ -228,17 +227,15 @@ class Sender:
             self._backlog.failing_since, self._delay = None, 0.0
         self._ledger.settle([span], NewLetter.for_each(span.events, self._backlog.outlet.sink, MAIN, reason))
 
-    def _note_failure(self) -> None:
-        if self._backlog.failing_since is None:
-            self._backlog.failing_since = time.monotonic()
-        self._ledger.note_starving(self._backlog, len(self._parked) == self._backlog.events)
+    def _note_failure(self, reason: str) -> None:
+        self._ledger.note_failure(self._backlog, reason, starving=len(self._parked) == self._backlog.events)
 
     def _next_delay(self) -> float:
         self._delay = min(max(2 * self._delay, FIRST_DELAY), LONGEST_DELAY)
         return self._delay * random.uniform(0.5, 1)
 
     def _back_off(self, retry: Retry | Reject) -> None:
-        self._note_failure()
+        self._note_failure(str(retry))
         self._complained = True
         self._log.warning("%s; events are kept, and retried until they are accepted", retry)
         after = min(retry.after, LONGEST_RETRY_AFTER) if isinstance(retry, Retry) else 0

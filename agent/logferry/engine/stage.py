@@ -17,25 +17,27 @@ ByPort = Mapping[str, Batch]
 class Stage:
     def __init__(self, node: Node, transform: Transform, context: ComponentContext, read: set[str]) -> None:
         """`read` names those of its outputs that something reads."""
-        self.node, self.transform, self._context = node, transform, context
+        self.node, self.transform, self.context = node, transform, context
         self._leads_to = {
             output.port: output.port if output.port in read else MAIN for output in node.outputs()
         }
         self._port_order = [*transform.input_ports, MAIN]
+        self.has_finished = False
 
     def open(self, step: Step) -> None:
-        self.transform._attach(self._context)
-        self.transform.open(self._context)
-        step.absorb(self._context.take_staged())
+        self.transform._attach(self.context)
+        self.transform.open(self.context)
+        step.absorb(self.context.take_staged())
 
     def run(self, inputs: ByPort, step: Step) -> ByPort:
-        results = list(self._isolating_failures(inputs, step))
-        return self._route(results)
+        for port, events in inputs.items():
+            self.context.meter.note_in(port, events)
+        return self._route(list(self._isolating_failures(inputs, step)))
 
     def produce(self, method: Callable[[], object], step: Step) -> ByPort:
         """Call `tick` or `finish`."""
         result = self._checked(method())
-        step.absorb(self._context.take_staged())
+        step.absorb(self.context.take_staged())
         return self._route([result])
 
     def _isolating_failures(self, inputs: ByPort, step: Step) -> Iterator[ByPort]:
@@ -46,18 +48,18 @@ class Stage:
         except Exception as error:
             reason = explain(error)
         else:
-            step.absorb(self._context.take_staged())
+            step.absorb(self.context.take_staged())
             yield self._checked(result)
             return
-        self._context.take_staged()  # what a failed call staged is void
+        self.context.take_staged()  # what a failed call staged is void
         (port, events), *others = inputs.items()
         if others:
             parts = list(self._runs_in_order(inputs))
         elif len(events) > 1:
             parts = [{port: events[: len(events) // 2]}, {port: events[len(events) // 2 :]}]
         else:
-            self._context.dead_letter(events, reason, port)
-            step.absorb(self._context.take_staged())
+            self.context.dead_letter(events, reason, port)
+            step.absorb(self.context.take_staged())
             return
         for part in parts:
             yield from self._isolating_failures(part, step)
@@ -84,5 +86,11 @@ class Stage:
         parts: dict[str, list[Batch]] = {}
         for result in results:
             for port, events in result.items():
-                parts.setdefault(self._leads_to[port], []).append(events)
-        return {port: merge(batches) for port, batches in parts.items()}
+                if events:
+                    parts.setdefault(self._leads_to[port], []).append(events)
+                    if self._leads_to[port] != port:
+                        self.context.meter.note_out(port, events)
+        outputs = {port: merge(batches) for port, batches in parts.items()}
+        for port, events in outputs.items():
+            self.context.meter.note_out(port, events)
+        return outputs

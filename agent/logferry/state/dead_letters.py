@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from logferry.log import printable
+from logferry.secret import redact
 from logferry.state import schema
 from logferry_native.batch import Batch
 from logferry_native.packing import pack, unpack
@@ -25,7 +26,7 @@ class NewLetter(NamedTuple):
 
     @classmethod
     def for_each(cls, events: Batch, component: str, port: str, reason: str) -> list[NewLetter]:
-        reason, now = printable(reason[:LONGEST_REASON]), time.time_ns()
+        reason, now = printable(redact(reason)[:LONGEST_REASON]), time.time_ns()
         return [
             cls(component, port, now, reason, schema.with_checksum(pack(events[index : index + 1])))
             for index in range(len(events))

@@ -2,8 +2,6 @@
 
 import base64
 import functools
-import html
-import json
 import re
 import ssl
 import time
@@ -11,7 +9,7 @@ import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote, unquote_plus
+from urllib.parse import unquote
 
 import urllib3
 from urllib3.util import Url, parse_url
@@ -22,7 +20,7 @@ from logferry import Problem, Secret
 LONGEST_ANSWER = 64 << 10
 LONGEST_QUOTE = 200
 MOST_URLS_REMEMBERED = 256
-SHORTEST_SECRET, SHORTEST_PATH_SECRET = 4, 7
+SHORTEST_PATH_SECRET = 7
 _ADVICE = {
     401: "check the credentials",
     403: "check the credentials and their rights",
@@ -152,16 +150,7 @@ class HttpClient:
             *(url.request_uri, url.query or "", url.path or "", unquote(url.auth or "").partition(":")[2]),
             self._password.reveal() if self._password else "",
         ]
-        spellings = {
-            spelling
-            for secret in secrets
-            for plain in (secret, unquote(secret), unquote_plus(secret))
-            for spelling in (plain, quote(plain, ""), html.escape(plain), *_as_in_json(plain))
-        }
-        for secret in sorted(spellings, key=len, reverse=True):
-            if len(secret) >= SHORTEST_SECRET:
-                text = text.replace(secret, "***")
-        return text
+        return logferry.redact(text, secrets)
 
     def _own_headers(self) -> dict[str, str]:
         headers = {}
@@ -174,11 +163,6 @@ class HttpClient:
         elif self._url.auth:
             headers["Authorization"] = _basic(*map(unquote, self._url.auth.partition(":")[::2]))
         return headers | {name: value.reveal().strip() for name, value in self._headers.items()}
-
-
-def _as_in_json(text: str) -> tuple[str, str]:
-    escaped = json.dumps(text)[1:-1]
-    return escaped, escaped.replace("/", "\\/")
 
 
 def _basic(username: str, password: str) -> str:
@@ -207,4 +191,5 @@ def _cause(error: BaseException) -> str:
         error = inner
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message}); check the URL, or set tls.ca_file"
-    return "through the proxy, " * through_proxy + (getattr(error, "strerror", None) or str(error))
+    words = getattr(error, "strerror", None) or str(error)
+    return "through the proxy, " * through_proxy + f"{words}; check the URL, and that the server is up"

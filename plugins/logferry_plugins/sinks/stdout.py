@@ -2,6 +2,7 @@ import os
 import select
 import sys
 import threading
+from contextlib import suppress
 
 import logferry
 
@@ -11,6 +12,12 @@ _one_writer = threading.Lock()  # or the lines of two such sinks could mix
 
 class Stdout(logferry.Sink, name="stdout"):
     """Write events to standard output as NDJSON."""
+
+    def plan(self, plan: logferry.Plan) -> None:
+        with suppress(OSError):  # as systemd.exec(5) tells a service to find out
+            status = os.fstat(STDOUT)
+            if os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}":
+                plan.writes("", "journal", "")
 
     def open(self, context: logferry.Context) -> None:
         if sys.stdout is None:  # its descriptor now belongs to some other file

@@ -50,6 +50,7 @@ class LineSource(logferry.Source):
     ] = "lines"
     multiline: Annotated[Multiline | None, Option("Join lines into one event, as for stack traces.")] = None
     encoding: Annotated[str, Option("The name of a Python codec.")] = "utf-8"
+    host: Annotated[str | None, Option("The `host` of its events. By default the machine's name.")] = None
     max_line_size: Annotated[
         Size, Option("A longer line is sent in pieces, marked by `piece`.", min=16, max=Size("64MiB"))
     ] = Size("1MiB")
@@ -87,7 +88,7 @@ class Framing:
         self._partial_timeout = options.partial_line_timeout
         self._encoding = codecs.lookup(options.encoding).name
         self.is_utf8 = self._encoding in ("utf-8", "utf-8-sig")
-        self._host = socket.gethostname()
+        self._host = options.host or socket.gethostname()
         self._framer = kernels.Framer(
             options.max_line_size,
             format=options.format,

@@ -51,20 +51,29 @@ class Kafka(logferry.Source, KafkaOptions, name="kafka"):
         return subscribed and place in self.places_of(topic)
 
     def open(self, context: logferry.Context) -> None:
-        self._log = context.log
-
-    def run(self, feed: logferry.Feed) -> None:
         import confluent_kafka
 
+        self._log = context.log
         defaults = DEFAULTS | {"group.id": self.group, "auto.offset.reset": self.start_at}
+        config = self.client_config(self._log, defaults, FIXED)
+        report = config["error_cb"]
+
+        def report_and_reread(error: Any) -> None:
+            report(error)
+            if self.sasl and error.name() == "_AUTHENTICATION":
+                self.sasl.password.reread()
+                self._consumer.set_sasl_credentials(self.sasl.username, self.sasl.password.reveal())
+
         try:
-            consumer = confluent_kafka.Consumer(self.client_config(self._log, defaults, FIXED))
+            self._consumer: Any = confluent_kafka.Consumer(config | {"error_cb": report_and_reread})
         except confluent_kafka.KafkaException as error:
             raise logferry.Fatal(error.args[0].str()) from None
-        try:
-            _Consumption(consumer, feed, self._log).run(self.topics)
-        finally:
-            consumer.close()
+
+    def run(self, feed: logferry.Feed) -> None:
+        _Consumption(self._consumer, feed, self._log).run(self.topics)
+
+    def close(self) -> None:
+        self._consumer.close()
 
 
 class _Emitted(NamedTuple):

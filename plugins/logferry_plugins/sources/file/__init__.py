@@ -57,9 +57,13 @@ class File(LineSource, name="file"):
 
     def open(self, context: logferry.Context) -> None:
         self._context = context
+        self._tailer: Tailer | None = None
+
+    def lag(self) -> int | None:
+        return self._tailer.lag() if self._tailer else None
 
     def run(self, feed: logferry.Feed) -> None:
-        tailer = Tailer(
+        tailer = self._tailer = Tailer(
             self._globs(self._context),
             Framing(self),
             self._context,

@@ -5,6 +5,7 @@ import resource
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import logferry
 from logferry_plugins.sources.file.bodies import Body, Moved
@@ -78,6 +79,22 @@ class Catalog:
     def close(self, generation: Generation) -> None:
         generation.close()
         self._open.pop(generation, None)
+
+    def hand_over(self, handover: dict[str, Any]) -> None:
+        """Close all, but leave to a successor those that only their descriptors lead to."""
+        for generation in self:
+            if body := generation.body:
+                with suppress(OSError):
+                    if not generation.found or not body.status().st_nlink:
+                        handover[generation.stream.hex()], generation.body = body, None
+            self.close(generation)
+
+    def take_over(self, handover: dict[str, Any]) -> None:
+        for generation in self:
+            generation.body = handover.pop(generation.stream.hex(), None)
+            generation.stale = generation.body is not None
+        while handover:
+            handover.popitem()[1].close()
 
     # Where each generation is
 

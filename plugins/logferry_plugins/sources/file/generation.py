@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -116,6 +117,14 @@ class Generation:
     @property
     def holding(self) -> bool:
         return bool(self.held.progress.text or self.held.progress.joins)
+
+    def lag(self) -> int:
+        size, progress = self.size, self.held.progress
+        if self.stale and not self.packed:  # while reading waits, nothing else looks at the size
+            with suppress(OSError):
+                status = os.stat(self.path)
+                size = status.st_size if (status.st_dev, status.st_ino) == self.inode else size
+        return max(0, size - self.offset) * (not self.homeless) + len(progress.text) * progress.backlog
 
     def age_order(self) -> tuple[object, ...]:
         return self.live, not self.offset, self.modified, self.born, age_by_name(self.path)

@@ -42,6 +42,8 @@ class Tailer:
         )
         saved = context.load()
         self._catalog = Catalog(globs, context, saved)
+        self._handover = context.handover
+        self._catalog.take_over(self._handover)
         self._reader = Reader(
             self._catalog, framing, lambda: self._discovery.want_scan(), once=feed.once, containers=containers
         )
@@ -59,8 +61,11 @@ class Tailer:
         if self._hints:
             self._hints.close()
         self._discovery.identifier.close()
-        for generation in self._catalog:
-            generation.close()
+        self._catalog.hand_over(self._handover)
+
+    def lag(self) -> int:
+        """For any thread."""
+        return sum(g.lag() for generations in list(self._catalog.logs.values()) for g in generations.copy())
 
     def run(self) -> None:
         self._scan()

@@ -1,19 +1,16 @@
-import ipaddress
-import re
+import functools
 import socket
 import ssl
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import logferry
-from logferry import Duration, Option, Problem, Secret, Size
+from logferry import Address, Duration, Option, Problem, Secret, Size
 from logferry_plugins.sources.hec.events import FIELDS
 from logferry_plugins.sources.hec.server import Limits, Server
-
-_LISTEN = re.compile(r"(?:\[?(.*?)\]?:)?(\d{1,5})")
+from logferry_plugins.sources.listening import cannot_listen, listens_at
 
 
 class ServerTls(logferry.Options):
@@ -38,7 +35,7 @@ class Hec(logferry.Source, name="hec"):
     """Accept events as Splunk's HTTP Event Collector does, answering 200 once they are safe."""
 
     token: Annotated[Secret, Option("The token that clients must send.")]
-    listen: Annotated[str, Option("The address and port.")] = "127.0.0.1:8088"
+    listen: Annotated[Address, Option("The address and port.")] = Address("127.0.0.1:8088")
     tls: Annotated[ServerTls | None, Option("Serve HTTPS.")] = None
     max_body_size: Annotated[Size, Option("Of a request as it is sent.", min=1, max=Size("256MiB"))] = Size(
         "4MiB"
@@ -50,52 +47,39 @@ class Hec(logferry.Source, name="hec"):
         Duration("30s")
     )
 
-    @property
-    def _address(self) -> tuple[str, int]:
-        found = _LISTEN.fullmatch(self.listen)
-        return (found[1] or "127.0.0.1", int(found[2])) if found else ("", 0)
-
     def check(self) -> Iterator[Problem]:
-        if not 0 < self._address[1] < 65536:
-            yield Problem("listen", 'write it like "127.0.0.1:8088", or "0.0.0.0:8088" for every interface')
         if not self.token.reveal().strip():
             yield Problem("token", "it is empty; check the variable that fills it")
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.outputs[logferry.MAIN] = logferry.Schema.of(FIELDS)
-        plan.claim(f"the address {self.listen}")
-        plan.reads("address", self._listens_at)
-
-    def _listens_at(self, place: str) -> bool:
-        host, _, port = place.rpartition(":")
-        own, host = self._address[0], host.strip("[]")
-        is_here = _is_local(host) or host == socket.gethostname().lower()
-        return port == str(self._address[1]) and (host == own or (_is_local(own) and is_here))
+        plan.claim(f"the address {self.listen.place}")
+        plan.reads("address", functools.partial(listens_at, self.listen))
 
     def open(self, context: logferry.Context) -> None:
-        self._log = context.log
+        """The listener lives in the handover, so that it stays open through a reload."""
+        self._handover = context.handover
+        for place in context.handover.keys() - {self.listen.place}:
+            context.handover.pop(place).close()
+        if not context.handover and not context.once:  # under --once, nothing is there now
+            try:
+                context.handover[self.listen.place] = self.listen.bind()
+            except OSError as error:
+                raise cannot_listen(self.listen, error) from None
 
     def run(self, feed: logferry.Feed) -> None:
-        if feed.once:  # nothing is there now
+        listener = self._handover.get(self.listen.place)
+        if not isinstance(listener, socket.socket):
             return
         limits = Limits(self.max_body_size, self.max_inflated_size, self.timeout)
-        try:
-            server = Server(self._address, self.token, self.tls.context() if self.tls else None, limits, feed)
-        except OSError as error:
-            raise logferry.Fatal(f"cannot listen on {self.listen}: {error.strerror}") from None
-        with server:
+        with Server(
+            listener.dup(), self.token, self.tls.context() if self.tls else None, limits, feed
+        ) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             try:
                 server.pass_on_requests()
             finally:
                 server.shutdown()
-
-
-def _is_local(host: str) -> bool:
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host == "localhost"
 
 
 @logferry.hookimpl

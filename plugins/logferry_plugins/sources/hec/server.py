@@ -47,25 +47,25 @@ class Request(NamedTuple):
 
 
 class Server(socketserver.ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
-    request_queue_size = MOST_CONNECTIONS
+    daemon_threads = True
 
     def __init__(
         self,
-        address: tuple[str, int],
+        listener: socket.socket,
         token: logferry.Secret,
         tls: ssl.SSLContext | None,
         limits: Limits,
         feed: logferry.Feed,
     ) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         self.token, self.tls, self.limits, self.feed = token, tls, limits, feed
         self.requests: deque[Request] = deque()
         self.deadlines: dict[socket.socket, float] = {}
         """Of each connection, for the request that it is sending."""
         self.unanswered: set[Future[Refusal | None]] = set()
         self._room, self._room_lock = BODIES_IN_MEMORY * limits.body, threading.Lock()
-        super().__init__(address, Handler)
+        super().__init__(listener.getsockname(), Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
 
     def get_request(self) -> tuple[socket.socket, Any]:
         connection, peer = super().get_request()
@@ -228,8 +228,13 @@ class Handler(BaseHTTPRequestHandler):
                 given = base64.b64decode(given).partition(b":")[2]
         elif scheme.lower() not in ("splunk", "bearer"):
             raise Refusal(401, 3, "Invalid authorization")
-        if not hmac.compare_digest(given, self.server.token.reveal().strip().encode()):
-            raise Refusal(403, 4, "Invalid token")
+        if not self._is_token(given):
+            self.server.token.reread()
+            if not self._is_token(given):
+                raise Refusal(403, 4, "Invalid token")
+
+    def _is_token(self, given: bytes) -> bool:
+        return hmac.compare_digest(given, self.server.token.reveal().strip().encode())
 
     def _read_body(self) -> bytes:
         try:

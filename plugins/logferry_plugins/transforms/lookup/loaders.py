@@ -90,6 +90,7 @@ class StoreLoader(Loader):
                 self._log.warning(
                     "cannot read the table of %s: %s; it is tried again", self._options.table_from, error
                 )
+                self._store.reread_secrets()
                 pause = min(self._options.refresh, STORE_RETRY_INTERVAL)
             self.tried.set()
 

@@ -1,0 +1,65 @@
+"""The progress bar and the summary of `logferry run --once`."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from logferry.engine.lineup import Lineup
+from logferry.engine.status import ComponentStatus, status_of
+
+REFRESH_INTERVAL = 0.2
+
+
+@contextmanager
+def showing_progress(lineup: Lineup) -> Iterator[None]:
+    components = [node.component for node in lineup.config.graph.nodes.values() if node.component]
+    # The bar would tear the lines that are typed or printed on the same terminal.
+    descriptors = [{"stdin": 0, "stdout": 1}.get(component.type_name, -1) for component in components]
+    if not (sys.stderr and sys.stderr.isatty()) or any(map(os.isatty, descriptors)):
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task, done = bar.add_task("", total=None), threading.Event()
+
+    def follow() -> None:
+        most = 0
+        while not done.wait(REFRESH_INTERVAL):
+            components = status_of(lineup).components
+            lag = sum(component.lag or 0 for component in components)
+            most = max(most, lag)
+            read, delivered = (sum(map(_out, _of(components, kind))) for kind in ("source", "sink"))
+            figures = f"{read:,} read, {delivered:,} delivered"
+            bar.update(task, total=most or None, completed=most - lag, description=figures)
+
+    with bar:
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+def summary(lineup: Lineup, seconds: float) -> str:
+    components = status_of(lineup).components
+    read = sum(map(_out, _of(components, "source")))
+    delivered = ", ".join(f"{_out(sink):,} to {sink.name}" for sink in _of(components, "sink"))
+    parts = [f"read {read:,} event{'s' * (read != 1)} in {seconds:.1f} s", f"delivered {delivered}"]
+    if kept := sum(component.undelivered for component in components):
+        parts.append(f"kept {kept:,} for the next run")
+    if letters := sum(component.dead_letters for component in components):
+        parts.append(f"{letters:,} to the dead letters")
+    return "logferry: " + "; ".join(parts)
+
+
+def _of(components: list[ComponentStatus], kind: str) -> list[ComponentStatus]:
+    return [component for component in components if component.kind == kind]
+
+
+def _out(component: ComponentStatus) -> int:
+    return sum(traffic.events for traffic in component.outputs.values())

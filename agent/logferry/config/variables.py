@@ -1,0 +1,80 @@
+"""`${NAME}`, `${file:PATH}` and `${credential:NAME}` in a config's text."""
+
+import os
+import re
+from pathlib import Path
+
+from logferry.secret import Secret, SecretFile, hide
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?:([A-Za-z_]\w*)|(file|credential):\s*([^{}\0]+?)\s*)\})?")
+
+
+class FromVariable(str):
+    """Text that a variable filled in, and which may therefore stand for a number or a boolean."""
+
+    parts: list[str | SecretFile]
+    values: list[str]
+    """Of its environment variables."""
+
+
+def secret_of(text: str, *, in_doubt: bool) -> Secret:
+    if not isinstance(text, FromVariable):
+        return Secret(text, in_doubt=in_doubt)
+    for value in text.values if "://" not in text else ():  # in a URL, a variable may be the host
+        hide(value, in_doubt=in_doubt)
+    return Secret(text.parts, in_doubt=in_doubt)
+
+
+def expand(text: str, folder: Path, stand_in: str | None = None) -> tuple[str, list[str]]:
+    """The text with its variables replaced, and the mistakes. `stand_in` is for values that are not there."""
+    parts: list[str | SecretFile] = []
+    values, mistakes, at = [], [], 0
+    for found in _VARIABLE.finditer(text):
+        parts.append(text[at : found.start()])
+        at = found.end()
+        if found[0] == "$${":
+            parts.append("${")
+        elif found[0] == "${":
+            mistakes.append(
+                "a variable is written ${NAME}, ${file:PATH} or ${credential:NAME}; "
+                "for a literal ${, write $${"
+            )
+        else:
+            try:
+                parts.append(_variable(found[1]) if found[1] else _file(found[2], found[3], folder))
+            except ValueError as error:
+                parts.append(stand_in or "")
+                mistakes += [str(error)] * (stand_in is None)
+            values += [os.environ.get(found[1] or "", "")]
+    if not at:
+        return text, []
+    parts.append(text[at:])
+    expanded = FromVariable("".join(part if isinstance(part, str) else part.text for part in parts))
+    expanded.parts, expanded.values = parts, values
+    return expanded, mistakes
+
+
+def _variable(name: str) -> str:
+    if name not in os.environ:
+        raise ValueError(f"the variable {name} is not set; set it, or write $${{ for a literal ${{")
+    return os.environ[name]
+
+
+def _file(scheme: str, name: str, folder: Path) -> SecretFile:
+    if scheme == "file":
+        path = folder / os.path.expanduser(name)
+    elif credentials := os.environ.get("CREDENTIALS_DIRECTORY"):
+        path = Path(credentials, name)
+    else:
+        raise ValueError(
+            f"there is no credential {name}; add LoadCredential={name}:PATH to the unit, "
+            "or outside systemd set CREDENTIALS_DIRECTORY"
+        )
+    try:
+        return SecretFile(path)
+    except OSError as error:
+        raise ValueError(
+            f"cannot read {path}: {error.strerror}; check the path and its permissions"
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"cannot use {path}: {error}") from None

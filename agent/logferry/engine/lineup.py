@@ -1,0 +1,215 @@
+"""Which components are running, and the change from one config to another.
+
+A component that is the same in both keeps running. New ones are opened first, and are let in only when all
+have opened, so a config that fails leaves the old pipeline as it was.
+"""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from logferry.components import Sink, Source
+from logferry.config import Config, Node
+from logferry.context import SupportsClose
+from logferry.engine.component_context import ComponentContext
+from logferry.engine.courier import Courier
+from logferry.engine.crew import Crew, Gate, join
+from logferry.engine.failures import blame
+from logferry.engine.intake import Intake
+from logferry.engine.ledger import Ledger
+from logferry.engine.meters import Meters
+from logferry.engine.pipeline import Pipeline
+from logferry.errors import Fatal
+from logferry.state import State, WriteFailed
+
+OPENS_WITHIN, SOURCE_STOPS_WITHIN, REMOVED_SINK_DRAINS_WITHIN = 5.0, 15.0, 3.0
+POLL_INTERVAL = 0.01
+
+
+class Reading(NamedTuple):
+    intake: Intake
+    thread: threading.Thread
+
+
+class Lineup:
+    def __init__(self, config: Config, state: State, crew: Crew, *, once: bool, with_sources: bool) -> None:
+        self.config, self._state, self._crew = config, state, crew
+        self._once, self._with_sources = once, with_sources
+        self.meters, self.ledger = Meters(), Ledger(state)
+        self.pipeline = Pipeline(self.ledger, functools.partial(self._context, in_flow=True))
+        self.sources: dict[str, Reading] = {}
+        self.couriers: dict[str, Courier] = {}
+        self.senders: list[threading.Thread] = []
+        self._handovers: dict[tuple[str, type], dict[str, SupportsClose]] = {}
+        self._refuse_orphans(config, patience=0)
+
+    def start(self) -> None:
+        graph = self.config.graph
+        self.call(functools.partial(self._adopt, self.config))
+        for node in graph.of_kind("sink"):
+            self.couriers[node.name] = self._start_sink(node, Gate(is_open=True))
+        self._start_sources(graph.of_kind("source"))
+
+    def switch(self, config: Config) -> None:
+        """Raises Fatal, with the old config still at work."""
+        if config.state_dir != self.config.state_dir:
+            raise Fatal("state_dir cannot change while the agent runs; restart it to apply that")
+        old, new = self.config.graph.nodes, config.graph.nodes
+        kept = {name for name in new.keys() & old.keys() if new[name].fingerprint == old[name].fingerprint}
+        for name in kept:
+            new[name].component = old[name].component
+        self._refuse_orphans(config, patience=0, only_stuck=True)
+        coming = [node for name, node in new.items() if name not in kept]
+        leaving = [old[name] for name in self.sources if name not in kept]
+        gates: list[Gate] = []
+        couriers: dict[str, Courier] = {}
+        try:
+            for node in (node for node in coming if node.kind == "sink"):
+                gates.append(Gate())
+                couriers[node.name] = self._start_sink(node, gates[-1])
+                _raise_failure(node, gates[-1])
+            self._stop_sources(leaving, successors=coming)
+            if any(node.kind != "sink" for node in coming):  # they load what their predecessors saved
+                self.call(self.ledger.commit_everything)
+            # Successors first, since they free the addresses that they no longer need.
+            for node in sorted((n for n in coming if n.kind == "source"), key=lambda n: n.name not in old):
+                gates.append(Gate())
+                self._start_source(node, gates[-1])
+                _raise_failure(node, gates[-1])
+            self.call(functools.partial(self._take_over, config, coming))
+        except Fatal:
+            self._take_back(gates, coming, [node for node in leaving if self._is_replaced(node)])
+            raise
+        for name in self.couriers.keys() - kept:
+            self.couriers.pop(name).halt()
+        self.couriers |= couriers
+        for gate in gates:
+            gate.decide(True)
+
+    def call(self, job: Callable[[], object]) -> None:
+        """Run it on the pipeline's thread, after what was submitted before. Its Fatal is raised here."""
+        done, errors = threading.Event(), list[Fatal]()
+
+        def guarded() -> None:
+            try:
+                job()
+            except Fatal as error:
+                errors.append(error)
+            done.set()
+
+        self.pipeline.submit(guarded)
+        while not done.wait(POLL_INTERVAL * 5):
+            if self._crew.stop_asked:
+                raise Interrupted("the agent is stopping")
+        if errors:
+            raise errors[0]
+
+    def close_handovers(self, but: Collection[tuple[str, type]] = ()) -> None:
+        for key in self._handovers.keys() - set(but):
+            for resource in list(self._handovers.pop(key).values()):
+                with suppress(OSError):
+                    resource.close()
+
+    def _context(self, node: Node, *, in_flow: bool = False) -> ComponentContext:
+        meter = self.meters.of(node.name)
+        return ComponentContext(node, self.config, self._state, meter, in_flow=in_flow, once=self._once)
+
+    def _start_sink(self, node: Node, gate: Gate) -> Courier:
+        def spawn(job: Callable[[], None]) -> None:
+            self.senders.append(self._crew.spawn(node.place, job))
+
+        for thread in [thread for thread in self.senders if not thread.is_alive()]:
+            self.senders.remove(thread)
+        courier = Courier(node, self._context(node), self.ledger, spawn)
+        spawn(functools.partial(courier.run, gate))
+        return courier
+
+    def _start_source(self, node: Node, gate: Gate) -> None:
+        assert isinstance(node.component, Source)
+        context = self._context(node)
+        context.handover = self._handovers.setdefault(_heir(node), {})
+        intake = Intake(node.component, context, self.pipeline, self.ledger)
+        # With --once, a source that fails does not cut the others short.
+        thread = self._crew.spawn(node.place, functools.partial(intake.run, gate), vital=not self._once)
+        self.sources[node.name] = Reading(intake, thread)
+
+    def _start_sources(self, nodes: Iterable[Node]) -> None:
+        gates = {}
+        for node in nodes if self._with_sources and not self._crew.stop_asked else ():
+            gates[node.name] = Gate(is_open=True)
+            self._start_source(node, gates[node.name])
+        for gate in gates.values():  # so that they listen by the time the agent says it is ready
+            gate.failure(OPENS_WITHIN)
+
+    def _stop_sources(self, nodes: Iterable[Node], successors: Iterable[Node]) -> None:
+        stopping = [self.sources.pop(node.name) for node in nodes if node.name in self.sources]
+        for intake, _ in stopping:
+            intake.stop()
+        join([thread for _, thread in stopping], time.monotonic() + SOURCE_STOPS_WITHIN)
+        for intake, _ in stopping:
+            intake.dismissed = True
+        running = [(name, type(intake.source)) for name, (intake, _) in self.sources.items()]
+        self.close_handovers(but=[*running, *map(_heir, successors)])
+
+    def _is_replaced(self, node: Node) -> bool:
+        return node.name not in self.sources or self.sources[node.name].intake.source is not node.component
+
+    def _take_back(self, gates: list[Gate], coming: list[Node], stopped: list[Node]) -> None:
+        for gate in gates:
+            gate.decide(False)
+        started = [node for node in coming if node.kind == "source" and not self._is_replaced(node)]
+        self._stop_sources(started, successors=stopped)
+        if stopped:
+            with suppress(WriteFailed):  # then they read some events again
+                self.call(self.ledger.commit_everything)
+            self._start_sources(stopped)
+
+    def _take_over(self, config: Config, coming: list[Node]) -> None:
+        """On the pipeline's thread, so that no event comes meanwhile."""
+        self._refuse_orphans(config, patience=REMOVED_SINK_DRAINS_WITHIN)
+        if self._removed_sinks(config) or any(node.kind == "transform" for node in coming):
+            self.ledger.commit_everything()
+        self._adopt(config)
+
+    def _adopt(self, config: Config) -> None:
+        sinks = {name: n.component for name, n in config.graph.nodes.items() if isinstance(n.component, Sink)}
+        self.pipeline.adopt(
+            config.graph, lambda: self.ledger.arrange(sinks, config.settings.dead_letters_size)
+        )
+        self.config = config
+        for name in config.graph.nodes:
+            self.meters.of(name).weighs = config.settings.metrics is not None
+
+    def _removed_sinks(self, config: Config) -> set[str]:
+        return self.ledger.outlets.keys() - {node.name for node in config.graph.of_kind("sink")}
+
+    def _refuse_orphans(self, config: Config, *, patience: float, only_stuck: bool = False) -> None:
+        deadline = time.monotonic() + patience
+        for name in sorted(self._removed_sinks(config)):
+            outlet = self.ledger.outlets[name]
+            if only_stuck and not any(lane.failing_since for lane in list(outlet.lanes.values())):
+                continue
+            while outlet.undelivered and time.monotonic() < deadline:
+                time.sleep(POLL_INTERVAL)
+            if count := outlet.undelivered:
+                raise Fatal(
+                    f'the spool holds {count} events for a sink "{name}", which is not in the config; '
+                    f'keep a sink of that name until they are sent (of type "null", to drop them)'
+                )
+
+
+class Interrupted(Fatal):
+    pass
+
+
+def _heir(node: Node) -> tuple[str, type]:
+    return node.name, type(node.component)
+
+
+def _raise_failure(node: Node, gate: Gate) -> None:
+    if error := gate.failure(OPENS_WITHIN):
+        with blame(node.place):
+            raise error

@@ -1,0 +1,1 @@
+"""What surrounds a running agent: reloads, the control socket, metrics and systemd."""

@@ -1,0 +1,112 @@
+"""The Unix socket by which commands speak to a running agent: a line of JSON in, lines of JSON out."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from logferry.errors import Fatal
+
+FILE_NAME = "control.sock"
+LONGEST_REQUEST = 4096
+MOST_CLIENTS = 32
+
+
+class Request(msgspec.Struct):
+    asks: Literal["status", "tap", "reload"]
+    port: str = ""
+    rate: float = 1
+
+
+class Verdict(msgspec.Struct):
+    """The answer to `reload`, and the first line of that to `tap`."""
+
+    mistakes: list[str] = []
+
+
+@contextmanager
+def _short_path(folder: Path) -> Iterator[str]:
+    """A socket's path has room for only 107 bytes."""
+    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{FILE_NAME}"
+    finally:
+        os.close(descriptor)
+
+
+class ControlServer:
+    def __init__(self, state_dir: Path, answer: Callable[[Request], Iterable[bytes]]) -> None:
+        """The caller holds the folder's lock. An answer's empty part finds out if the client is gone."""
+        self._path, self._answer = state_dir / FILE_NAME, answer
+        self._clients: set[socket.socket] = set()
+        self._listener = socket.socket(socket.AF_UNIX)
+        try:
+            os.fchmod(self._listener.fileno(), 0o600)  # before the file exists, so that it is never open
+            self._path.unlink(missing_ok=True)
+            with _short_path(state_dir) as path:
+                self._listener.bind(path)
+            self._listener.listen()
+        except OSError:
+            self._listener.close()
+            raise
+        self._closed = threading.Event()
+        threading.Thread(target=self._accept, name="control", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        for open_socket in [self._listener, *self._clients]:
+            with suppress(OSError):
+                open_socket.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError):
+            self._path.unlink()
+
+    def _accept(self) -> None:
+        with self._listener:
+            while not self._closed.is_set():
+                try:
+                    client = self._listener.accept()[0]
+                except OSError:  # closed, or out of descriptors
+                    self._closed.wait(1)
+                    continue
+                if len(self._clients) >= MOST_CLIENTS:
+                    client.close()
+                    continue
+                self._clients.add(client)
+                threading.Thread(target=self._serve, args=[client], daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        with suppress(OSError, msgspec.DecodeError), client, client.makefile("rb") as lines:
+            for part in self._answer(msgspec.json.decode(lines.readline(LONGEST_REQUEST), type=Request)):
+                client.sendall(part)
+        self._clients.discard(client)
+
+
+def ask(state_dir: Path, request: Request, timeout: float | None = None) -> Iterator[bytes]:
+    """The lines of the answer. Raises Fatal."""
+    with socket.socket(socket.AF_UNIX) as agent:
+        agent.settimeout(timeout)
+        try:
+            with _short_path(state_dir) as path:
+                agent.connect(path)
+            agent.sendall(msgspec.json.encode(request) + b"\n")
+            with agent.makefile("rb") as lines:
+                yield from (line for line in lines if line.endswith(b"\n"))
+        except (FileNotFoundError, ConnectionRefusedError):
+            raise Fatal(
+                f"no agent is running on {state_dir}; start one, or name the config that it runs"
+            ) from None
+        except PermissionError:
+            raise Fatal(f"only the agent's user may open {state_dir}; use sudo") from None
+        except OSError as error:
+            raise Fatal(f"the agent does not answer: {error.strerror or error}") from None
+
+
+def first_line(lines: Iterator[bytes]) -> bytes:
+    for line in lines:
+        return line
+    raise Fatal("the agent hung up; it may be stopping")

@@ -1,0 +1,63 @@
+"""A sample of the events that pass a port. The pipeline never waits for whoever watches."""
+
+import threading
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from logferry.components import UNNAMED
+from logferry.engine.lineup import Lineup
+from logferry.service.control import Verdict
+from logferry.wording import suggest
+from logferry_native.batch import Batch
+
+MOST_WAITING_BYTES = 4 << 20
+CLIENT_CHECK_INTERVAL = 0.5
+
+
+class _Sampler:
+    def __init__(self, port: str, rate: float) -> None:
+        self._port, self._rate = port, rate
+        self._allowance, self._at = max(rate, 1), time.monotonic()
+        self._taken: list[bytes] = []
+        self._lock, self._has_taken = threading.Lock(), threading.Event()
+
+    def __call__(self, port: str, events: Batch) -> None:
+        if port != self._port:
+            return
+        now = time.monotonic()
+        self._allowance, self._at = (
+            min(self._allowance + (now - self._at) * self._rate, max(self._rate, 1)),
+            now,
+        )
+        count = min(int(self._allowance), len(events))
+        with self._lock:
+            if count and sum(map(len, self._taken)) < MOST_WAITING_BYTES:
+                self._allowance -= count
+                self._taken.append(events[:count].to_ndjson())
+                self._has_taken.set()
+
+    def take(self) -> bytes:
+        self._has_taken.wait(CLIENT_CHECK_INTERVAL)
+        with self._lock:
+            self._has_taken.clear()
+            taken, self._taken = self._taken, []
+        return b"".join(taken)
+
+
+def tap(lineup: Lineup, name: str, rate: float) -> Iterator[bytes]:
+    nodes, ports = lineup.config.graph.nodes, lineup.config.graph.ports()
+    output = ports.get(name.removesuffix(f".{UNNAMED}"))
+    if output is None:
+        yield msgspec.json.encode(Verdict([f'no component or port "{name}"; {suggest(name, ports)}'])) + b"\n"
+        return
+    meter, sampler = lineup.meters.of(output.component), _Sampler(output.port, rate)
+    taps = meter.taps_in if nodes[output.component].kind == "sink" else meter.taps_out
+    taps.append(sampler)
+    try:
+        yield msgspec.json.encode(Verdict()) + b"\n"
+        while output.component in lineup.config.graph.nodes:
+            yield sampler.take()
+    finally:
+        taps.remove(sampler)

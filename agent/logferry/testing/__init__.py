@@ -1,0 +1,7 @@
+"""For the tests of a plugin: a harness that runs it in the real host, and the suite that every sink owes."""
+
+from logferry.config import ConfigError
+from logferry.testing.conformance import FarEnd, SinkConformance
+from logferry.testing.harness import Harness, Transformed, wait_until
+
+__all__ = ["ConfigError", "FarEnd", "Harness", "SinkConformance", "Transformed", "wait_until"]

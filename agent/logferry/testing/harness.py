@@ -1,0 +1,166 @@
+"""Runs components in the real host, with options written as a config has them."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from logferry.components import MAIN, Component, Event, Sink, Source
+from logferry.config import Config, Document, Output, config_of
+from logferry.config.load import graph_of
+from logferry.context import Feed
+from logferry.engine import Agent, Outcome
+from logferry.engine.preview import preview
+from logferry.hooks import hookimpl
+from logferry.registry import Registry
+from logferry.state import DeadLetters, schema
+from logferry_native.batch import Batch
+
+Table = Mapping[str, Any]
+"""A component's `type` and options."""
+Events = Iterable[Mapping[str, Any]]
+
+
+def wait_until(condition: Callable[[], object], timeout: float = 30) -> None:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError(f"it did not happen within {timeout} s")
+        time.sleep(0.01)
+
+
+class Transformed(NamedTuple):
+    ports: dict[str, list[Event]]
+    dead_letters: list[tuple[str, Event]]
+    """Each with its reason."""
+
+    @property
+    def events(self) -> list[Event]:
+        return self.ports[MAIN]
+
+
+class Harness:
+    """Mistakes in options raise ConfigError. Relative paths start at `folder`, which also holds the state.
+
+    Installed plugins are found as usual. `plugins` are modules to use beside them.
+    """
+
+    def __init__(self, folder: Path, plugins: Iterable[object] = ()) -> None:
+        self.folder, self._plugins = folder, [*plugins, self]
+        self._given: list[Batch] = []
+        self._kept: list[Event] = []
+        harness = self
+
+        class Given(Source, name="harness_source"):
+            def run(self, feed: Feed) -> None:
+                while harness._given:
+                    feed.emit(harness._given.pop(0))
+
+        class Keep(Sink, name="harness_sink"):
+            def send(self, batch: Batch) -> None:
+                harness._kept += batch
+
+        self._components: list[type[Component]] = [Given, Keep]
+
+    @hookimpl
+    def logferry_components(self) -> list[type[Component]]:
+        return self._components
+
+    def transform(
+        self,
+        transform: Table,
+        events: Events,
+        *,
+        ports: Mapping[str, Events] | None = None,
+        batch_size: int = 0,
+    ) -> Transformed:
+        """What leaves each port. The events for the input `ports` come first, in their order.
+
+        With `batch_size`, the transform gets that many at a time, and should give the same result.
+        """
+        given = {f"to_{port}": Batch(each) for port, each in (ports or {}).items()} | {"given": Batch(events)}
+        wiring = {"inputs": ["given"]} | (
+            {"ports": {port: [f"to_{port}"] for port in ports}} if ports else {}
+        )
+        sources = {name: {"type": "harness_source"} for name in given}
+        tested = {"tested": {**transform, **wiring}}
+        outputs = (
+            graph_of(self._document(sources, tested, {}), Registry(self._plugins)).nodes["tested"].outputs()
+        )
+        sink = {"type": "harness_sink", "inputs": list(map(str, outputs))}
+        samples = [
+            (Output(name), batch[start : start + (batch_size or len(batch))])
+            for name, batch in given.items()
+            for start in range(0, len(batch), batch_size or len(batch) or 1)
+        ]
+        config = self._config(sources, tested, {"kept": sink})
+        (seen,) = (each for each in preview(config, samples, previewing=False) if each.node.name == "tested")
+        return Transformed(
+            {port: list(batch) for port, batch in seen.ports.items()},
+            [(reason, event[0]) for reason, event in seen.dead_letters],
+        )
+
+    def read(self, source: Table) -> list[Event]:
+        """The events of one `run --once`. A second call goes on from what the source saved."""
+        self._kept = []
+        config = self._config(
+            {"tested": source}, {}, {"kept": {"type": "harness_sink", "inputs": ["tested"]}}
+        )
+        _require_success(Agent(config, once=True).run())
+        return self._kept
+
+    def send(self, sink: Table, events: Events) -> None:
+        """Deliver these, after any that the spool holds."""
+        _require_success(self._sending(sink, events, once=True).run())
+
+    @contextmanager
+    def sending(self, sink: Table, events: Events) -> Iterator[None]:
+        """Like `send`, in the background, and stopped at the end as SIGTERM would."""
+        agent, outcomes = self._sending(sink, events, once=False), []
+        thread = threading.Thread(target=lambda: outcomes.append(agent.run()))
+        thread.start()
+        try:
+            yield
+        finally:
+            agent.stop()
+            thread.join()
+        _require_success(outcomes[0] if outcomes else Outcome(False, 0))
+
+    def spooled(self) -> int:
+        """How many events the spool holds."""
+        try:
+            with self._state() as state:
+                return int(state.execute("SELECT total(count) FROM spool").fetchone()[0])
+        except sqlite3.OperationalError:  # the agent has yet to create it
+            return 0
+
+    def dead_letters(self) -> list[tuple[str, Event]]:
+        """Of `send` and `sending`, each with its reason."""
+        with self._state() as state:
+            letters = DeadLetters(state)
+            return [(letter.reason, letter.event[0]) for letter in letters.read(letters.ids())]
+
+    def _state(self) -> closing[sqlite3.Connection]:
+        path = (self.folder / "state" / schema.FILE_NAME).absolute()
+        return closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True))
+
+    def _sending(self, sink: Table, events: Events, *, once: bool) -> Agent:
+        self._given = [Batch(events)]
+        sinks = {"tested": {**sink, "inputs": ["given"]}}
+        return Agent(self._config({"given": {"type": "harness_source"}}, {}, sinks), once=once)
+
+    def _config(self, sources: Table, transforms: Table, sinks: Table) -> Config:
+        return config_of(self._document(sources, transforms, sinks), Registry(self._plugins))
+
+    def _document(self, sources: Table, transforms: Table, sinks: Table) -> Document:
+        document = Document(Path("the harness"), self.folder.absolute())
+        document.table = {"state_dir": "state", "sources": sources, "transforms": transforms, "sinks": sinks}
+        return document
+
+
+def _require_success(outcome: Outcome) -> None:
+    if not outcome.ok:
+        raise AssertionError("the agent failed; its log says why")

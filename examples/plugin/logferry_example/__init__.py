@@ -1,0 +1,17 @@
+from collections.abc import Callable
+
+import logferry
+from logferry_example.clip import Clip
+from logferry_example.counter import Counter
+from logferry_example.initials import initials
+from logferry_example.webhook import Webhook
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Counter, Clip, Webhook]
+
+
+@logferry.hookimpl
+def logferry_functions() -> list[Callable[..., object]]:
+    return [initials]

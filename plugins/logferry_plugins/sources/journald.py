@@ -1,0 +1,189 @@
+import os
+import select
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+import msgspec
+import xxhash
+
+import logferry
+from logferry import Option, Problem, kernels
+
+READ_SIZE = 1 << 20
+BATCH_AGE, STOP_CHECK_INTERVAL, RESTART_WAIT = 0.1, 0.5, 2.0
+SAMPLED_ENTRIES = 1000
+_RENAMED = {"MESSAGE": "message", "_HOSTNAME": "host", "SYSLOG_IDENTIFIER": "app", "_PID": "pid"}
+_RENAMED |= {"_SYSTEMD_UNIT": "unit"}
+
+
+class Journald(logferry.Source, name="journald"):
+    """Read systemd's journal through `journalctl`, from its oldest entry on."""
+
+    units: Annotated[tuple[str, ...], Option("Only these units, as `journalctl --unit` takes them.")] = ()
+    matches: Annotated[
+        tuple[str, ...], Option("Only entries that match these, like `_TRANSPORT=kernel`.")
+    ] = ()
+    directory: Annotated[Path | None, Option("Read this folder of journal files, not the system's.")] = None
+
+    def check(self) -> Iterator[Problem]:
+        if not all(unit.strip() and "\0" not in unit for unit in self.units):
+            yield Problem("units", "a unit's name cannot be empty or hold a NUL")
+        for match in self.matches:
+            field, equals, _ = match.partition("=")
+            if match != "+" and not (
+                equals and field.isidentifier() and field.isupper() and "\0" not in match
+            ):
+                yield Problem(
+                    "matches", f'cannot read "{match}"; write FIELD=value, with the field in capitals'
+                )
+
+    def plan(self, plan: logferry.Plan) -> None:
+        if not (self.units or self.matches or self.directory):
+            plan.reads("journal", lambda place: True)
+
+    def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
+        if data is None:
+            command = self._command(f"--lines={SAMPLED_ENTRIES}")
+            data = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
+        return _batch(_entries(data.split(b"\n")))
+
+    def open(self, context: logferry.Context) -> None:
+        self._context, self._cursor = context, context.load().get("cursor")
+        self._command()
+
+    def run(self, feed: logferry.Feed) -> None:
+        while not feed.stopping:
+            with tempfile.TemporaryFile() as complaints:
+                status = self._follow(feed, complaints)
+                said = self._relay(complaints)
+            if feed.once and status:
+                raise logferry.Fatal(f"journalctl failed with status {status}" + f": {said}" * bool(said))
+            if feed.once or feed.stopping:
+                return
+            self._context.log.warning("journalctl ended with status %s, and is started again", status)
+            feed.wait(RESTART_WAIT)
+
+    def _command(self, *options: str) -> list[str]:
+        program = shutil.which("journalctl")
+        if program is None:
+            raise logferry.Fatal("there is no journalctl on the PATH; install systemd")
+        # --follow keeps to the current boot, unless --boot=all comes after it.
+        command = [program, "--output=json", "--all", "--no-pager", *options, "--boot=all"]
+        command += [f"--directory={self.directory}"] * bool(self.directory)
+        return [*command, *(f"--unit={unit}" for unit in self.units), "--", *self.matches]
+
+    def _follow(self, feed: logferry.Feed, complaints: IO[bytes]) -> int:
+        # Not --after-cursor, which skips an entry even if the cursor's own is gone or filtered out.
+        options = [
+            "--no-tail",
+            *["--follow"] * (not feed.once),
+            *[f"--cursor={self._cursor}"] * bool(self._cursor),
+        ]
+        with subprocess.Popen(
+            self._command(*options),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=complaints,
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+        ) as child:
+            assert child.stdout
+            try:
+                for lines in _lines(child.stdout.fileno(), feed):
+                    self._emit(feed, _entries(lines))
+                    self._relay(complaints)
+                return 0 if feed.stopping else child.wait()
+            finally:
+                child.kill()
+
+    def _emit(self, feed: logferry.Feed, entries: list[logferry.Event]) -> None:
+        if entries and entries[0].get("__CURSOR") == self._cursor:
+            del entries[0]
+        if entries:
+            self._cursor = entries[-1].get("__CURSOR", self._cursor)
+            self._context.save("cursor", self._cursor)
+            feed.emit(_batch(entries))
+
+    def _relay(self, complaints: IO[bytes]) -> str:
+        """Such as that the agent's user may not see the system's entries."""
+        said = " ".join(os.pread(complaints.fileno(), 1000, 0).decode(errors="replace").split())
+        if said:
+            self._context.log.warning("journalctl: %s", said)
+            complaints.truncate(0)
+            complaints.seek(0)
+        return said
+
+
+def _lines(descriptor: int, feed: logferry.Feed) -> Iterator[list[bytes]]:
+    """Whole lines, gathered for a moment; none if there were none for a while."""
+    held, ended = bytearray(), False
+    while not ended and not feed.stopping:
+        until, size = time.monotonic() + STOP_CHECK_INTERVAL, 0
+        while size < READ_SIZE and (left := until - time.monotonic()) > 0:
+            if not select.select([descriptor], [], [], left)[0]:
+                break
+            data = os.read(descriptor, READ_SIZE)
+            if ended := not data:
+                break
+            held += data
+            until, size = min(until, time.monotonic() + BATCH_AGE), size + len(data)
+        *lines, held = held.split(b"\n") if size else [held]
+        yield list(map(bytes, lines))
+
+
+def _entries(lines: list[bytes]) -> list[logferry.Event]:
+    """journalctl also prints such lines as "-- No entries --"."""
+    texts = (line.decode(errors="replace") for line in lines if line.startswith(b"{"))
+    entries = []
+    for text in texts:
+        try:
+            entries.append(msgspec.json.decode(text))
+        except msgspec.DecodeError:
+            entries.append({"MESSAGE": text, "malformed": True})
+    return entries
+
+
+def _batch(entries: list[logferry.Event]) -> logferry.Batch:
+    now = time.time_ns()
+    # The cursor names the entry, so its id is the same however often it is read.
+    cursors = [str(entry.get("__CURSOR") or os.urandom(16)).encode() for entry in entries]
+    origins = [logferry.Origin(xxhash.xxh3_128_digest(cursor), 0, "journal", now) for cursor in cursors]
+    return logferry.Batch((_event(entry, now) for entry in entries), origins)
+
+
+def _event(entry: logferry.Event, now: int) -> logferry.Event:
+    event = {
+        _RENAMED.get(name, name): _value(value) if type(value) is list else value
+        for name, value in entry.items()
+        if not name.startswith("__")
+    }
+    with suppress(KeyError, TypeError, ValueError, OverflowError, OSError):
+        micros = int(entry["__REALTIME_TIMESTAMP"])
+        event["timestamp"] = f"{logferry.format_timestamp(micros * 1000)[:-1]}{micros % 1000:03}Z"
+    if "timestamp" not in event:
+        event["timestamp"] = logferry.format_timestamp(now)
+    for old, new, names in (
+        ("PRIORITY", "severity", kernels.SEVERITIES),
+        ("SYSLOG_FACILITY", "facility", kernels.FACILITIES),
+    ):
+        number = event.get(old)
+        if isinstance(number, str) and len(number) <= 2 and number.isdecimal() and int(number) < len(names):
+            event[new] = names[int(event.pop(old))]
+    return event
+
+
+def _value(written: list[Any]) -> Any:
+    """Text with control characters, such as colours, comes as a list of bytes; a repeated field as a list."""
+    with suppress(TypeError, ValueError):
+        return bytes(written).decode(errors="replace")
+    return [_value(item) if isinstance(item, list) else item for item in written]
+
+
+@logferry.hookimpl
+def logferry_components() -> list[type[logferry.Component]]:
+    return [Journald]

@@ -1,0 +1,189 @@
+"""The syslog source's loop: read every socket, and emit what has gathered."""
+
+import errno
+import os
+import selectors
+import socket
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import logferry
+from logferry import kernels
+from logferry_plugins.sources.syslog.frames import Frames
+from logferry_plugins.sources.syslog.listeners import Listener
+
+MOST_CONNECTIONS = 1024
+LARGEST_DATAGRAM = READ_SIZE = 256 << 10
+DATAGRAMS_A_TURN = 256
+# A batch is emitted at this size or age. Each message counts for more than its bytes, as its row will.
+BATCH_SIZE, ROW_SIZE, BATCH_AGE = 1 << 20, 128, 0.1
+STOP_CHECK_INTERVAL, LAST_READS_FOR = 0.5, 1.0
+
+
+class Gathered:
+    """The messages that are not yet a batch."""
+
+    def __init__(self, parser: kernels.SyslogParser) -> None:
+        self._parser, self._host = parser, socket.gethostname()
+        self._stream, self._offset = os.urandom(16), 0
+        self._parts: list[logferry.Batch] = []
+        self.messages: list[tuple[bytes, str | None]] = []
+        self.size = 0
+
+    def add_piece(self, text: bytes, piece: str, peer: str, first: logferry.Event) -> None:
+        """`first` is filled by the first piece, whose header the others share."""
+        self._parse()
+        if piece == "first":
+            self.messages.append((text, peer))
+            self._parse()
+            first.clear()
+            first.update(self._parts.pop()[0])
+        else:
+            first["message"] = (text.rstrip(b"\r\n") if piece == "last" else text).decode(errors="replace")
+        self._parts.append(logferry.Batch([first | {"piece": piece}], [self._origin(1)]))
+
+    def take(self) -> logferry.Batch:
+        self._parse()
+        parts, self._parts, self.size = self._parts, [], 0
+        return logferry.concat(parts)
+
+    def _parse(self) -> None:
+        if self.messages:
+            origin = self._origin(len(self.messages))
+            fields = {"host": self._host, "timestamp": logferry.format_timestamp(origin.read_at)}
+            self._parts.append(self._parser.parse(self.messages, origin, fields))
+            self.messages.clear()
+
+    def _origin(self, count: int) -> logferry.Origin:
+        self._offset += count
+        return logferry.Origin(self._stream, self._offset - count, "syslog", time.time_ns())
+
+
+class Connection:
+    def __init__(self, client: socket.socket, peer: str, longest: int) -> None:
+        self.socket, self.peer, self.frames = client, peer, Frames(longest)
+        self.first_piece: logferry.Event = {}
+        self.heard_at = time.monotonic()
+
+
+class Collector:
+    def __init__(
+        self, listeners: list[Listener], gathered: Gathered, longest: int, context: logferry.Context
+    ) -> None:
+        self._listeners, self._gathered, self._longest, self._context = listeners, gathered, longest, context
+        self._connections: set[Connection] = set()
+        self._datagram = memoryview(bytearray(LARGEST_DATAGRAM))
+        self._selector = selectors.DefaultSelector()
+        for listener in listeners:
+            self._selector.register(listener.socket, selectors.EVENT_READ, listener)
+
+    def close(self) -> None:
+        for connection in list(self._connections):
+            self._hang_up(connection)
+        self._selector.close()
+
+    def run(self, feed: logferry.Feed) -> None:
+        while not feed.stopping:
+            if self._read(feed, STOP_CHECK_INTERVAL):
+                until = time.monotonic() + BATCH_AGE
+                while (left := until - time.monotonic()) > 0 and not feed.stopping:
+                    self._read(feed, left)
+                self._emit(feed)
+        # Senders cannot send again what the kernel has taken. Tell them to go, and read until they have.
+        until = time.monotonic() + LAST_READS_FOR
+        while time.monotonic() < until and (
+            self._read(feed, 0.05 * bool(self._connections)) or self._connections
+        ):
+            for connection in self._connections:
+                with suppress(OSError):
+                    connection.socket.shutdown(socket.SHUT_WR)
+        for connection in list(self._connections):
+            self._hang_up(connection)
+        self._emit(feed)
+
+    def _emit(self, feed: logferry.Feed) -> None:
+        if events := self._gathered.take():
+            feed.emit(events)
+        for listener in self._listeners:
+            if dropped := listener.newly_dropped():
+                self._context.count("datagrams dropped", dropped)
+                self._context.log.warning(
+                    "the kernel dropped datagrams for %s; raise net.core.rmem_max, or send by TCP",
+                    listener.endpoint,
+                )
+
+    def _read(self, feed: logferry.Feed, timeout: float) -> bool:
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
+            if isinstance(key.data, Connection):
+                self._read_stream(key.data)
+            elif key.data.is_stream:
+                self._accept(key.data)
+            else:
+                self._read_datagrams(key.data)
+            if self._gathered.size >= BATCH_SIZE:
+                self._emit(feed)
+        return bool(ready)
+
+    def _read_datagrams(self, listener: Listener) -> None:
+        gathered, buffer, is_local = self._gathered, self._datagram, listener.endpoint.scheme == "unix"
+        with suppress(BlockingIOError):
+            for _ in range(DATAGRAMS_A_TURN):
+                size, sender = listener.socket.recvfrom_into(buffer)
+                if size:
+                    gathered.messages.append((buffer[:size].tobytes(), None if is_local else sender[0]))
+                    gathered.size += size + ROW_SIZE
+                    if gathered.size >= BATCH_SIZE:
+                        return
+
+    def _accept(self, listener: Listener) -> None:
+        try:
+            client, sender = listener.socket.accept()
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                self._context.log.warning("cannot accept a sender: %s; raise the limit", error.strerror)
+                time.sleep(BATCH_AGE)
+            return
+        if len(self._connections) >= MOST_CONNECTIONS:
+            self._context.log.warning(
+                "there are over %s connections, so the quietest are closed; put a relay in front",
+                MOST_CONNECTIONS,
+            )
+            quietest = min(self._connections, key=lambda connection: connection.heard_at)
+            self._read_stream(quietest)
+            self._hang_up(quietest)
+        client.setblocking(False)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+        connection = Connection(client, sender[0], self._longest)
+        self._connections.add(connection)
+        self._selector.register(client, selectors.EVENT_READ, connection)
+
+    def _read_stream(self, connection: Connection) -> None:
+        try:
+            data = connection.socket.recv(READ_SIZE)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        connection.heard_at = time.monotonic()
+        if data:
+            self._gather(connection, connection.frames.feed(data))
+        else:
+            self._hang_up(connection)
+
+    def _gather(self, connection: Connection, frames: Iterable[tuple[bytes, str]]) -> None:
+        gathered = self._gathered
+        for text, piece in frames:
+            gathered.size += len(text) + ROW_SIZE
+            if piece:
+                gathered.add_piece(text, piece, connection.peer, connection.first_piece)
+            else:
+                gathered.messages.append((text, connection.peer))
+
+    def _hang_up(self, connection: Connection) -> None:
+        if connection in self._connections:
+            self._connections.remove(connection)
+            self._gather(connection, connection.frames.flush())
+            self._selector.unregister(connection.socket)
+            connection.socket.close()
