@@ -97,6 +97,12 @@ class Rig:
             lines += [f"[{header}]", *(f"{key} = {toml(value)}" for key, value in table.items())]
         self.config.write_text("\n".join(lines) + "\n")
 
+    def add(self, header, **table):
+        with self.config.open("a") as config:
+            config.write(
+                f"[{header}]\n" + "".join(f"{key} = {toml(value)}\n" for key, value in table.items())
+            )
+
     def load(self):
         return load_config(self.config, Registry([self]))
 

@@ -12,7 +12,7 @@ from support.rig import wait_until
 
 
 def program(name):
-    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin:/lib/systemd")
     if not path:
         (pytest.fail if os.environ.get("LOGFERRY_NEED_PROGRAMS") else pytest.skip)(f"{name} is not installed")
     return path

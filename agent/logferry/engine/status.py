@@ -95,7 +95,7 @@ def _add_outlet(status: ComponentStatus, outlet: Outlet) -> None:
     with outlet.work:
         status.outputs = {MAIN: Traffic(outlet.delivered, outlet.delivered_size)}
         status.retries, status.undelivered = outlet.retries, outlet.undelivered
-        status.spool_size, status.spool_limit = outlet.spool_size, outlet.spool_limit
+        status.spool_size, status.spool_limit = outlet.spool_size, int(outlet.spool_limit)
         now, lanes = time.monotonic(), outlet.lanes.values()
         failures = [(since, lane.trouble) for lane in lanes if (since := lane.failing_since)]
         failures += [

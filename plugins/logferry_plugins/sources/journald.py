@@ -73,8 +73,8 @@ class Journald(logferry.Source, name="journald"):
         program = shutil.which("journalctl")
         if program is None:
             raise logferry.Fatal("there is no journalctl on the PATH; install systemd")
-        # --follow keeps to the current boot, unless --boot=all comes after it.
-        command = [program, "--output=json", "--all", "--no-pager", *options, "--boot=all"]
+        # --follow keeps to the current boot. Some versions lift that for --merge, others for --boot=all.
+        command = [program, "--output=json", "--all", "--no-pager", *options, "--merge", "--boot=all"]
         command += [f"--directory={self.directory}"] * bool(self.directory)
         return [*command, *(f"--unit={unit}" for unit in self.units), "--", *self.matches]
 

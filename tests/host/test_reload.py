@@ -1,0 +1,238 @@
+import random
+import signal
+import socket
+import threading
+import time
+
+import pytest
+
+import logferry
+from support.rig import free_port, numbered, wait_until
+
+STAYS = "the old one stays"
+
+
+def tagging(tag):
+    return {"type": "spl", "program": f"* | extend tag = '{tag}'"}
+
+
+def down(name, batch):
+    raise logferry.Retry("it is down")
+
+
+def test_a_changed_transform_applies_to_the_next_line(rig):
+    rig.configure({}, tagging("old"))
+    rig.write(["a"])
+    rig.start()
+    rig.wait_for(1)
+    rig.configure({}, tagging("new"))
+    assert rig.reload() == []
+    rig.write(["b"])
+    rig.wait_for(2)
+    assert [(event["message"], event["tag"]) for event in rig.events()] == [("a", "old"), ("b", "new")]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_reloads_of_every_kind_under_load_lose_and_repeat_nothing(rig, seed):
+    chance, written, done = random.Random(seed), [], threading.Event()
+
+    def write():
+        while not done.wait(0.002):
+            lines = numbered(len(written), len(written) + 50)
+            rig.write(lines)
+            written.extend(lines)
+
+    def answer(name, batch):
+        time.sleep(0.02)
+        if is_down.is_set():
+            raise logferry.Retry("it is down")
+
+    is_down, rig.answer = threading.Event(), answer
+    rig.configure()
+    rig.start()
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            for turn in range(25):
+                (is_down.set if chance.random() < 0.4 else is_down.clear)()
+                source = {"max_line_size": chance.choice([1000, 2000])}
+                sink = {"batch_size": chance.choice([30_000, 500_000])}
+                rig.configure(source, *[tagging(turn)] * chance.randrange(3), sink=sink)
+                if fails := chance.random() < 0.25:
+                    rig.add("sources.door", type="hec", token="t0ken", listen=str(taken.getsockname()[1]))
+                    rig.add("sinks.other", type="null", inputs=["door"])
+                assert bool(rig.reload()) == fails
+                time.sleep(chance.uniform(0, 0.1))
+    finally:
+        done.set()
+        writer.join()
+    is_down.clear()
+    rig.wait_for(len(written))
+    assert rig.stop().ok
+    assert rig.messages() == written
+
+
+def test_a_corrected_url_gets_the_spool_even_when_that_is_full(rig, receiver):
+    lines = numbered(0, 60_000, width=60)
+    rig.write(lines)
+    rig.configure(sink={"type": "http", "url": f"http://127.0.0.1:{free_port()}", "spool_size": "1MB"})
+    rig.start()
+    wait_until(rig.spooled)
+    rig.configure(sink={"type": "http", "url": receiver.url})
+    assert rig.reload() == []
+    wait_until(lambda: receiver.count >= len(lines))
+    assert receiver.messages == lines
+
+
+def test_a_request_in_flight_neither_holds_up_a_reload_nor_is_repeated(rig):
+    release = threading.Event()
+    rig.answer = lambda name, batch: release.wait(30) and None
+    rig.configure()
+    rig.write(["a"])
+    rig.start()
+    wait_until(lambda: rig.attempts)
+    rig.configure(sink={"batch_size": "1kB"})
+    assert rig.reload() == []
+    rig.write(["b"])
+    wait_until(lambda: rig.spooled() == 2)
+    assert len(rig.attempts) == 1
+    release.set()
+    rig.wait_for(2)
+    assert rig.stop().ok
+    assert rig.messages() == ["a", "b"]
+
+
+def test_a_config_that_would_orphan_a_spool_is_refused_with_the_way_out(rig):
+    rig.answer = down
+    rig.configure()
+    rig.write(["a", "b"])
+    rig.start()
+    wait_until(lambda: rig.spooled() == 2)
+    rig.configure(sinks={"other": {}})
+    (mistake,) = rig.reload()
+    assert '2 events for a sink "out"' in mistake and 'of type "null"' in mistake
+    rig.answer = lambda name, batch: None
+    rig.wait_for(2)
+    assert rig.reload() == []
+    rig.write(["c"])
+    rig.wait_for(1, "other")
+    assert rig.stop().ok
+    assert (rig.messages(), rig.messages("other"), rig.spooled()) == (["a", "b"], ["c"], 0)
+
+
+@pytest.mark.parametrize("kind", ["source", "transform", "sink"])
+def test_a_component_that_cannot_open_leaves_the_old_pipeline_at_work(rig, kind):
+    class Broken(getattr(logferry, kind.title()), name="broken"):
+        def open(self, context):
+            raise RuntimeError("no licence")
+
+    rig.components.append(Broken)
+    rig.configure({}, tagging("old"))
+    rig.write(["a"])
+    rig.start()
+    rig.wait_for(1)
+    tables = {"source": {"max_line_size": 99}, "transform": tagging("new"), "sink": {"batch_size": 99}}
+    tables[kind] = {"type": "broken"}
+    rig.configure(tables["source"], tables["transform"], sink=tables["sink"])
+    assert "no licence" in rig.reload()[0]
+    rig.write(["b"])
+    rig.wait_for(2)
+    assert rig.stop().ok
+    assert [(event["message"], event["tag"]) for event in rig.events()] == [("a", "old"), ("b", "old")]
+
+
+def test_only_what_changed_is_closed_and_opened(rig):
+    calls = []
+
+    class Noted(logferry.Transform, name="noted"):
+        tag: str
+
+        def open(self, context):
+            calls.append(f"open {self.tag}")
+
+        def close(self):
+            calls.append(f"close {self.tag}")
+
+    rig.components.append(Noted)
+    rig.configure({}, {"type": "noted", "tag": "a"}, {"type": "noted", "tag": "b"})
+    rig.start()
+    rig.configure({}, {"type": "noted", "tag": "a", "description": "x"}, {"type": "noted", "tag": "c"})
+    assert rig.reload() == []
+    assert calls == ["open a", "open b", "open c", "close b"]
+
+
+def test_a_changed_lookup_keeps_the_table_that_a_stream_fed(rig):
+    def configure(output_field):
+        lookup = {"type": "lookup", "key_fields": ["user"], "lookup_value_field": "team"}
+        rig.configure(
+            {}, {"type": "kv"}, lookup | {"output_field": output_field, "ports": {"update": ["rows"]}}
+        )
+        rig.add("sources.feed", type="file", paths=["rows"])
+        rig.add("transforms.rows", type="kv", inputs=["feed"])
+
+    rig.write(["user=ada team=core"], rig.folder / "rows")
+    configure("team")
+    rig.start()
+    wait_until(lambda: rig.agent.lineup.meters.of("t2").events_in["update"])
+    configure("owner")
+    assert rig.reload() == []
+    rig.write(["user=ada"])
+    rig.wait_for(1)
+    assert rig.events()[0]["owner"] == "core"
+
+
+@pytest.mark.parametrize("source", [{}, {"max_line_size": "2MiB"}], ids=["kept", "changed"])
+def test_a_deleted_file_is_still_read_to_its_end(rig, source):
+    lines = numbered(0, 100_000, width=60)
+    rig.answer = down
+    rig.configure(sink={"spool_size": "1MB"})
+    rig.write(lines)
+    rig.start()
+    wait_until(rig.spooled)
+    rig.log.unlink()
+    rig.configure(source)
+    assert rig.reload() == []
+    rig.answer = lambda name, batch: None
+    rig.wait_for(len(lines))
+    assert rig.messages() == lines
+
+
+def test_an_edited_python_file_applies(rig):
+    steps = rig.folder / "steps.py"
+    steps.write_text("def process(event):\n    return {'message': 'old'}\n")
+    rig.configure({}, {"type": "python", "file": "steps.py"})
+    rig.start()
+    steps.write_text("def process(event):\n    return {'message': 'newer'}\n")
+    assert rig.reload() == []
+    rig.write(["a"])
+    rig.wait_for(1)
+    assert rig.messages() == ["newer"]
+
+
+def test_the_state_cannot_move(rig):
+    rig.configure()
+    rig.start()
+    rig.configure(state_dir="elsewhere")
+    assert "restart" in rig.reload()[0]
+
+
+def test_sighup_and_the_command(rig, receiver):
+    sink = {"type": "http", "url": receiver.url}
+    rig.configure({}, tagging("old"), sink=sink)
+    rig.spawn_and_wait()
+    rig.configure({}, {"type": "kvv"}, sink=sink)
+    for count in (1, 2):
+        rig.process.send_signal(signal.SIGHUP)
+        wait_until(lambda count=count: rig.said().count(STAYS) == count)
+    refused = rig.command("reload", "CONFIG")
+    assert refused.returncode == 2 and 'did you mean "kv"' in refused.stderr
+    rig.write(["a"])
+    wait_until(lambda: receiver.count == 1)
+    rig.configure({}, tagging("new"), sink=sink)
+    assert rig.command("reload", "CONFIG").stdout == "reloaded\n"
+    rig.write(["b"])
+    wait_until(lambda: receiver.count == 2)
+    assert rig.signal(signal.SIGTERM) == 0
+    assert [event["tag"] for event in receiver.events] == ["old", "new"]
+    assert "no agent is running" in rig.command("reload", "CONFIG").stderr

@@ -1,0 +1,129 @@
+"""Real journalctl, on journal files that systemd-journal-remote writes."""
+
+import itertools
+import os
+import signal
+import struct
+import subprocess
+
+import pytest
+
+from support.rig import COMMAND, numbered, wait_until
+from support.servers import program
+
+BEGINNING = 1_790_000_000_123_456
+
+
+@pytest.fixture
+def journal(rig):
+    program("journalctl")
+    folder, count = rig.folder / "journal", itertools.count()
+    folder.mkdir()
+    rig.configure({"type": "journald", "directory": "journal"})
+
+    def write(entries, file="a", boot="1"):
+        export = b""
+        for entry in entries:
+            number = next(count)
+            export += b"__REALTIME_TIMESTAMP=%d\n__MONOTONIC_TIMESTAMP=%d\n" % (
+                BEGINNING + number,
+                number + 1,
+            )
+            export += b"_BOOT_ID=%s\n" % (boot * 32).encode()
+            for name, value in [("MESSAGE", entry)] if isinstance(entry, str) else entry:
+                data = value if isinstance(value, bytes) else value.encode()
+                export += name.encode() + b"\n" + struct.pack("<Q", len(data)) + data + b"\n"
+            export += b"\n"
+        command = [program("systemd-journal-remote"), f"--output={folder}/{file}.journal", "-"]
+        subprocess.run(command, input=export, check=True, capture_output=True)
+
+    return write
+
+
+def test_an_entry_as_an_event(rig, journal):
+    fields = {"_HOSTNAME": "web1", "SYSLOG_IDENTIFIER": "sshd", "_PID": "42", "_SYSTEMD_UNIT": "ssh.service"}
+    fields |= {"PRIORITY": "3", "SYSLOG_FACILITY": "4", "MESSAGE": b"\x1b[31mred\xff\n" + b"x" * 9000}
+    journal([[*fields.items(), ("TAG", "a"), ("TAG", "b")]])
+    assert rig.run_once().ok
+    assert rig.events() == [
+        {
+            "message": "\x1b[31mred\ufffd\n" + "x" * 9000,
+            "timestamp": "2026-09-21T14:13:20.123456Z",
+            "host": "web1",
+            "app": "sshd",
+            "pid": "42",
+            "unit": "ssh.service",
+            "severity": "err",
+            "facility": "auth",
+            "TAG": ["a", "b"],
+            "_BOOT_ID": "1" * 32,
+        }
+    ]
+
+
+def test_it_follows_every_boot_and_goes_on_from_its_cursor(rig, journal):
+    lines = numbered(0, 5000)
+    journal(lines[:2000])
+    journal(lines[2000:3000], boot="2")
+    rig.start()
+    rig.wait_for(3000)
+    journal(lines[3000:4000], boot="2")
+    rig.wait_for(4000)
+    assert rig.stop().ok
+    journal(lines[4000:], boot="3")
+    assert rig.run_once().ok and rig.run_once().ok
+    assert rig.messages() == lines and len(set(rig.event_ids())) == len(lines)
+
+
+def test_no_entry_is_skipped_when_the_cursors_own_is_gone(rig, journal):
+    journal(["a", "b"])
+    assert rig.run_once().ok
+    (rig.folder / "journal/a.journal").unlink()
+    journal(["c", "d"], file="b")
+    assert rig.run_once().ok
+    assert rig.messages() == ["a", "b", "c", "d"]
+
+
+def test_units_and_matches(rig, journal):
+    journal(
+        [[("MESSAGE", u + p), ("_SYSTEMD_UNIT", f"{u}.service"), ("PRIORITY", p)] for u in "ab" for p in "36"]
+    )
+    rig.configure({"type": "journald", "directory": "journal", "units": ["b"], "matches": ["PRIORITY=3"]})
+    assert rig.run_once().ok
+    assert rig.messages() == ["b3"]
+    rig.configure({"type": "journald", "matches": ["--flush"]})
+    assert "FIELD=value" in rig.mistakes()[0]
+
+
+def test_kill_9_in_an_outage_and_the_death_of_journalctl_lose_nothing(rig, journal, receiver):
+    lines, receiver.answer = numbered(0, 300), lambda body: 503
+    rig.configure({"type": "journald", "directory": "journal"}, sink={"type": "http", "url": receiver.url})
+    journal(lines[:100])
+    rig.spawn()
+    wait_until(lambda: receiver.requests)
+    rig.signal(signal.SIGKILL)
+    journal(lines[100:200])
+    receiver.answer = lambda body: 200
+    rig.spawn()
+    wait_until(lambda: receiver.count == 200)
+    subprocess.run([program("pkill"), "-P", str(rig.process.pid)], check=True)
+    journal(lines[200:])
+    wait_until(lambda: receiver.count == 300)
+    assert receiver.messages == lines and "is started again" in rig.said()
+
+
+def test_a_failure_of_journalctl_fails_once(rig, journal):
+    rig.configure({"type": "journald", "directory": "missing"}, sink={"type": "null"})
+    result = rig.command("run", "CONFIG", "--once")
+    assert result.returncode == 1 and "No such file" in result.stderr
+
+
+def test_printing_into_the_journal_that_is_read_is_refused(rig):
+    rig.configure({"type": "journald"}, sink={"type": "stdout"})
+    with open(rig.folder / "stream", "w") as stream:
+        status = os.fstat(stream.fileno())
+        environment = os.environ | {"JOURNAL_STREAM": f"{status.st_dev}:{status.st_ino}"}
+        result = subprocess.run(
+            [*COMMAND, "check", rig.config], stdout=stream, stderr=subprocess.PIPE, env=environment
+        )
+    assert b"go round for ever" in result.stderr

@@ -1,0 +1,128 @@
+import socket
+import subprocess
+import time
+from datetime import datetime
+
+import pytest
+
+from support.rig import free_port, numbered, wait_until
+from support.servers import program
+
+
+@pytest.fixture
+def port(rig):
+    port = free_port()
+    rig.configure({"type": "syslog", "listen": [f"127.0.0.1:{port}", "unix://log.sock"]})
+    rig.start()
+    return port
+
+
+@pytest.mark.parametrize("form", ["--rfc3164", "--rfc5424"])
+@pytest.mark.parametrize("way", ["--udp", "--tcp", "--tcp --octet-count", "--socket"])
+def test_logger(rig, port, form, way):
+    where = (
+        [way, rig.folder / "log.sock"] if way == "--socket" else [*way.split(), "-n127.0.0.1", f"-P{port}"]
+    )
+    subprocess.run(
+        [program("logger"), *where, form, "-plocal3.err", "-tshop", "--id=42", "café: open"], check=True
+    )
+    rig.wait_for(1)
+    (event,) = rig.events()
+    expected = {"message": "café: open", "facility": "local3", "severity": "err", "app": "shop", "pid": "42"}
+    assert {name: event[name] for name in expected} == expected
+    assert socket.gethostname().startswith(event["host"])
+    assert event.get("peer") == (None if way == "--socket" else "127.0.0.1")
+    assert (
+        abs(datetime.fromisoformat(event["timestamp"].replace("Z", "+00:00")).timestamp() - time.time()) < 60
+    )
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        'protocol="udp"',
+        'protocol="tcp" template="RSYSLOG_ForwardFormat"',
+        'protocol="tcp" template="RSYSLOG_SyslogProtocol23Format" tcp_framing="octet-counted"',
+    ],
+)
+def test_rsyslog_forwards(rig, port, action):
+    inlet, conf, lines = rig.folder / "in.sock", rig.folder / "rsyslog.conf", numbered(0, 200)
+    conf.write_text(
+        f'module(load="imuxsock" sysSock.use="off")\ninput(type="imuxsock" socket="{inlet}")\n'
+        f'if $programname == "shop" then action(type="omfwd" target="127.0.0.1" port="{port}" {action})\n'
+    )
+    with subprocess.Popen([program("rsyslogd"), "-n", "-f", conf, "-i", rig.folder / "pid"]) as daemon:
+        try:
+            wait_until(inlet.exists)
+            subprocess.run([program("logger"), "-u", inlet, "-tshop"], input="\n".join(lines), text=True)
+            rig.wait_for(len(lines))
+        finally:
+            daemon.terminate()
+    assert [(event["app"], event["message"].strip()) for event in rig.events()] == [
+        ("shop", x) for x in lines
+    ]
+
+
+def test_a_long_message_comes_in_pieces_and_a_last_one_needs_no_line_end(rig, port):
+    with socket.create_connection(("127.0.0.1", port)) as sender:
+        sender.sendall(b"<13>app: " + "é".encode() * 70_000 + b"\r\n404 not syslog")
+    rig.wait_for(4)
+    *pieces, last = rig.events()
+    assert [(event["piece"], event["app"]) for event in pieces] == [
+        (p, "app") for p in ("first", "middle", "last")
+    ]
+    assert "".join(event["message"] for event in pieces) == "é" * 70_000
+    assert (last["message"], last["malformed"], len(set(rig.event_ids()))) == ("404 not syslog", True, 4)
+
+
+def test_what_was_sent_before_a_stop_is_kept(rig, port):
+    lines = numbered(0, 20_000)
+    with socket.create_connection(("127.0.0.1", port)) as sender:
+        sender.sendall("".join(f"<13>app: {line}\n" for line in lines).encode() + b"<13>app: half")
+        assert rig.stop().ok
+    assert rig.messages() == [*lines, "half"] and not (rig.folder / "log.sock").exists()
+
+
+def test_a_reload_keeps_the_listeners_open(rig, port):
+    listen, inode = [f"127.0.0.1:{port}", "unix://log.sock"], (rig.folder / "log.sock").stat().st_ino
+    with (
+        socket.create_connection(("127.0.0.1", port)) as stream,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as local,
+    ):
+        local.connect(str(rig.folder / "log.sock"))
+        stream.sendall(b"<13>app: one half")
+        rig.configure({"type": "syslog", "listen": listen}, {"type": "kv"})
+        assert rig.reload() == []
+        stream.sendall(b" and the other\n")
+        rig.wait_for(1)
+        rig.configure({"type": "syslog", "listen": listen[1:], "timezone": "UTC"})
+        assert rig.reload() == []
+        local.send(b"<13>app: local")
+        rig.wait_for(2)
+    assert rig.messages() == ["one half and the other", "local"]
+    assert (rig.folder / "log.sock").stat().st_ino == inode
+    socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_a_socket_is_taken_over_only_from_an_owner_that_is_gone(rig, caplog):
+    rig.configure({"type": "syslog", "listen": "./log.sock"})
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as owner:
+        owner.bind(str(rig.folder / "log.sock"))
+        rig.start()
+        assert not rig.stop().ok
+    rig.start()
+    assert rig.stop().ok
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"listen": "tls://0.0.0.0:6514"}, "udp://"),
+        ({"listen": []}, "empty"),
+        ({"timezone": "Paris"}, "Europe/"),
+    ],
+)
+def test_a_mistake(rig, options, cause):
+    rig.configure({"type": "syslog", **options})
+    (mistake,) = rig.mistakes()
+    assert cause in mistake
