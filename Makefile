@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard $(addprefix native/logferry_native/*.,pyx pxd h))
 SANITIZED := build/sanitized
 
-.PHONY: demo test lint sanitize model packages docs bench bench-kernels
+.PHONY: demo test lint sanitize model packages deb docs bench bench-kernels
 
 demo: $(VENV)/installed
 	@state=$$(mktemp -d); STATE_DIRECTORY=$$state $(BIN)/logferry run examples/demo.toml --once; \
@@ -31,6 +31,9 @@ model: $(VENV)/dev-installed
 
 packages: $(VENV)/dev-installed
 	packaging/check-installs $(BIN)/python
+
+deb:
+	packaging/deb/build
 
 docs: $(VENV)/installed
 	$(BIN)/python -m logferry.reference > docs/reference.md

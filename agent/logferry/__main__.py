@@ -1,3 +1,3 @@
 from logferry.cli import main
 
-main()
+main(prog_name="logferry")

@@ -28,7 +28,7 @@ from logferry.service import control
 
 ANSWER_WAIT = 10.0
 FIRST_INTERVAL = 0.5
-FIGURES = ("IN/S", "OUT/S", "TOTAL", "BEHIND", "SPOOL", "DEAD")
+FIGURES = ("IN/S", "OUT/S", "TOTAL", "LAG", "SPOOL", "DEAD")
 KINDS = ("source", "transform", "sink")
 
 

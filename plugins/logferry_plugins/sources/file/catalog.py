@@ -59,7 +59,9 @@ class Catalog:
 
     def complain(self, path: str, error: Exception) -> None:
         self.troubled = True
-        self._context.log.warning("cannot read %s: %s", path, getattr(error, "strerror", None) or error)
+        advice = "; let the agent's user read it, or exclude it" * isinstance(error, PermissionError)
+        cause = getattr(error, "strerror", None) or error
+        self._context.log.warning("cannot read %s: %s%s", path, cause, advice)
 
     # Descriptors
 

@@ -1,0 +1,95 @@
+# Ships the logs of every container on each node. Set the image and the URL, and give it a token:
+#   kubectl apply -f daemonset.yaml
+#   kubectl -n logferry create secret generic logferry --from-literal=token=...
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: logferry
+  labels:
+    pod-security.kubernetes.io/enforce: privileged  # for hostPath
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: logferry
+  namespace: logferry
+data:
+  logferry.toml: |
+    [metrics]
+    listen = "0.0.0.0:9598"
+
+    [sources.pods]
+    type = "file"
+    paths = ["/var/log/pods/*/*/*.log"]
+    exclude = ["/var/log/pods/${POD_NAMESPACE}_logferry-*"]  # its own, and its predecessors'
+    format = "cri"
+    host = "${NODE_NAME}"
+
+    [sinks.archive]
+    type = "http"
+    inputs = ["pods"]
+    url = "https://logs.example/ingest"
+    token = "${credential:token}"
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: logferry
+  namespace: logferry
+spec:
+  selector:
+    matchLabels: {app: logferry}
+  template:
+    metadata:
+      labels: {app: logferry}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9598"
+    spec:
+      automountServiceAccountToken: false
+      priorityClassName: system-node-critical
+      terminationGracePeriodSeconds: 40
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: logferry
+          image: registry.example/logferry:0.1.0
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: CREDENTIALS_DIRECTORY
+              value: /run/credentials
+          ports:
+            - {name: metrics, containerPort: 9598}
+          # Not /health: a restart does not mend a sink that is down, and would hold up a rollout.
+          startupProbe:
+            httpGet: {path: /live, port: metrics}
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /live, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 20m, memory: 64Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            runAsUser: 0  # the logs are root's
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: config, mountPath: /etc/logferry, readOnly: true}
+            - {name: token, mountPath: /run/credentials, readOnly: true}
+            - {name: logs, mountPath: /var/log/pods, readOnly: true}
+            - {name: state, mountPath: /var/lib/logferry}
+      volumes:
+        - name: config
+          configMap: {name: logferry}
+        - name: token
+          secret: {secretName: logferry}
+        - name: logs
+          hostPath: {path: /var/log/pods}
+        - name: state
+          hostPath: {path: /var/lib/logferry, type: DirectoryOrCreate}
