@@ -1,5 +1,6 @@
 """The loopback endpoint that the shippers post to."""
 
+import gzip
 import json
 import threading
 import time
@@ -9,9 +10,11 @@ from typing import Any
 
 
 class Endpoint(ThreadingHTTPServer):
+    request_queue_size = 128
+
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.status, self.lines = 200, 0
+        self.status, self.lines, self.delay, self.keeps_bodies = 200, 0, 0.0, True
         self.bodies: list[tuple[float, bytes]] = []
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -35,10 +38,15 @@ class _Handler(BaseHTTPRequestHandler):
     server: Endpoint
 
     def do_POST(self) -> None:
-        body, status = self.rfile.read(int(self.headers["Content-Length"])), self.server.status
+        size = int(self.headers["Content-Length"])
+        body, status = self.rfile.read(size), self.server.status
+        if len(body) < size:
+            return
+        time.sleep(self.server.delay)
         if status == 200:
+            body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
             with self.server.lock:
-                self.server.bodies.append((time.time(), body))
+                self.server.bodies += [(time.time(), body)] * self.server.keeps_bodies
                 self.server.lines += body.count(b"\n") + (not body.endswith(b"\n"))
         self.send_response(status)
         self.send_header("Content-Length", "0")

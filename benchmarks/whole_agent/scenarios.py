@@ -1,12 +1,16 @@
-"""logferry alone, in situations other than one large file."""
+"""Situations other than one large file."""
 
 import random
+import statistics
 import time
 from collections.abc import Callable
 
 from whole_agent import workloads
 from whole_agent.one_shot import stores, table
 from whole_agent.shipper import shipper_for
+from whole_agent.soak import soak
+from whole_agent.trickle import trickle
+from whole_agent.variants import growth, variants
 
 IDLE_SECONDS = 30
 LATENCY_SAMPLES = 40
@@ -45,25 +49,47 @@ def outage(count: int = 8_000_000) -> None:
     with shipper_for("logferry", "plain") as shipper:
         with (shipper.logs / "app.log").open("wb") as file:
             file.writelines([block] * (count // 100_000))
-        shipper.endpoint.status = 503
+        shipper.endpoint.status, shipper.endpoint.keeps_bodies = 503, False
         shipper.start()
         shipper.wait_until(lambda: "spool is full" in (shipper.work / "said").read_text())
         database = shipper.work / "state/state.db"
         full = database.stat().st_size
-        shipper.endpoint.status = 200
+        shipper.endpoint.status, spent = 200, shipper.cpu_seconds()
+        shipper.wait_for(1)
+        began = time.monotonic()
         shipper.wait_for(count)
+        seconds = time.monotonic() - began
         time.sleep(2)
         print(
             f"outage: {shipper.endpoint.lines:,} of {count:,} lines, {shipper.peak_megabytes():.0f} MB peak, "
-            f"{shipper.cpu_seconds() / count * 1e6:.2f} us CPU/line, "
+            f"{shipper.cpu_seconds() / count * 1e6:.2f} us CPU/line ({spent:.1f} s to fill the spool), "
+            f"drained in {seconds:.1f} s, "
             f"state {full / 2**20:.0f} MiB when full and {database.stat().st_size / 2**20:.0f} MiB after"
         )
 
 
+def start_up(runs: int = 15) -> None:
+    """From the command to the arrival of the first line."""
+    samples = []
+    for _ in range(runs):
+        with shipper_for("logferry", "kv") as shipper:
+            (shipper.logs / "app.log").write_text("a=1\n")
+            began = time.time()
+            shipper.start()
+            shipper.wait_for(1)
+            samples.append(shipper.endpoint.bodies[0][0] - began)
+    print(f"start-up: {statistics.median(samples) * 1000:.0f} ms to the first delivery")
+
+
 SCENARIOS: dict[str, Callable[[], None]] = {
+    "trickle": trickle,
+    "start-up": start_up,
     "idle": lambda: idle(1),
     "many-files": lambda: idle(10_000),
     "outage": outage,
     "table": table,
     "stores": stores,
+    "growth": growth,
+    "variants": variants,
+    "soak": soak,
 }

@@ -25,10 +25,11 @@ class Shipper:
         self._command = SETUPS[name](job, work, endpoint.server_port)
         self.process: subprocess.Popen[bytes] | None = None
 
-    def start(self, descriptors: int | None = None) -> None:
+    def start(self, descriptors: int | None = None, *, every_core: bool = False) -> None:
         limit = ["prlimit", f"--nofile={descriptors}:{descriptors}"] if descriptors else []
         with open(self.work / "said", "wb") as said:
-            command = ["taskset", "-c", str(SHIPPER_CORE), *limit, *self._command]
+            cores = ",".join(map(str, ALL_CORES if every_core else [SHIPPER_CORE]))
+            command = ["taskset", "-c", cores, *limit, *self._command]
             self.process = subprocess.Popen(command, stdout=said, stderr=said)
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
@@ -43,11 +44,24 @@ class Shipper:
         self.wait_until(lambda: self.endpoint.lines >= count)
 
     def cpu_seconds(self) -> float:
-        ticks = self._proc("stat").rsplit(")", 1)[1].split()[11:15]
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        assert self.process
+        return time.clock_gettime(~self.process.pid << 3 | 2)  # what clock_getcpuclockid(3) gives
 
     def peak_megabytes(self) -> float:
         return int(self._proc("status").split("VmHWM:")[1].split()[0]) / 1024
+
+    def megabytes(self) -> float:
+        return int(self._proc("status").split("VmRSS:")[1].split()[0]) / 1024
+
+    def descriptors(self) -> int:
+        assert self.process
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def amend(self, old: str, new: str) -> None:
+        """Change logferry's config."""
+        config = self.work / "logferry.toml"
+        assert old in config.read_text()
+        config.write_text(config.read_text().replace(old, new))
 
     def _proc(self, name: str) -> str:
         assert self.process

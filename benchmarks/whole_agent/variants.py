@@ -1,0 +1,149 @@
+"""logferry alone, on files that are already written: other inputs and outputs, and ten times as much."""
+
+import itertools
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from whole_agent import workloads
+from whole_agent.shipper import Shipper, shipper_for
+
+LINES, RUNS = 2_000_000, 3
+BLOCK = 100_000
+SOURCE, SINK = 'type = "file"\n', 'type = "http"\n'
+PYTHON_STEP = """
+import csv, pathlib
+
+teams = dict(csv.reader(pathlib.Path(__file__).with_name("users.csv").open()))
+
+def process(event):
+    event["team"] = teams[event["user"]]
+    return event
+"""
+
+
+class Figures(NamedTuple):
+    micros: float
+    lines_a_second: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.micros:6.2f} us CPU/line{self.lines_a_second:12,.0f} lines/s{self.megabytes:5.0f} MB peak"
+        )
+
+
+def _sample(job: str) -> list[str]:
+    return [line for line, _ in workloads.lines(job, BLOCK, seed=1)]
+
+
+def _measure(
+    job: str,
+    block: Iterable[str],
+    *,
+    lines: int = LINES,
+    files: int = 1,
+    events_a_line: float = 1,
+    changes: Mapping[str, str] | None = None,
+    prepare: Callable[[Shipper], object] = lambda shipper: None,
+    every_core: bool = False,
+) -> Figures:
+    """The median of a few runs, counted from the first delivery, so that start-up hides no growth."""
+    texts = [f"{line}\n".encode() for line in block]
+    cycle, samples = itertools.cycle(texts), []
+    with shipper_for("logferry", job) as original:
+        for number in range(files):
+            (original.logs / f"{number}.log").write_bytes(b"".join(itertools.islice(cycle, lines // files)))
+        for _ in range(RUNS):
+            with shipper_for("logferry", job) as shipper:
+                for path in original.logs.iterdir():
+                    (shipper.logs / path.name).hardlink_to(path)
+                for old, new in (changes or {}).items():
+                    shipper.amend(old, new.replace("PORT", str(shipper.endpoint.server_port)))
+                prepare(shipper)
+                samples.append(_run(shipper, round(lines * events_a_line), events_a_line, every_core))
+    return Figures(*map(statistics.median, zip(*samples, strict=True)))
+
+
+def _run(shipper: Shipper, events: int, events_a_line: float, every_core: bool) -> Figures:
+    shipper.endpoint.keeps_bodies = False
+    shipper.start(every_core=every_core)
+    shipper.wait_for(1)
+    began, spent, arrived = time.monotonic(), shipper.cpu_seconds(), shipper.endpoint.lines
+    shipper.wait_for(events - 1)  # the last of a multiline file waits for its time-out
+    lines = (events - arrived) / events_a_line
+    figures = (shipper.cpu_seconds() - spent) / lines * 1e6, lines / (time.monotonic() - began)
+    shipper.wait_for(events)
+    if shipper.endpoint.lines != events:
+        raise RuntimeError(f"{shipper.endpoint.lines} events arrived, of {events}")
+    return Figures(*figures, shipper.peak_megabytes())
+
+
+def variants() -> None:
+    kv, plain = _sample("kv"), _sample("plain")
+
+    def far_away(shipper: Shipper) -> None:
+        shipper.endpoint.delay = 0.05
+
+    def show(name: str, figures: Figures) -> None:
+        print(f"{name:36}{figures}", flush=True)
+
+    show("kv, one core", _measure("kv", kv))
+    show("kv, every core", _measure("kv", kv, every_core=True))
+    show("kv, with metrics", _measure("kv", kv, changes={"[sources": "metrics.listen = 19598\n[sources"}))
+    show("kv, gzip", _measure("kv", kv, changes={SINK: SINK + 'compression = "gzip"\n'}))
+    for count in (1, 8):
+        changes = {SINK: f"{SINK}requests_in_flight = {count}\n"}
+        figures = _measure("kv", kv, lines=LINES // 2, changes=changes, prepare=far_away)
+        show(f"kv, 50 ms away, {count} in flight", figures)
+    step = '[transforms.own]\ntype = "python"\nfile = "step.py"\ninputs = ["s1"]\n[sinks.out]\n'
+    changes = {f'[sinks.out]\n{SINK}inputs = ["s1"]': f'{step}{SINK}inputs = ["own"]'}
+    with_step = _measure(
+        "kv", kv, changes=changes, prepare=lambda s: (s.work / "step.py").write_text(PYTHON_STEP)
+    )
+    show("kv, then a Python step", with_step)
+    cri = (f"2026-03-01T10:00:00.123456789Z stdout F {line}" for line in plain)
+    show("CRI", _measure("plain", cri, changes={SOURCE: SOURCE + 'format = "cri"\n'}))
+    traces = (f"    at {line}" if number % 5 else line for number, line in enumerate(plain))
+    changes = {SOURCE: SOURCE + "multiline = { continues = '^\\s' }\n"}
+    show("multiline, five lines an event", _measure("plain", traces, events_a_line=0.2, changes=changes))
+
+
+def growth() -> None:
+    kv, chance = _sample("kv"), random.Random(1)
+
+    def with_keys(a_line: int, distinct: int) -> Figures:
+        names = (chance.sample(range(distinct), a_line) if distinct > a_line else range(a_line) for _ in kv)
+        lines = (" ".join(f"key{name:06}={chance.randrange(10**8)}" for name in keys) for keys in names)
+        return _measure("kv", itertools.islice(lines, 20_000), lines=10 * LINES // 2 // a_line)
+
+    def with_table(rows: int) -> Figures:
+        def write_table(shipper: Shipper) -> None:
+            table = "".join(f"u{user},{workloads.team(user)}\n" for user in range(rows))
+            Path(shipper.work, "users.csv").write_text(f"id,team\n{table}")
+
+        users = (f"u{chance.randrange(rows)}" for _ in range(LINES))
+        rests = itertools.cycle(line.replace(" user=", " was=").replace("=debug", "=info") for line in kv)
+        return _measure("enrich", map("user={} {}".format, users, rests), prepare=write_table)
+
+    def with_shards(count: int) -> Figures:
+        urls = ", ".join(f'"http://127.0.0.1:PORT/{number}"' for number in range(count))
+        return _measure("kv", kv, changes={"url = ": f'shard_key = "user"\nurl = [{urls}]\n# '})
+
+    cases: list[tuple[str, int, Callable[[int], Figures]]] = [
+        ("lines", LINES // 2, lambda size: _measure("kv", kv, lines=size)),
+        ("files", 100, lambda size: _measure("kv", kv, files=size)),
+        ("keys a line", 10, lambda size: with_keys(size, size)),
+        ("distinct keys", 1000, lambda size: with_keys(10, size)),
+        ("table rows", 100_000, with_table),
+        ("shards", 2, with_shards),
+    ]
+    for name, size, measure in cases:
+        small, large = measure(size), measure(10 * size)
+        print(
+            f"{size:10,} {name:14}{small}\n{10 * size:10,} {name:14}{large}{large.micros / small.micros:6.2f}x",
+            flush=True,
+        )
