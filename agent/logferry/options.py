@@ -73,7 +73,7 @@ class Options:
 
     def reread_secrets(self) -> None:
         """After a refusal: read again the files that secrets came from. The host does so for a sink."""
-        for secret in values_in(self, Secret):
+        for secret in changing_secrets(self):
             secret.reread()
 
 
@@ -92,6 +92,10 @@ def declared_options(cls: type) -> Mapping[str, Declared]:
         option = next((note for note in notes if isinstance(note, Option)), Option())
         declared[name] = Declared(kind, default, option)
     return _declarations.setdefault(cls, declared)
+
+
+def changing_secrets(options: Options) -> list[Secret]:
+    return [secret for secret in values_in(options, Secret) if secret.has_files]
 
 
 def values_in(value: object, kind: type[T]) -> Iterator[T]:

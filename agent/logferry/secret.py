@@ -50,6 +50,7 @@ class Secret:
 
     def __init__(self, value: str | Sequence[str | SecretFile], *, in_doubt: bool = False) -> None:
         self._parts = [value] if isinstance(value, str) else list(value)
+        self.has_files = any(isinstance(part, SecretFile) for part in self._parts)
         hide(self.reveal(), in_doubt=in_doubt)
 
     def reveal(self) -> str:

@@ -57,9 +57,8 @@ class Shipper:
         assert self.process
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
-    def amend(self, old: str, new: str) -> None:
-        """Change logferry's config."""
-        config = self.work / "logferry.toml"
+    def amend(self, old: str, new: str, file: str = "logferry.toml") -> None:
+        config = self.work / file
         assert old in config.read_text()
         config.write_text(config.read_text().replace(old, new))
 

@@ -15,9 +15,11 @@ WARM_UP_SECONDS, SECONDS = 5, 30
 def trickle() -> None:
     for name in filter(program, SETUPS):
         _trickle(name)
+        if name == "fluent-bit":  # which reads at each write by default, and does much better by polling
+            _trickle(name, polling=True)
 
 
-def _trickle(name: str) -> None:
+def _trickle(name: str, *, polling: bool = False) -> None:
     """Each line is one write, and carries the time of it."""
     rounds_a_second = LINES_A_SECOND // FILES
     lines = itertools.cycle(line for line, _ in workloads.lines("kv", 10_000, seed=1))
@@ -25,6 +27,8 @@ def _trickle(name: str) -> None:
         files = [
             os.open(shipper.logs / f"{n}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) for n in range(FILES)
         ]
+        if polling:
+            shipper.amend(" name tail\n", " name tail\n inotify_watcher off\n", "fb.conf")
         shipper.start()
         time.sleep(2)
         began, spent, measured_from = time.monotonic(), 0.0, 0.0
@@ -39,7 +43,8 @@ def _trickle(name: str) -> None:
         times = ((arrived, float(event["written"])) for arrived, event in shipper.endpoint.events())
         delays = sorted(arrived - written for arrived, written in times if written >= measured_from)
         print(
-            f"trickle {name:11}{share:7.2%} of a core{shipper.peak_megabytes():5.0f} MB peak, "
+            f"trickle {name + ', polling' * polling:20}{share:7.2%} of a core"
+            f"{shipper.peak_megabytes():5.0f} MB peak, "
             f"99% of lines within {delays[len(delays) * 99 // 100] * 1000:.0f} ms"
         )
         for file in files:

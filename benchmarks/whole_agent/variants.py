@@ -143,7 +143,5 @@ def growth() -> None:
     ]
     for name, size, measure in cases:
         small, large = measure(size), measure(10 * size)
-        print(
-            f"{size:10,} {name:14}{small}\n{10 * size:10,} {name:14}{large}{large.micros / small.micros:6.2f}x",
-            flush=True,
-        )
+        print(f"{size:10,} {name:14}{small}")
+        print(f"{10 * size:10,} {name:14}{large}{large.micros / small.micros:6.2f}x", flush=True)

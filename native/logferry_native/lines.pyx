@@ -6,13 +6,14 @@ from libc.string cimport memchr, memcpy, memset
 
 from logferry_native.batch cimport Batch, derive, seal
 from logferry_native.containers cimport Containers
-from logferry_native.memory cimport Span, between, take, to_bytes, view
+from logferry_native.memory cimport Span, between, keep, take, to_bytes, view
 from logferry_native.multiline cimport Multiline
 from logferry_native.records cimport LANES, Joiner, Record, Stage, next_piece, piece_size
 from logferry_native.regex cimport Regex
 from logferry_native.rows cimport (
     NESTED, TEXT, Row, Source, Store, Value, as_value, end_row, fill_from, set_field, true_value,
 )
+from logferry_native.scan cimport PADDING
 from logferry_native.text cimport starts_with_bom
 from logferry_native.values cimport from_python, key_for
 
@@ -23,6 +24,7 @@ from logferry_native.progress import Progress
 
 cdef enum:
     MAX_LINES = 8192  # of one batch, since a short line costs far more as a row than as text
+    LEAST_IN_PLACE = 2 * PADDING
     # A runtime's record may be six times its text, and must be read whole.
     MAX_CONTAINER_RECORD = 1 << 20
 
@@ -65,6 +67,18 @@ cdef class Emitter(Stage):
         return end_row(self.rows, &source)
 
 
+cdef Span usable_in_place(Span text) noexcept:
+    """The whole lines that need no copy: not the first, which ends what is held, nor those that lack padding."""
+    cdef const char* first = <const char*>memchr(text.data, c'\n', text.size)
+    cdef const char* last
+    if not first or text.size < LEAST_IN_PLACE:
+        return between(text.data, text.data)
+    last = text.data + text.size - PADDING
+    while last > first + 1 and last[-1] != c'\n':
+        last -= 1
+    return between(first + 1, max(last, first + 1))
+
+
 @cython.final
 cdef class Framer:
     cdef object lock
@@ -76,6 +90,7 @@ cdef class Framer:
     cdef const char* at
     cdef const char* end
     cdef uint64_t offset
+    cdef int lines_left
     cdef bint backlog, in_pieces, cut_short
 
     def __cinit__(
@@ -98,11 +113,26 @@ cdef class Framer:
             self.first = self.containers
             self.max_line = max(max_line, <size_t>MAX_CONTAINER_RECORD)
 
-    def feed(self, progress, const unsigned char[::1] data not None, origin, fields):
+    def feed(self, progress, data not None, origin, fields):
+        cdef bytes whole = bytes(data)
+        cdef Span text = view(whole)
+        cdef Span middle = between(text.data, text.data) if b"\n" in progress.text else usable_in_place(text)
+        cdef Span tail = between(middle.data + middle.size, text.data + text.size)
+        cdef Store store
         with self.lock:
-            store = self.load(progress, <const char*>&data[0] if len(data) else NULL, len(data), origin, fields)
+            store = self.load(progress, text.data, middle.data - text.data if middle.size else text.size, origin, fields)
+            store.borrowed = whole if middle.size else None
             with nogil:
                 self.split()
+                if middle.size:
+                    self.at, self.end = middle.data, tail.data
+                    self.split()
+                    if self.backlog:
+                        self.end += tail.size
+                    else:
+                        keep(&store.rows.arena, &tail)
+                        self.at, self.end = tail.data, tail.data + tail.size
+                        self.split()
             return seal(store), self.unload()
 
     def flush(self, progress, origin, fields, *, bint line=True, joins=None):
@@ -131,7 +161,7 @@ cdef class Framer:
         if size:
             memcpy(text + len(held), data, size)
         self.at, self.end = text, text + len(held) + size
-        self.offset, self.backlog = progress.offset, False
+        self.offset, self.backlog, self.lines_left = progress.offset, False, MAX_LINES
         self.in_pieces, self.cut_short = progress.in_pieces, progress.cut_short
         for stage in (self.containers, self.multiline, self.emitter):
             stage.rows, stage.now = &store.rows, time.monotonic()
@@ -172,10 +202,9 @@ cdef class Framer:
 
     cdef int split(self) except -1 nogil:
         cdef const char* newline
-        cdef int count
         if self.offset == 0 and starts_with_bom(self.at, self.end):
             self.advance(3)
-        for count in range(MAX_LINES):
+        while self.lines_left:
             # A writer that outlives a truncation leaves NULs where the file's start was.
             while not self.in_pieces and self.at < self.end and self.at[0] == 0:
                 self.advance(1)
@@ -184,6 +213,7 @@ cdef class Framer:
                 while <size_t>(self.end - self.at) > self.max_line + 1:  # one more may be a CR
                     self.emit(piece_size(self.at, self.max_line), True)
                 return 0
+            self.lines_left -= 1
             self.emit_line(newline)
             self.advance(1)
         self.backlog = self.at < self.end

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 from logferry_native.batch cimport Batch, seal
 from logferry_native.keys cimport add_key, name_of
 from logferry_native.memory cimport (
-    Buffer, Scratch, Span, append, append_byte, contents, keep, malformed, reserve, take, to_bytes, view,
+    Body, Buffer, Scratch, Span, append, append_byte, keep, malformed, reserve, take, view,
 )
 from logferry_native.rows cimport (
     NESTED, Field, Kind, Row, Rows, Source, Store, Stream, as_value, end_row, set_field, value_of,
@@ -66,11 +66,11 @@ cdef uint32_t* zeroed_numbers(Buffer* scratch, const Keys* keys) except NULL nog
 
 
 def pack(Batch batch not None):
-    cdef Scratch packed = Scratch(), scratch = Scratch()
-    reserve(&packed.buffer, min(batch.size, 4 << 20))
+    cdef Body packed = Body(min(batch.size, 4 << 20))
+    cdef Scratch scratch = Scratch()
     with nogil:
         pack_rows(&packed.buffer, batch.keys, batch.rows, batch.count, zeroed_numbers(&scratch.buffer, batch.keys))
-    return to_bytes(contents(&packed.buffer))
+    return packed.finish()
 
 
 cdef int read_source(Span* rest, Rows* rows, Source* source) except -1 nogil:

@@ -77,6 +77,7 @@ cdef class Store:
     cdef Rows rows
     cdef const Keys* keys  # its own, or an ancestor's if it only picks rows
     cdef set ancestors
+    cdef bytes borrowed  # what its fields point into, beside the arena
     cdef int inherit(self, Store parent) except -1
     cdef size_t own_bytes(self) noexcept
 

@@ -31,7 +31,8 @@ cdef class Store:
 
     cdef size_t own_bytes(self) noexcept:
         return (
-            sizeof(Rows) + self.rows.arena.nbytes + self.rows.capacity * sizeof(Row)
+            (0 if self.borrowed is None else len(self.borrowed))
+            + sizeof(Rows) + self.rows.arena.nbytes + self.rows.capacity * sizeof(Row)
             + self.rows.keys.names.nbytes + self.rows.keys.capacity * (sizeof(Key) + 2 * sizeof(uint32_t))
         )
 

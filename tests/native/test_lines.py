@@ -33,6 +33,18 @@ def test_any_chunking_gives_the_oracles_lines_and_the_same_ids(data, cuts, limit
     assert len({origin.event_id for origin in found}) == len(found)
 
 
+@given(
+    st.lists(
+        st.sampled_from([b"\n", b"\r\n", b"a" * 70, b"b", b"\0", b"\n" * 4096]), min_size=8, max_size=30
+    ),
+    st.integers(0, 300),
+    st.sampled_from([16, 1000]),
+)
+def test_lines_that_are_framed_in_place(parts, cut, limit):
+    data = b"".join(parts)
+    assert pieces_of(framed([data[:cut], data[cut:]], limit)) == oracles.frame(data, limit)
+
+
 @given(made_of(b'"', b"\\", b"\t", b"\x1b", b"\x7f", b"\n", b"a"))
 def test_the_output_is_json_in_utf8_that_no_terminal_obeys(data):
     output = b"".join(batch.to_ndjson() for batch in frame_all(kernels.Framer(1 << 20), [data])).decode()

@@ -11,10 +11,9 @@ from logferry.components import MAIN, Sink, Transform
 from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output
 from logferry.errors import explain
-from logferry.options import values_in
+from logferry.options import changing_secrets, values_in
 from logferry.plan import Abandoned, Plan
 from logferry.schema import Schema
-from logferry.secret import Secret
 
 
 def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callable[..., Any]]) -> None:
@@ -37,7 +36,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
         ]
         node.new_plan = functools.partial(Plan, inputs, read, sinks, functions, document.folder, upstream)
         plan = plans[node.name] = node.new_plan()
-        node.revealed = [secret.reveal() for secret in values_in(node.component, Secret)]
+        node.revealed = [secret.reveal() for secret in changing_secrets(node.component)]
         node.fingerprint = _fingerprint(node, graph), inputs, read if node.kind == "transform" else None
         try:
             node.component.plan(plan)

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import re
 import threading
+import time
 from collections import deque
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from logferry.components import Sink
+from logferry.routing import Destination
 from logferry.state.store import SpoolSummary
 from logferry_native.batch import Batch
 from logferry_native.origin import Origin
@@ -16,13 +20,24 @@ MOST_LANES = 256
 SHARED_LANE = 0
 
 
+class Route(NamedTuple):
+    """Where a sink said that all of some events go. It holds for as long as that sink is at work."""
+
+    sink: Sink
+    destination: Destination
+
+
+Lanes = Mapping[int, tuple[Batch, Route | None]]
+
+
 class Chunk:
     """The events that one step gave to one lane."""
 
-    def __init__(self, chunk_id: int, backlog: Backlog, events: Batch) -> None:
-        self.id, self.backlog, self.events = chunk_id, backlog, events
+    def __init__(self, chunk_id: int, backlog: Backlog, events: Batch, route: Route | None = None) -> None:
+        self.id, self.backlog, self.events, self.route = chunk_id, backlog, events, route
         self.left = len(events)
         self.memory, self.size = events.nbytes, events.size
+        self.made_at = time.monotonic()
         self.stored_size = 0
         """Of its row in the spool; 0 while its step is uncommitted."""
         self._settled = bytearray(len(events))
@@ -70,6 +85,8 @@ class Outlet:
         self.delivered = self.delivered_size = self.retries = 0
         self.lanes: dict[int, Backlog] = {}
         self.spool_size = self.uncommitted_memory = self.uncommitted_size = 0
+        self.queued_memory = 0
+        """Of the chunks that are only in memory, and that no sender has taken."""
         self.outdated: dict[int, Chunk] = {}
         """Chunks whose rows hold events that have been settled since."""
         self.starving = False
@@ -144,6 +161,11 @@ class Backlog:
         self.outlet.starving = False
         self.outlet.uncommitted_memory += chunk.memory
         self.outlet.uncommitted_size += chunk.size
+        self.outlet.queued_memory += chunk.memory
+
+    def dequeue(self) -> Chunk:
+        self.outlet.queued_memory -= self.in_memory[0].memory
+        return self.in_memory.popleft()
 
     def hand_over(self, chunk: Chunk) -> Span:
         self.held[chunk.id], self.last_taken = chunk, chunk.id
@@ -184,7 +206,7 @@ class Backlog:
         else:
             self.outlet.outdated[chunk.id] = chunk
         if self.in_memory and self.in_memory[0] is chunk:
-            self.in_memory.popleft()
+            self.dequeue()
             self.on_disk += 1
 
     def _release(self, chunk: Chunk) -> None:

@@ -17,6 +17,8 @@ from logferry.engine.ledger import Ledger
 from logferry.engine.sender import Sender
 
 MOST_THREADS = 16
+# Routing cuts a batch into small parts, and a request costs as much as a thousand events.
+GATHER_FOR = 0.1
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Courier:
         self._turns: dict[Backlog, Turn] = {}
         self._threads, self._busy, self._busy_failing = 1, 0, 0
         self._outlet: Outlet | None = None
+        self._followed: dict[int, Backlog] | None = None
         self._halted = False
 
     def run(self, gate: Gate) -> None:
@@ -69,25 +72,33 @@ class Courier:
             while not self._halted:
                 self._follow_lanes(outlet.lanes)
                 now, soonest = time.monotonic(), math.inf
+                may_gather = len(self._turns) > 1 and self._sink.is_routed
+                may_gather &= outlet.queued_memory < outlet.memory_limit * 3 // 4
                 for backlog, turn in self._turns.items():
                     # Destinations that hang must leave threads for those that work.
                     if backlog.taken or (
                         backlog.failing_since is not None and self._busy_failing >= MOST_THREADS // 2
                     ):
                         continue
-                    if turn.due <= now or (turn.early_for_events and backlog.has_more):
+                    due = 0.0 if turn.early_for_events and backlog.has_more else turn.due
+                    if may_gather and backlog.in_memory and not (backlog.on_disk or backlog.held):
+                        due = max(due, backlog.in_memory[0].made_at + GATHER_FOR)
+                    if due <= now:
                         self._take(backlog)
                         return backlog
-                    soonest = min(soonest, turn.due)
+                    soonest = min(soonest, due)
                 outlet.work.wait(None if soonest == math.inf else soonest - now)
         return None
 
     def _follow_lanes(self, lanes: dict[int, Backlog]) -> None:
+        if lanes is self._followed and len(lanes) == len(self._turns):  # one dict only ever grows
+            return
         for backlog in lanes.values():
             if backlog not in self._turns and not backlog.taken:
                 self._turns[backlog] = Turn(Sender(self._sink, self._context.log, backlog, self._ledger))
         if len(self._turns) > len(lanes):
             self._turns = {b: turn for b, turn in self._turns.items() if b.taken or lanes.get(b.key) is b}
+        self._followed = lanes if self._turns.keys() == set(lanes.values()) else None
 
     def _take(self, backlog: Backlog) -> None:
         backlog.taken = time.monotonic()

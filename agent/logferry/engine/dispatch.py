@@ -10,12 +10,11 @@ import xxhash
 from logferry.components import Sink, verdict_of
 from logferry.config import Node
 from logferry.context import Context
-from logferry.engine.backlog import SHARED_LANE
+from logferry.engine.backlog import SHARED_LANE, Lanes, Route
 from logferry.errors import Fatal, NotFound, Reject, Retry
-from logferry.options import values_in
+from logferry.options import changing_secrets
 from logferry.plan import Abandoned
 from logferry.routing import Destination
-from logferry.secret import Secret
 from logferry_native.batch import Batch
 from logferry_native.combine import merge, number_turns, turns
 from logferry_native.packing import pack, unpack
@@ -31,22 +30,26 @@ def has_lanes(sink: Sink) -> bool:
     return sink.is_routed or sink.requests_in_flight > 1
 
 
-def lanes_of(sink: Sink, events: Batch, turn: int) -> dict[int, Batch]:
-    """A lane only keeps order. Where events go is worked out again when they are sent.
+def lanes_of(sink: Sink, events: Batch, turn: int) -> Lanes:
+    """A lane only keeps order. Spooled events are routed again when they are sent, by the config of that day.
 
     `turn` counts the sink's batches, which go round its `requests_in_flight` lanes for each destination.
     """
     if not has_lanes(sink):
-        return {SHARED_LANE: events}
+        return {SHARED_LANE: (events, None)}
     seed = turn % sink.requests_in_flight
-    lanes: dict[int, list[Batch]] = {}
+    routed: dict[int, dict[Destination, Batch]] = {}
     for destination, part in sink.route(events).items():
         key = xxhash.xxh3_64_intdigest(destination.address.encode(errors="surrogatepass"), seed) >> 1 | 1
-        lanes.setdefault(key, []).append(part)
-    if len(lanes) == 1:
-        return dict.fromkeys(lanes, events)
-    # Copies, so that one slow destination does not keep the whole batch in memory.
-    return {key: unpack(pack(merge(parts))) for key, parts in lanes.items()}
+        routed.setdefault(key, {})[destination] = part
+    return {
+        key: (
+            # A copy, so that one slow destination does not keep the whole batch in memory.
+            events if len(routed) == 1 else unpack(pack(merge(parts.values()))),
+            Route(sink, *parts) if len(parts) == 1 else None,
+        )
+        for key, parts in routed.items()
+    }
 
 
 class Whereabouts:
@@ -74,7 +77,7 @@ class Dispatcher:
         assert isinstance(node.component, Sink)
         self._node, self._planned = node, node.component
         self._sink, self._context, self._whereabouts = copy.copy(node.component), context, whereabouts
-        self._secrets = list(values_in(node.component, Secret))
+        self._secrets = changing_secrets(node.component)
         self._revealed = node.revealed
         self._is_open = False
 
@@ -92,8 +95,8 @@ class Dispatcher:
             self._is_open = False
             self._sink.close()
 
-    def __call__(self, events: Batch) -> Answer:
-        answer = self._follow_secrets() or self._call(events)
+    def __call__(self, events: Batch, route: Route | None) -> Answer:
+        answer = self._follow_secrets() or self._call(events, route)
         if answer:
             self._planned.reread_secrets()
         return answer
@@ -113,9 +116,11 @@ class Dispatcher:
         self._sink, self._revealed = sink, revealed
         return None
 
-    def _call(self, events: Batch) -> Answer:
+    def _call(self, events: Batch, route: Route | None) -> Answer:
         if outage := self.open():
             return outage
+        if route and route.sink is self._planned and self._revealed is self._node.revealed:
+            return self._send(route.destination, events)
         routed = self._sink.route(number_turns(events) if self._sink.is_routed else events)
         if len(routed) == 1:
             return self._send(*next(iter(routed.items())))

@@ -13,7 +13,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 
 from logferry.components import Sink
-from logferry.engine.backlog import Backlog, Chunk, Outlet, Span
+from logferry.engine.backlog import Backlog, Chunk, Lanes, Outlet, Span
 from logferry.engine.step import Receipts, Step
 from logferry.state import Changes, NewLetter, State, WriteFailed
 from logferry_native.batch import Batch
@@ -69,13 +69,13 @@ class Ledger:
         with self._lock:
             return [lane for outlet in self.outlets.values() for lane in outlet.lanes.values()]
 
-    def add(self, step: Step, deliveries: Mapping[str, Mapping[int, Batch]]) -> None:
+    def add(self, step: Step, deliveries: Mapping[str, Lanes]) -> None:
         """`deliveries` are by sink and lane."""
         with self._lock:
             was_idle = not self._has_changes()
             for sink, lanes in deliveries.items():
-                for lane, events in lanes.items():
-                    chunk = Chunk(next(self._chunk_ids), self.outlets[sink].lane_for(lane), events)
+                for lane, (events, route) in lanes.items():
+                    chunk = Chunk(next(self._chunk_ids), self.outlets[sink].lane_for(lane), events, route)
                     step.chunks.append(chunk)
                     chunk.backlog.add(chunk)
                     if step.replayed:
@@ -97,7 +97,7 @@ class Ledger:
         while True:
             with self._lock:
                 if not backlog.on_disk:
-                    return backlog.hand_over(backlog.in_memory.popleft()) if backlog.in_memory else None
+                    return backlog.hand_over(backlog.dequeue()) if backlog.in_memory else None
             chunk_id, events, size, damaged = self._state.read_spool(
                 backlog.outlet.sink, backlog.key, backlog.last_taken
             )
@@ -160,7 +160,7 @@ class Ledger:
             for name, sink in sinks.items():
                 self.outlets[name].spool_limit = sink.spool_size
                 self.outlets[name].memory_limit = memory + MEMORY_FOR_A_REQUEST * (
-                    sink.requests_in_flight - 1
+                    sink.requests_in_flight - 1 + sink.is_routed
                 )
             self._letters_limit = letters_limit
             self.room.notify_all()

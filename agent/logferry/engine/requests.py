@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from logferry.engine.backlog import Backlog, Span
+from logferry.engine.backlog import Backlog, Route, Span
 from logferry.engine.ledger import Ledger
 from logferry_native.batch import Batch
 from logferry_native.combine import concat
@@ -29,6 +29,10 @@ class Request:
 
     def events(self) -> Batch:
         return concat(span.events for span in self.spans)
+
+    def route(self) -> Route | None:
+        first = self.spans[0].chunk.route
+        return first if all(span.chunk.route == first for span in self.spans) else None
 
     def halves(self) -> tuple[list[Span], list[Span]]:
         wanted = len(self) // 2

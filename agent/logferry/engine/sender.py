@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from logferry.components import MAIN, Sink
 from logferry.engine import requests
-from logferry.engine.backlog import Backlog, Span
+from logferry.engine.backlog import Backlog, Route, Span
 from logferry.engine.dispatch import Answer, Verdicts
 from logferry.engine.ledger import Ledger
 from logferry.engine.requests import Cutter, Request, SizeLimit
@@ -38,7 +38,7 @@ class Wait(NamedTuple):
     early_for_events: bool = False
 
 
-Send = Callable[[Batch], Answer]
+Send = Callable[[Batch, Route | None], Answer]
 AT_ONCE = Wait(0)
 
 
@@ -83,13 +83,13 @@ class Sender:
         return self._cutter.next_request(size, may_hold_more=not self._parked)
 
     @staticmethod
-    def _attempt(send: Send, events: Batch) -> Answer:
-        answer = send(events)
+    def _attempt(send: Send, events: Batch, route: Route | None = None) -> Answer:
+        answer = send(events, route)
         return answer.get(0, {}) if len(events) == 1 and isinstance(answer, Mapping) else answer
 
     def _send(self, send: Send, request: Request) -> None:
         events = request.events()
-        match self._attempt(send, events):
+        match self._attempt(send, events, request.route()):
             case Retry() as retry:
                 self._requests.appendleft(request)
                 self._back_off(retry)

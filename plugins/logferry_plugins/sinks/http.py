@@ -1,3 +1,4 @@
+import functools
 import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -5,7 +6,7 @@ from urllib.parse import quote
 
 import logferry
 from logferry import Destination, Option, Problem, Secret
-from logferry_plugins.sinks.http_client import HttpClient, address_of, check_url
+from logferry_plugins.sinks.http_client import MOST_URLS_REMEMBERED, HttpClient, address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
 
 
@@ -77,6 +78,7 @@ class Http(logferry.Sink, HttpOptions, name="http"):
 
     def open(self, context: logferry.Context) -> None:
         self._clients: dict[str, HttpClient] = {}
+        self._client_for = functools.lru_cache(MOST_URLS_REMEMBERED)(self._find_client)
 
     def send_to(self, address: str, batch: logferry.Batch) -> None:
         if self.format == "ndjson":
@@ -88,7 +90,7 @@ class Http(logferry.Sink, HttpOptions, name="http"):
             client.request(self.method, address, *compressed(body, content_type, self.compression))
         )
 
-    def _client_for(self, address: str) -> HttpClient:
+    def _find_client(self, address: str) -> HttpClient:
         """One for each URL in the config, whose credentials it has and whose secrets it hides."""
         starts = {
             template.literals[0]: url for template, url in zip(self._templates, self._urls, strict=True)

@@ -2,10 +2,10 @@
 
 import base64
 import functools
+import os
 import re
 import ssl
 import time
-import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -170,6 +170,10 @@ def _basic(username: str, password: str) -> str:
 
 
 def _pools_for(url: Url, settings: dict[str, Any]) -> urllib3.PoolManager:
+    if not any(name.lower().endswith("_proxy") for name in os.environ):
+        return urllib3.PoolManager(**settings)
+    import urllib.request  # slow to import
+
     proxies = urllib.request.getproxies()
     address = proxies.get(str(url.scheme)) or proxies.get("all")
     if not address or urllib.request.proxy_bypass(str(url.netloc)):

@@ -1,6 +1,5 @@
 """The options of every sink that speaks HTTP."""
 
-import gzip
 import os
 import re
 import ssl
@@ -21,7 +20,9 @@ def compressed(body: bytes, content_type: str, compression: str) -> tuple[bytes,
     """A request's body, and the headers that describe it."""
     if compression == "none":
         return body, {"Content-Type": content_type}
-    return gzip.compress(body, compresslevel=1, mtime=0), {
+    from zlib_ng import gzip_ng  # at this level, smaller than zlib's quickest and a third quicker
+
+    return gzip_ng.compress(body, compresslevel=2, mtime=0), {
         "Content-Type": content_type,
         "Content-Encoding": "gzip",
     }
