@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard $(addprefix native/logferry_native/*.,pyx pxd h))
 SANITIZED := build/sanitized
 
-.PHONY: demo test lint sanitize model packages deb docs bench bench-kernels
+.PHONY: demo test lint sanitize fuzz model packages deb docs bench bench-kernels
 
 demo: $(VENV)/installed
 	@state=$$(mktemp -d); STATE_DIRECTORY=$$state $(BIN)/logferry run examples/demo.toml --once; \
@@ -25,6 +25,22 @@ sanitize: $(VENV)/dev-installed
 	LOGFERRY_SANITIZE=1 $(BIN)/python setup.py -q build --build-lib $(SANITIZED) --build-temp $(SANITIZED)-objects
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
 	PYTHONPATH=$(SANITIZED) LOGFERRY_SANITIZE=1 $(BIN)/pytest -n 2 --capture=sys tests/native tests/transforms
+
+# It needs clang and its runtime. With -j2, two targets run at once.
+FUZZ_SECONDS ?= 600
+FUZZED := build/fuzzed
+fuzz: $(addprefix fuzz-,framing kv json csv spl syslog hec spool)
+
+fuzz-%: $(FUZZED)/built
+	LD_PRELOAD=$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so \
+	ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH=$(FUZZED):tests \
+	$(BIN)/python tests/fuzz/run.py $* $(FUZZ_SECONDS) build/corpus
+
+$(FUZZED)/built: $(VENV)/dev-installed
+	CLANG_BIN=$$(command -v clang) $(BIN)/pip install --quiet atheris
+	CC=clang LDSHARED='clang -shared' LOGFERRY_SANITIZE=fuzz \
+	$(BIN)/python setup.py -q build --force --build-lib $(FUZZED) --build-temp $(FUZZED)-objects
+	touch $@
 
 model: $(VENV)/dev-installed
 	HYPOTHESIS_PROFILE=long $(BIN)/pytest -n 2 tests/end_to_end/test_model.py tests/native

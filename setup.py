@@ -1,4 +1,4 @@
-"""Builds the native kernels. LOGFERRY_SANITIZE=1 adds AddressSanitizer and UBSan."""
+"""Builds the native kernels. LOGFERRY_SANITIZE=1 adds AddressSanitizer and UBSan; =fuzz, libFuzzer too."""
 
 import os
 
@@ -14,7 +14,9 @@ DEBUG = [
     "-fno-wrapv",
     "-fsigned-char" if os.uname().machine == "aarch64" else "-funsigned-char",
 ]
-sanitized = bool(os.environ.get("LOGFERRY_SANITIZE"))
+sanitized = os.environ.get("LOGFERRY_SANITIZE")
+if sanitized == "fuzz":  # an older clang takes NULL + 0 for an overflow
+    SANITIZE += ["-fsanitize=fuzzer-no-link", "-fno-sanitize=pointer-overflow", "-D__SANITIZE_ADDRESS__"]
 
 kernels = Extension(
     "*",

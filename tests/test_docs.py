@@ -44,3 +44,17 @@ def test_a_config_in_the_docs_is_valid(rig, text):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([\w./-]+)[#)]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_guides_code_is_the_example_plugins():
+    code = "".join(path.read_text() for path in (ROOT / "examples/plugin").rglob("*.py"))
+    guide = (ROOT / "docs/plugins.md").read_text().partition("## A plugin")[2]
+    blocks = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+    assert blocks and [block for block in blocks if block not in code] == []
+
+
+def test_the_cases_in_the_docs_pass_on_the_config_in_the_docs(rig):
+    for page, name in (("configuration", "logferry.toml"), ("testing", "logferry.test.toml")):
+        text = (ROOT / f"docs/{page}.md").read_text()
+        (rig.folder / name).write_text(re.search(r"```toml\n(.*?)```", text, re.DOTALL)[1])
+    assert rig.command("test", "CONFIG").stdout.endswith("1 passed, 0 failed\n")

@@ -16,7 +16,7 @@ cdef int write_value(Buffer* out, Value value) except -1 nogil:
 
 
 cdef inline int put_object(Buffer* out, const Key* keys, const Field* field, size_t count) except -1 nogil:
-    cdef const Field* last = field + count if count else field
+    cdef const Field* last = field + count
     cdef const Key* key
     cdef size_t start = out.size, size, label_size
     # Kept here, since any byte that is written might, for all the compiler knows, change `out`.

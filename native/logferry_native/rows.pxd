@@ -168,7 +168,7 @@ cdef inline void add_expected(Run* run, uint32_t key, Span text, Kind kind) noex
 cdef inline int fill_from(Rows* rows, const Row* row, int except_key) except -1 nogil:
     """Add those fields of `row` that the row under construction lacks."""
     cdef const Field* field = row.fields
-    cdef const Field* last = field + row.count if field else NULL
+    cdef const Field* last = field + row.count
     cdef Run run
     make_room(rows, row.count)
     run = begin_run(rows)

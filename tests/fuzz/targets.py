@@ -1,0 +1,201 @@
+"""A function for each parser, which takes any bytes and raises only if the parser is at fault.
+
+The first bytes choose options. `make fuzz` drives these under sanitizers.
+"""
+
+import itertools
+import json
+import re
+import tempfile
+from contextlib import suppress
+from datetime import timezone
+from pathlib import Path
+
+from logferry import Batch, Schema, kernels
+from logferry.kernels import Separator
+from logferry.spl.programs import compile_program
+from logferry.spl.scanner import BadProgram
+from logferry_plugins.sources.hec import events as hec_events
+from logferry_plugins.sources.syslog import minute_near
+from logferry_plugins.sources.syslog.frames import Frames
+from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
+from support import oracles
+from support.language import Witness
+from support.strategies import ORIGIN, batch_of, frame_all
+
+ROOT = Path(__file__).parents[2]
+
+
+def written(batch):
+    """Its output must be JSON in UTF-8, and the same after the spool."""
+    output = batch.to_ndjson()
+    assert kernels.unpack(kernels.pack(batch)).to_ndjson() == output
+    return [oracles.strict_json(line) for line in output.decode().split("\n")[:-1]]
+
+
+def in_steps(data, step):
+    return [data[at : at + step] for at in range(0, len(data), step)]
+
+
+def framing(data):
+    choice, step, text = *data[:2].ljust(2), data[2:]
+    limit = (16, 64, 1000)[choice % 3]
+    options = [
+        {},
+        {"format": "cri"},
+        {"format": "docker"},
+        {"continues": r"^\s"},
+        {"format": "cri", "start": "^E"},
+    ]
+    chosen = options[choice // 3 % len(options)]
+    whole, in_parts = (
+        [event for batch in frame_all(kernels.Framer(limit, **chosen), chunks) for event in written(batch)]
+        for chunks in ([text], in_steps(text, step + 1))
+    )
+    assert whole == in_parts
+    if not chosen:
+        assert [(event["message"], event.get("piece")) for event in whole] == oracles.frame(text, limit)
+
+
+def kv(data):
+    choice, lines = data[:1].ljust(1)[0], data[1:].split(b"\xfe")
+    format, fields, oracle, options = [
+        ("logfmt", Separator(), oracles.logfmt, {}),
+        ("logfmt", Separator(chars=",;"), lambda line: oracles.logfmt(line, rb"[,;]"), {}),
+        ("query", Separator(chars="&"), oracles.query, {}),
+        ("logstash", Separator(chars=" "), lambda line: oracles.logstash(line, False), {"brackets": True}),
+        (
+            "logstash",
+            Separator(chars=" "),
+            lambda line: oracles.logstash(line, True),
+            {"brackets": True, "lenient": True},
+        ),
+        ("cef", Separator(cef=True), None, {}),
+        ("logstash", Separator(pattern=" +"), None, {"bare_keys": True, "lenient": True}),
+    ][choice % 7]
+    tokenizer = kernels.Tokenizer(format, fields, Separator(chars="="), **options)
+    editor = None if oracle else kernels.Editor(kernels.CharSet("*é"), kernels.CharSet("€"), "capitalize")
+    parser = kernels.KvParser(
+        tokenizer,
+        target="pairs",
+        allow_empty_values=format != "logstash",
+        recursive=not oracle,
+        key_editor=editor,
+    )
+    lines += lines  # keys that repeat take a shorter way
+    parsed, _ = parser.parse(batch_of(lines))
+    found = {int(event["n"]): event["pairs"] for event in written(parsed)}
+    if oracle:
+        assert [found.get(number, {}) for number in range(len(lines))] == list(map(oracle, lines))
+
+
+def json_text(data):
+    lines = data.split(b"\xfe") * 2
+    parsed, _ = kernels.parse_json(Batch({"\0\0": line} for line in lines), "\0\0", keep_source=False)
+    if max(line.count(b"[") + line.count(b"{") for line in lines) < 200:
+        assert written(parsed) == [found for found in map(oracles.json_object, lines) if found is not None]
+
+
+CSV_PROGRAMS = [
+    compile_program(f"parse-csv {flags} message as a, b, c", "sql", Schema(), {})
+    for flags in ("", "-quote='\"'", "-strict -delim='^_^' -quote='\"'")
+]
+
+
+def csv(data):
+    for program in CSV_PROGRAMS:
+        assert len(written(program.run(batch_of([data]), Witness())[""])) == 1
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file, suppress(BadTable):
+        file.write(data)
+        file.flush()
+        for numbers, rows in read_rows(Path(file.name), ["id", "team"]):
+            assert len(numbers) == len(written(rows))
+
+
+def spl(data):
+    text, *values = data.split(b"\xfe")
+    try:
+        program = compile_program(text.decode(errors="replace"), ("sql", "spl2")[len(data) % 2], Schema(), {})
+    except BadProgram:
+        return
+    fields = {"a": 1, "b": "x,y=2", "m": '{"k":[1,"é"]}', "n": -(2**63), "x": {"k": [1.5]}, "t": b"\xff"}
+    events = [fields, {}, *(dict.fromkeys(fields, value.decode(errors="replace")) for value in values[:3])]
+    for output in program.run(Batch(events), Witness()).values():
+        written(output)
+
+
+def syslog(data):
+    step, text = data[:1].ljust(1)[0] + 1, data[1:]
+
+    def messages(chunks):
+        frames = Frames(100)
+        return [*(frame for chunk in chunks for frame in frames.feed(chunk)), *frames.flush()]
+
+    assert messages([text]) == messages(in_steps(text, step))
+    parser = kernels.SyslogParser(lambda *parts: minute_near(1_800_000_000, timezone.utc, *parts))
+    datagrams = [(message, "192.0.2.1") for message in text.split(b"\xfe")]
+    assert len(written(parser.parse(datagrams, ORIGIN, {}))) == len(datagrams)
+
+
+def hec(data):
+    for read in (hec_events.json_events, hec_events.raw_events):
+        events = []
+        with suppress(hec_events.Refusal):
+            for event in read(data, {"host": "h"}):
+                events.append(event)
+        assert len(written(Batch(events))) == len(events)
+
+
+def spool(data):
+    """Its checksum vouches for the values, so only the layout must be withstood."""
+    try:
+        events = kernels.unpack(data)
+    except ValueError:
+        return
+    assert kernels.unpack(kernels.pack(events)).to_ndjson() == events.to_ndjson()
+    assert len(events.event_ids()) == len(events)
+
+
+def _programs():
+    examples = re.findall(r"^\| `(.+?)` \|", (ROOT / "docs/language.md").read_text(), re.MULTILINE)
+    texts = [text.replace("\\|", "|") for text in examples]
+    return [form.format(text).encode() for text in texts for form in ("{}", "extend v = {}")]
+
+
+def _choices(count, *samples):
+    return [bytes([choice, 200]) + sample for choice, sample in itertools.product(range(count), samples)]
+
+
+TARGETS = {
+    "framing": (
+        framing,
+        _choices(
+            15,
+            b"\xef\xbb\xbfError\r\n at a\n\tat b\n" * 9,
+            b"2026-03-01T10:00:00.1Z stdout P E1\n2026-03-01T10:00:00.1Z stderr F x\n" * 3,
+            b'{"log":"a\\n","stream":"stdout","time":"2026-03-01T10:00:00Z","attrs":{"a":"b"}}\n' * 3,
+        ),
+    ),
+    "kv": (
+        kv,
+        _choices(7, b'a=1 b="x\\"\\u00e9" c=(y z)\xfea=2 b=%41&c=;d=,', b"CEF:0|a|b|c|d|e|1|k=v \\= j=2"),
+    ),
+    "json": (json_text, [json.dumps({"a": [1.5e30, {"b": None}], "c": "é\n", "d": True, "e": -1}).encode()]),
+    "csv": (
+        csv,
+        [b'\xef\xbb\xbfnote\r\nid;team\r\n1;"a ""b"""\r\n', b'a,"b,c",d^_^e', b'{"id":1,"team":"x"}\n'],
+    ),
+    "spl": (spl, _programs()),
+    "syslog": (
+        syslog,
+        [
+            b"\x05<13>Dec 31 23:59:58 web1 app[1]: hi\n9 <13>a: hi",
+            b'\x05<13>1 2026-12-31T23:59:58.1+01:00 h a 1 m [o a="\\"" a="2"][e] hi',
+        ],
+    ),
+    "hec": (
+        hec,
+        [b'{"event":{"a":1},"time":1.5,"fields":{"b":[1]},"index":"i"} {"event":"x"}', b'[{"event":1}]'],
+    ),
+    "spool": (spool, [kernels.pack(Batch([{"a": 1, "b": b"x", "c": [None]}, {"a": 1, "d": "é"}]))]),
+}
