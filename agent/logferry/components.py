@@ -177,7 +177,11 @@ class Sink(Component):
         verdicts: dict[int, Retry | Reject] = {}
         for index, event in enumerate(batch):
             try:
-                self.write(event)
+                result: object = self.write(event)  # type: ignore[func-returns-value]
+                if isinstance(result, Retry | Reject):
+                    raise result
+                if result is False:
+                    raise Fatal("write() returned False; to say that it failed, raise Retry or Reject")
             except Fatal:
                 raise
             except Exception as error:

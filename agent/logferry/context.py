@@ -29,8 +29,8 @@ class Context(Protocol):
     once: bool
     """The agent reads what is there now, and exits."""
     handover: dict[str, SupportsClose]
-    """What a source leaves here, such as a listening socket, goes to the source of its name and type that a
-    reload puts in its place. If there is none, the host closes it."""
+    """Shared by all sources. In `close` a source may leave something here, such as a listening socket, for
+    one that a reload starts to take out in `open`. The host closes what none takes."""
 
     def count(self, what: str, number: int = 1) -> None:
         """Add to a counter of this component, which `preview` and the metrics show."""
@@ -57,6 +57,8 @@ class Feed(Protocol):
 
     once: bool
     """Read what is there now, then return."""
+    has_successor: bool
+    """It is being stopped by a reload, for a source of its name and type."""
 
     @property
     def stopping(self) -> bool:

@@ -93,3 +93,4 @@ def log_to_stderr() -> None:
     logger = logging.getLogger("logferry")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
+    logging.lastResort = handler  # a plugin's own logger must not show a secret either

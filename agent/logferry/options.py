@@ -7,6 +7,7 @@ import typing
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeVar
 
+from logferry.option_types import Address, Duration, Size
 from logferry.secret import Secret
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Options:
 
         def __setattr__(self, name: str, value: object) -> None:
             if name in declared_options(type(self)):
-                raise AttributeError(f"the option {name!r} is read-only")
+                raise AttributeError(f"the option {name!r} is read-only; name state with a leading _")
             super().__setattr__(name, value)
 
     def check(self) -> Iterable[Problem]:
@@ -89,6 +90,8 @@ def declared_options(cls: type) -> Mapping[str, Declared]:
         if name.startswith("_") or typing.get_origin(hint) is ClassVar:
             continue
         kind, *notes = typing.get_args(hint) if typing.get_origin(hint) is Annotated else (hint,)
+        if kind in (Address, Duration, Size) and type(default) is str:
+            default = kind(default)
         option = next((note for note in notes if isinstance(note, Option)), Option())
         declared[name] = Declared(kind, default, option)
     return _declarations.setdefault(cls, declared)

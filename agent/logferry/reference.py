@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from logferry.components import Component
 from logferry.config.settings import Settings
 from logferry.options import REQUIRED, declared_options
-from logferry.registry import KINDS, Registry
+from logferry.registry import BUILT_IN, KINDS, Registry
 from logferry.wording import alternatives, describe_type, is_table, written_default
 
 _HEAD = ["| Option | Type | Default | Meaning |", "|---|---|---|---|"]
@@ -21,7 +21,7 @@ def reference() -> str:
         lines += [f"## {base.kind.title()}s", "", f"Every {base.kind} has:", "", *_HEAD, *_rows(base), ""]
         for name in registry.names(base.kind):
             for cls in registry.find(base.kind, name):
-                if cls.__module__.startswith("logferry_plugins."):
+                if cls.__module__.startswith(BUILT_IN):
                     rows = list(_rows(cls, skip=declared_options(base)))
                     lines += [f"### `{name}` {base.kind}", "", inspect.getdoc(cls) or "", ""]
                     lines += [*_HEAD, *rows, ""] * bool(rows)

@@ -11,6 +11,7 @@ from logferry.components import Component
 from logferry.errors import explain
 
 KINDS = ("source", "transform", "sink")
+BUILT_IN = "logferry_plugins."
 
 
 class Registry:
@@ -39,10 +40,11 @@ class Registry:
         return sorted(key.partition(".")[2] for key in keys if key.startswith(f"{kind}."))
 
     def find(self, kind: str, name: str) -> list[type[Component]]:
-        """The classes of this name: more than one is a clash."""
+        """The classes of this name: more than one is a clash. A plugin's wins over a built-in one."""
         for entry in self._unloaded.pop(f"{kind}.{name}", []):
             self._load(entry)
-        return self._classes.get(f"{kind}.{name}", [])
+        classes = self._classes.get(f"{kind}.{name}", [])
+        return [cls for cls in classes if not cls.__module__.startswith(BUILT_IN)] or classes
 
     def all(self) -> list[type[Component]]:
         return [cls for kind in KINDS for name in self.names(kind) for cls in self.find(kind, name)]
@@ -73,7 +75,7 @@ class Registry:
             if clashes := functions.keys() & self.functions.keys():
                 raise TypeError(f"another plugin has a function {min(clashes)}() too")
             if not offers and not function_offers:
-                raise TypeError("it has no logferry_components() marked with @logferry.hookimpl")
+                raise TypeError(f"{plugin!r} has no logferry_components() marked with @logferry.hookimpl")
             classes = [cls for offer in offers for cls in offer]
             for cls in classes:
                 if not (isinstance(cls, type) and issubclass(cls, Component) and cls.type_name):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
+import logging
 import re
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote, unquote_plus
 
@@ -27,11 +27,15 @@ class SecretFile:
         self.text = self._read()
 
     def reread(self) -> None:
-        """A file that is missing or empty is being replaced, so its old text stands."""
         if time.monotonic() - self._read_at >= REREAD_INTERVAL:
             self._read_at = time.monotonic()
-            with suppress(OSError, ValueError):
+            try:
                 self.text = self._read()
+            except (OSError, ValueError) as error:
+                cause = getattr(error, "strerror", None) or error
+                logging.getLogger("logferry").warning(
+                    "cannot read %s again: %s; its old text stays", self.path, cause
+                )
 
     def _read(self) -> str:
         try:

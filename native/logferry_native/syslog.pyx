@@ -20,7 +20,7 @@ from logferry_native.text cimport is_digit, starts_with_bom
 from logferry_native.values cimport from_python, key_for
 
 cdef enum:
-    LONGEST_TAG = 128
+    LONGEST_NAME = 255
 
 cdef enum Name:
     MESSAGE
@@ -78,13 +78,30 @@ cdef int take_priority(Span* rest) noexcept:
     return priority
 
 
-cdef bint is_rfc3339(Span word) noexcept:
+cdef bint read_iso_time(Arena* arena, Span* word) except -1:
+    """One that is not quite RFC 3339 is written anew."""
+    cdef const char* end = word.data + word.size
     cdef Datum datum
     cdef Instant instant
+    cdef char* stamp
     if word.size < 20 or word.data[10] != c'T':
         return False
-    load(as_value(word, TEXT), &datum)
-    return read_instant(&datum, &instant)
+    load(as_value(word[0], TEXT), &datum)
+    if not read_instant(&datum, &instant):
+        return False
+    if word.data[19] == c',' or not (end[-1] == c'Z' or (end[-3] == c':' and end[-6] in b"+-")):
+        stamp = take(arena, 32)
+        word[0] = between(stamp, stamp + put_instant(stamp, instant))
+    return True
+
+
+cdef bint is_name(Span word) noexcept:
+    """It may be a host's or a program's, and is not the start of JSON or of key=value pairs."""
+    cdef size_t index
+    for index in range(word.size):
+        if word.data[index] in b"\"'={},":
+            return False
+    return 0 < word.size <= LONGEST_NAME
 
 
 cdef const char* take_parameter(Arena* arena, const char* at, const char* end, Span* value) except? NULL:
@@ -184,7 +201,7 @@ cdef class SyslogParser:
             words[index] = take_word(&rest)
             if not words[index].size or (index == 0 and (words[0].size != 1 or words[0].data[0] != c'1')):
                 return False
-        if not (is_nil(words[1]) or is_rfc3339(words[1])):
+        if not (is_nil(words[1]) or read_iso_time(&self.rows.arena, &words[1])):
             return False
         for index in range(1, 6):
             if not is_nil(words[index]):
@@ -252,7 +269,7 @@ cdef class SyslogParser:
         """A word is taken for the host only after a time stamp."""
         cdef Span rest = text[0]
         cdef Span word = take_word(&rest)
-        if is_rfc3339(word):
+        if read_iso_time(&self.rows.arena, &word):
             self.put(TIMESTAMP, word)
             text[0] = rest
         elif not self.take_bsd_time(text):
@@ -261,7 +278,7 @@ cdef class SyslogParser:
         if not self.take_tag(text):
             rest = text[0]
             word = take_word(&rest)
-            if word.size and rest.size:
+            if is_name(word) and rest.size:
                 self.put(HOST, word)
                 text[0] = rest
                 self.take_tag(text)
@@ -294,7 +311,7 @@ cdef class SyslogParser:
         cdef Span word = take_word(&rest)
         cdef const char* colon = word.data + word.size - 1
         cdef const char* bracket
-        if not 2 <= word.size <= LONGEST_TAG or colon[0] != c':' or colon[-1] == c':':
+        if word.size < 2 or colon[0] != c':' or colon[-1] == c':' or not is_name(word):
             return False
         bracket = find_byte(word.data, colon, c'[') if colon[-1] == c']' else colon
         self.put(APP, between(word.data, bracket))

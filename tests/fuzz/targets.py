@@ -85,7 +85,7 @@ def kv(data):
     lines += lines  # keys that repeat take a shorter way
     parsed, _ = parser.parse(batch_of(lines))
     found = {int(event["n"]): event["pairs"] for event in written(parsed)}
-    if oracle:
+    if oracle and not (format == "logstash" and b"\\\\" in data):  # see test_kv.py for that difference
         assert [found.get(number, {}) for number in range(len(lines))] == list(map(oracle, lines))
 
 

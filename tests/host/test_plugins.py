@@ -207,16 +207,17 @@ def test_a_plugin_that_fails_to_load_is_named_and_stops_only_its_users(rig, code
     assert all('"acme"' in result.stderr and reason in result.stderr for result in (unaffected, user))
 
 
-def test_the_guides_plugin_is_found_by_its_entry_point(rig):
-    guide = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
-    environment = install(rig, "logferry_clip", guide.split("```python\n")[1].split("```")[0])
+def test_a_plugin_is_found_by_its_entry_point(rig):
+    clip = (Path(__file__).parents[2] / "examples/plugin/logferry_example/clip.py").read_text()
+    hook = "@logferry.hookimpl\ndef logferry_components():\n    return [Clip]\n"
+    environment = install(rig, "logferry_clip", clip + hook)
     rig.write(["abcdef"])
     rig.configure({}, {"type": "clip", "limit": 3}, sink={"type": "stdout"})
     assert '"message":"abc"' in rig.command("run", "CONFIG", "--once", env=environment).stdout
 
 
 def test_two_components_of_one_name_are_a_clash(rig):
-    rig.components.append(type("Other", (logferry.Sink,), {}, name="null"))
+    rig.components += [type(name, (logferry.Sink,), {}, name="null") for name in ("One", "Other")]
     rig.configure(sink={"type": "null"})
     assert 'each provide "null"' in rig.mistakes()[0]
 
@@ -234,3 +235,40 @@ def test_built_ins_import_only_the_public_api():
             for package, _, rest in (name.partition(".") for name in names):
                 assert package != "logferry_native", path
                 assert package != "logferry" or rest in ("", *logferry.__all__), path
+
+
+def test_a_method_that_would_never_run_is_refused(rig):
+    class Later(logferry.Sink, name="later"):
+        async def write(self, event):
+            pass
+
+    class Lazy(logferry.Source, name="lazy"):
+        def run(self, feed):
+            yield {}
+
+    rig.components += [Later, Lazy]
+    rig.configure({"type": "lazy"}, sink={"type": "later"})
+    first, second = rig.mistakes()
+    assert "Lazy.run() yields" in first and "Later.write() is async" in second
+
+
+@pytest.mark.parametrize("result", [False, logferry.Retry()])
+def test_a_failure_that_is_returned_is_no_delivery(rig, result):
+    class Quiet(logferry.Sink, name="quiet"):
+        def write(self, event):
+            return result
+
+    rig.components.append(Quiet)
+    rig.configure(sink={"type": "quiet"})
+    rig.write(["a"])
+    assert not rig.run_once().ok
+    assert rig.spooled() == 1
+
+
+def test_a_plugin_wins_over_a_built_in_and_may_write_defaults_as_text(rig):
+    class Own(logferry.Source, name="syslog"):
+        wait: logferry.Duration = "5s"
+
+    rig.components.append(Own)
+    rig.configure({"type": "syslog"})
+    assert rig.load().graph.nodes["app"].component.wait == 5

@@ -1,12 +1,16 @@
+import gzip
 import random
 import signal
 import socket
+import subprocess
 import threading
 import time
 
 import pytest
 
 import logferry
+from logferry.engine.ledger import Ledger
+from logferry.state import WriteFailed
 from support.rig import free_port, numbered, wait_until
 
 STAYS = "the old one stays"
@@ -182,17 +186,20 @@ def test_a_changed_lookup_keeps_the_table_that_a_stream_fed(rig):
     assert rig.events()[0]["owner"] == "core"
 
 
-@pytest.mark.parametrize("source", [{}, {"max_line_size": "2MiB"}], ids=["kept", "changed"])
-def test_a_deleted_file_is_still_read_to_its_end(rig, source):
-    lines = numbered(0, 100_000, width=60)
-    rig.answer = down
-    rig.configure(sink={"spool_size": "1MB"})
-    rig.write(lines)
+@pytest.mark.parametrize("change", ["kept", "changed", "refused"])
+@pytest.mark.parametrize("fate", ["deleted", "moved", "deleted archive"])
+def test_a_file_that_is_gone_is_still_read_to_its_end(rig, change, fate):
+    lines, log = numbered(0, 60_000, width=60), rig.logs / "app.log.gz" if "archive" in fate else rig.log
+    rig.answer, source = down, {"paths": [f"logs/{log.name}"]}
+    rig.configure(source, sink={"spool_size": "1MB"})
+    data = "".join(f"{line}\n" for line in lines).encode()
+    rig.write(gzip.compress(data, 1) if "archive" in fate else data, log)
     rig.start()
     wait_until(rig.spooled)
-    rig.log.unlink()
-    rig.configure(source)
-    assert rig.reload() == []
+    log.rename(rig.folder / "elsewhere") if fate == "moved" else log.unlink()
+    cannot_open = {"type": "syslog", "listen": "unix:///no/such/folder"}
+    rig.configure({"kept": source, "changed": source | {"host": "other"}, "refused": cannot_open}[change])
+    assert bool(rig.reload()) == (change == "refused")
     rig.answer = lambda name, batch: None
     rig.wait_for(len(lines))
     assert rig.messages() == lines
@@ -236,3 +243,90 @@ def test_sighup_and_the_command(rig, receiver):
     assert rig.signal(signal.SIGTERM) == 0
     assert [event["tag"] for event in receiver.events] == ["old", "new"]
     assert "no agent is running" in rig.command("reload", "CONFIG").stderr
+
+
+def test_a_slip_in_the_config_does_not_lock_the_operator_out(rig):
+    rig.configure(sink={"type": "null"})
+    rig.spawn_and_wait()
+    rig.config.write_text(rig.config.read_text() + "garbage [")
+    for place in (rig.config, rig.state):
+        assert "COMPONENT" in rig.command("top", place, "--interval=0.1").stdout
+
+
+def test_the_old_sink_gets_nothing_of_the_new_config(rig):
+    strays = []
+
+    class Tagged(logferry.Sink, name="tagged"):
+        tag: str
+
+        def send(self, batch):
+            strays.extend(tag for tag in batch.values("tag") if int(tag) > int(self.tag))
+
+    class Endless(logferry.Source, name="endless"):
+        def run(self, feed):
+            while not feed.stopping:
+                feed.emit([{}])
+
+    rig.components += [Tagged, Endless]
+    for turn in range(30):
+        rig.configure({"type": "endless"}, tagging(turn), sink={"type": "tagged", "tag": str(turn)})
+        assert not (rig.reload() if turn else rig.start())
+    assert strays == []
+
+
+def test_a_removed_lookup_gives_up_the_events_that_wait_for_its_table(rig):
+    ports = {port: ["some"] for port in ("begin", "update", "end")}
+    rig.configure(
+        {}, {"type": "lookup", "key_fields": ["message"], "lookup_value_field": "file", "ports": ports}
+    )
+    rig.add("transforms.some", type="spl", inputs=["app"], program="where false")
+    rig.write(["a"])
+    rig.start()
+    wait_until(lambda: rig.agent.lineup.meters.of("t1").events_in[""])
+    assert rig.messages() == []
+    rig.configure()
+    assert rig.reload() == []
+    rig.wait_for(1)
+    assert rig.messages() == ["a"]
+
+
+def test_a_replaced_stdin_source_keeps_its_half_line(rig, receiver):
+    sink = {"type": "http", "url": receiver.url}
+    rig.configure({"type": "stdin"}, sink=sink)
+    rig.spawn_and_wait(stdin=subprocess.PIPE, bufsize=0)
+    rig.process.stdin.write(b"whole\none half")
+    wait_until(lambda: receiver.count)
+    rig.configure({"type": "stdin", "host": "other"}, sink=sink)
+    assert rig.command("reload", "CONFIG").returncode == 0
+    rig.process.stdin.write(b" and the other\n")
+    wait_until(lambda: receiver.count == 2)
+    assert receiver.messages == ["whole", "one half and the other"]
+
+
+def test_a_failure_to_close_does_not_stop_the_agent(rig):
+    class Clumsy(logferry.Sink, name="clumsy"):
+        def close(self):
+            raise BrokenPipeError
+
+    rig.components.append(Clumsy)
+    rig.configure(sink={"type": "clumsy"})
+    rig.start()
+    rig.configure()
+    assert rig.reload() == []
+    rig.write(["a"])
+    rig.wait_for(1)
+    assert rig.stop().ok
+
+
+def test_no_source_is_stopped_while_the_state_cannot_be_written(rig, monkeypatch):
+    def fail(self):
+        raise WriteFailed("the disk is full")
+
+    rig.configure()
+    rig.start()
+    before = rig.agent.lineup.sources["app"]
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "commit_everything", fail)
+        rig.configure({"host": "other"})
+        assert rig.reload() == ["the disk is full"]
+    assert rig.agent.lineup.sources["app"] == before

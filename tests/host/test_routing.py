@@ -1,4 +1,5 @@
 import json
+import threading
 from urllib.parse import quote
 
 import pytest
@@ -134,3 +135,12 @@ def test_a_dynamic_loop_is_caught_at_run_time(rig):
     assert rig.run_once().ok
     assert sorted(path.name for path in rig.logs.iterdir()) == ["app.log", "copy.txt"]
     assert ["round for ever" in letter.reason for letter in rig.dead_letters()] == [True]
+
+
+def test_several_requests_in_flight(rig):
+    together = threading.Barrier(3, timeout=20)
+    rig.answer = lambda name, batch: (together.wait(), None)[1]
+    rig.given = [[{"message": str(number)}] for number in range(6)]
+    rig.configure({"type": "given"}, sink={"requests_in_flight": 3, "batch_size": 1})
+    assert rig.run_once().ok
+    assert sorted(rig.messages()) == list("012345")

@@ -109,3 +109,12 @@ def test_no_command_shows_a_secret(rig, receiver, monkeypatch):
     rig.signal(signal.SIGTERM)
     outputs = [rig.said(), *(result.stdout + result.stderr for result in results)]
     assert [("***" in text, "hunter" in text) for text in outputs] == [(True, False)] * 5 + [(False, False)]
+
+
+def test_a_variable_that_is_named_as_a_secret_is_one(rig, monkeypatch):
+    monkeypatch.setenv("TK", SECRET)
+    (rig.folder / "steps.py").write_text("def process(event, key):\n    return event[key]\n")
+    rig.transform([{}], {"type": "python", "file": "steps.py", "arguments": {"key": "${TK}"}})
+    assert rig.dead_letters()[0].reason == "steps.py:2: KeyError: '***'"
+    rig.configure(sink={"type": "http", "url": "http://127.0.0.1:1", "token": "$TK"})
+    assert "in braces" in rig.mistakes()[0]

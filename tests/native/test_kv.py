@@ -100,6 +100,11 @@ def test_logstash(lines, lenient):
     assert found == [oracles.logstash(line, lenient) for line in lines]
 
 
+def test_an_escaped_backslash_does_not_escape_what_follows():
+    """Logstash's regex backtracks into the pair, and takes all before the = for the key."""
+    assert split([rb"a\\ b=1"], "logstash", Separator(chars=" ")) == [{"b": "1"}]
+
+
 @given(
     st.lists(st.tuples(st.sampled_from(["a", "b", "c"]), st.text("aB1*é€ßǆİ-", max_size=6)), max_size=8),
     st.sampled_from([None, "lowercase", "uppercase", "capitalize"]),

@@ -1,7 +1,6 @@
 """The built-in sinks, under the suite that third parties get."""
 
 import json
-import shutil
 
 import pytest
 
@@ -22,7 +21,7 @@ class File:
         if down:
             (self._folder / "events.ndjson").mkdir(parents=True)
         else:
-            shutil.rmtree(self._folder)
+            (self._folder / "events.ndjson").rmdir()
 
     @property
     def messages(self):

@@ -112,6 +112,15 @@ def test_kill_9_in_an_outage_and_the_death_of_journalctl_lose_nothing(rig, journ
     assert receiver.messages == lines and "is started again" in rig.said()
 
 
+def test_several_machines_need_a_source_each(rig, journal):
+    for name in "ab":
+        journal([[("MESSAGE", name), ("_MACHINE_ID", name * 32), ("_HOSTNAME", name)]], file=name)
+    assert not rig.run_once().ok
+    rig.configure({"type": "journald", "directory": "journal", "matches": ["_HOSTNAME=b"]})
+    assert rig.run_once().ok
+    assert rig.messages() == ["b"]
+
+
 def test_a_failure_of_journalctl_fails_once(rig, journal):
     rig.configure({"type": "journald", "directory": "missing"}, sink={"type": "null"})
     result = rig.command("run", "CONFIG", "--once")

@@ -91,17 +91,19 @@ def test_a_reload_keeps_the_listeners_open(rig, port):
     ):
         local.connect(str(rig.folder / "log.sock"))
         stream.sendall(b"<13>app: one half")
-        rig.configure({"type": "syslog", "listen": listen}, {"type": "kv"})
-        assert rig.reload() == []
+        for options in ({"timezone": "UTC"}, {"listen": "unix:///no/such/folder"}):
+            rig.configure({"type": "syslog", "listen": listen, **options})
+            assert bool(rig.reload()) == ("listen" in options)
         stream.sendall(b" and the other\n")
         rig.wait_for(1)
-        rig.configure({"type": "syslog", "listen": listen[1:], "timezone": "UTC"})
+        rig.configure({"type": "syslog", "listen": listen[1:]})
         assert rig.reload() == []
         local.send(b"<13>app: local")
         rig.wait_for(2)
     assert rig.messages() == ["one half and the other", "local"]
     assert (rig.folder / "log.sock").stat().st_ino == inode
-    socket.create_server(("127.0.0.1", port)).close()
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
 
 
 def test_a_socket_is_taken_over_only_from_an_owner_that_is_gone(rig, caplog):

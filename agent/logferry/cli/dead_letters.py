@@ -11,7 +11,8 @@ import click
 
 from logferry.cli import FAILED
 from logferry.cli.common import config_argument, load, run_until_stopped
-from logferry.config import load_state_dir
+from logferry.config import Document, load_state_dir
+from logferry.config.document import SECTIONS
 from logferry.engine import Agent
 from logferry.errors import Fatal
 from logferry.log import printable
@@ -116,6 +117,13 @@ def replay(config: Path, ids: tuple[int, ...], component: str | None) -> None:
     """
     with _chosen(config, ids, component) as (letters, chosen):
         agent = None if _is_running(config) else Agent(load(config), once=True, with_sources=False)
+        if agent is None:
+            tables = Document.read(config).table
+            known = {name for section in SECTIONS for name in tables.get(section, ())}
+            if gone := {letter.component for letter in letters.read(chosen)} - known:
+                raise Fatal(
+                    f'"{min(gone)}" is not in the config; bring it back, or choose others with --component'
+                )
         letters.mark_for_replay(chosen)
     count = counted(len(chosen), "dead letter")
     if agent is None:

@@ -69,6 +69,9 @@ def _single_keys() -> Iterator[None]:
         return
     settings = termios.tcgetattr(sys.stdin)
     tty.setcbreak(sys.stdin)
+    keys = termios.tcgetattr(sys.stdin)
+    keys[tty.CC][termios.VSUSP] = b"\0"  # Ctrl-Z would leave the shell on this screen
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, keys)
     try:
         yield
     finally:

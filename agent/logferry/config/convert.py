@@ -114,6 +114,8 @@ def _custom(kind: type, value: Any, place: str, document: Document) -> Any:
         value = str(value)
     if not isinstance(value, str) or kind not in (Address, Duration, Size, Secret, Path):
         raise TypeError
+    if kind is Secret and value.startswith("$") and value[1:] in os.environ and type(value) is str:
+        raise _Mistake("a variable is written in braces, like ${NAME}")
     if kind is Secret:
         return secret_of(value, in_doubt=place.endswith(".headers"))
     if kind is Path:

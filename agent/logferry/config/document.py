@@ -31,16 +31,18 @@ class Document:
             self._merge(file, homes)
 
     @classmethod
-    def read(cls, path: Path) -> Document:
+    def read(cls, path: Path, *, only_top: bool = False) -> Document:
         whole = Path(os.path.abspath(path))
         if not os.path.isdir(path):
-            return cls(path, whole.parent, [TomlFile(path)])
+            return cls(path, whole.parent, [TomlFile(path, only_top=only_top)])
         files, mistakes = [], []
         for member in toml_files_in(path):
             try:
-                files += [] if member.name.endswith(CASES_SUFFIX) else [TomlFile(member)]
+                files += [] if member.name.endswith(CASES_SUFFIX) else [TomlFile(member, only_top=only_top)]
             except ConfigError as error:
                 mistakes += error.lines
+        if only_top and any("state_dir" in file.table for file in files):
+            mistakes = []
         if mistakes or not files:
             raise ConfigError(mistakes or [f"{path}: this folder has no file whose name ends in .toml"])
         return cls(path, whole, files)
@@ -59,6 +61,7 @@ class Document:
         may_stand_in = not self.needs_secrets and not place.startswith("transforms.")
         stand_in = "https://unset.invalid" if place.endswith((".url", ".endpoint")) else "unset"
         expanded, mistakes = variables.expand(value, self.folder, stand_in if may_stand_in else None)
+        variables.hide_if_named_as_a_secret(expanded, f"{place} {value}")
         if "\b" in value:
             mistakes.append(
                 r"\b between double quotes is a backspace, not a word boundary; "

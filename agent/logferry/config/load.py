@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ import xxhash
 
 from logferry.components import MAIN, UNNAMED, Component, Transform
 from logferry.config.convert import build, convert
-from logferry.config.document import SECTIONS, Document, Unusable
+from logferry.config.document import SECTIONS, Document, Unusable, toml_files_in
 from logferry.config.graph import Graph, Node, Output
 from logferry.config.planning import plan_graph
 from logferry.config.settings import Settings
+from logferry.config.toml_file import ConfigError
 from logferry.errors import explain
 from logferry.options import REQUIRED, Declared, Option, declared_options
 from logferry.registry import KINDS, Registry
@@ -48,8 +50,18 @@ def graph_of(document: Document, registry: Registry) -> Graph:
 
 
 def load_state_dir(path: Path) -> Path:
-    """For commands that need neither the components nor the variables that those use."""
-    document = Document.read(path)
+    """For commands that need neither the components nor the variables that those use.
+
+    The operator may want them most when the config has a slip in it, and may name the state's folder itself.
+    """
+    if os.path.exists(path / "state.db"):
+        with suppress(ConfigError):
+            if not toml_files_in(path):
+                return path
+    try:
+        document = Document.read(path)
+    except ConfigError:
+        document = Document.read(path, only_top=True)
     document.table = {key: value for key, value in document.table.items() if key == "state_dir"}
     settings = _settings(document)
     document.raise_problems()

@@ -1,17 +1,18 @@
 """Works out each stream's fields, and lets each component compile against them."""
 
 import functools
+import inspect
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from logferry.components import MAIN, Sink, Transform
+from logferry.components import MAIN, Component, Sink, Transform
 from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output
-from logferry.errors import explain
-from logferry.options import changing_secrets, values_in
+from logferry.errors import Fatal, explain
+from logferry.options import changing_secrets, declared_options, values_in
 from logferry.plan import Abandoned, Plan
 from logferry.schema import Schema
 
@@ -39,6 +40,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
         node.revealed = [secret.reveal() for secret in changing_secrets(node.component)]
         node.fingerprint = _fingerprint(node, graph), inputs, read if node.kind == "transform" else None
         try:
+            _refuse_methods_that_would_not_run(node.component, plan)
             node.component.plan(plan)
             if isinstance(node.component, Sink) and node.component.predicate is not None:
                 node.predicate = plan.expression(
@@ -55,6 +57,34 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
     _check_clashes(graph, plans, document)
 
 
+def renewed(node: Node) -> Component:
+    """Another component of the same options, checked and planned anew. Raises Fatal."""
+    assert node.component and node.new_plan
+    cls, plan = type(node.component), node.new_plan()
+    component = cls(**{name: getattr(node.component, name) for name in declared_options(cls)})
+    try:
+        plan.problems += component.check()
+        if not plan.problems:
+            component.plan(plan)
+    except Abandoned:
+        pass
+    except Exception as error:
+        plan.report("", explain(error))
+    for place, message, _ in plan.problems:
+        raise Fatal(f"{place}: {message}".lstrip(": "))
+    return component
+
+
+def _refuse_methods_that_would_not_run(component: Component, plan: Plan) -> None:
+    """Calling one of these only makes an object, which would pass for success."""
+    for name in ("open", "run", "process", "apply", "write", "send", "send_to", "write_rows", "close"):
+        method = getattr(component, name, None)
+        if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
+            plan.give_up("type", f"{type(component).__name__}.{name}() is async; make it a plain method")
+        if inspect.isgeneratorfunction(method) and name != "process":
+            plan.give_up("type", f"{type(component).__name__}.{name}() yields, so it would never run")
+
+
 def _fingerprint(node: Node, graph: Graph) -> list[object]:
     """Its options, the files that they name, and the options of the others that its plan may have used."""
     assert node.component
@@ -64,12 +94,12 @@ def _fingerprint(node: Node, graph: Graph) -> list[object]:
         others = [
             other.name for other in graph.of_kind("source") if node.name in graph.sinks_after(other.name)
         ]
-    marks: list[object] = [type(node.component), node.table | {"description": ""}]
+    marks: list[object] = [type(node.component)]
     for path in values_in(node.component, Path):
         with suppress(OSError):
             status = os.stat(path)
             marks += [(status.st_ino, status.st_size, status.st_ctime_ns)] * os.path.isfile(path)
-    return marks + [graph.nodes[name].table for name in others]
+    return marks + [graph.nodes[name].table | {"description": ""} for name in [node.name, *others]]
 
 
 def _check_clashes(graph: Graph, plans: dict[str, Plan], document: Document) -> None:

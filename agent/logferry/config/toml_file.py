@@ -18,10 +18,12 @@ class ConfigError(Exception):
 
 
 class TomlFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, only_top: bool = False) -> None:
+        """`only_top` stops at the first table."""
         self.path = path
         try:
             self._text = path.read_text(encoding="utf-8-sig")
+            self._text = re.split(r"(?m)^\s*\[", self._text)[0] if only_top else self._text
             self.table: dict[str, Any] = tomli.loads(self._text)
         except OSError as error:
             raise ConfigError([f"{path}: {error.strerror}"]) from None

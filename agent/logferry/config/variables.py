@@ -7,6 +7,7 @@ from pathlib import Path
 from logferry.secret import Secret, SecretFile, hide
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?:([A-Za-z_]\w*)|(file|credential):\s*([^{}\0]+?)\s*)\})?")
+_SECRET_NAME = re.compile(r"(?:token|secret|password|passphrase|(?<!shard_)key)[ }]", re.IGNORECASE)
 
 
 class FromVariable(str):
@@ -15,6 +16,13 @@ class FromVariable(str):
     parts: list[str | SecretFile]
     values: list[str]
     """Of its environment variables."""
+
+
+def hide_if_named_as_a_secret(text: str, names: str) -> None:
+    """For options that take any value, such as a Python step's arguments."""
+    if isinstance(text, FromVariable) and _SECRET_NAME.search(names):
+        for value in text.values:
+            hide(value)
 
 
 def secret_of(text: str, *, in_doubt: bool) -> Secret:

@@ -157,7 +157,7 @@ class Agent:
         for intake, _ in lineup.sources.values():
             intake.stop()
         join([thread for _, thread in lineup.sources.values()], began + SOURCES_STOP_BY)
-        lineup.close_handovers()
+        lineup.close_handover()
         lineup.pipeline.finish()
         join([self._transformer], began + PIPELINE_STOPS_BY)
         drained_by = time.monotonic() + DRAIN_FOR

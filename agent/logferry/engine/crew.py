@@ -63,7 +63,7 @@ class Gate:
 
     def __init__(self, *, is_open: bool = False) -> None:
         self._tried, self._decided = threading.Event(), threading.Event()
-        self._error: BaseException | None = None
+        self.error: BaseException | None = None
         if is_open:
             self.decide(True)
 
@@ -71,17 +71,15 @@ class Gate:
         try:
             open_component()
         except (Exception, SystemExit) as error:
-            self._error = error
+            self.error = error
         self._tried.set()
         self._decided.wait()
-        if self._wanted and self._error:
-            raise self._error
+        if self._wanted and self.error:
+            raise self.error
         return self._wanted
 
-    def failure(self, patience: float) -> BaseException | None:
-        """What opening raised. A component that takes longer is presumed to be sound."""
-        self._tried.wait(patience)
-        return self._error
+    def is_reached_within(self, seconds: float) -> bool:
+        return self._tried.wait(seconds)
 
     def decide(self, wanted: bool) -> None:
         self._wanted = wanted

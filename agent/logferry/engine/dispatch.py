@@ -3,17 +3,17 @@
 import copy
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 
 import xxhash
 
 from logferry.components import Sink, verdict_of
 from logferry.config import Node
+from logferry.config.planning import renewed
 from logferry.context import Context
 from logferry.engine.backlog import SHARED_LANE, Lanes, Route
+from logferry.engine.failures import close_with_a_warning
 from logferry.errors import Fatal, NotFound, Reject, Retry
 from logferry.options import changing_secrets
-from logferry.plan import Abandoned
 from logferry.routing import Destination
 from logferry_native.batch import Batch
 from logferry_native.combine import merge, number_turns, turns
@@ -79,7 +79,7 @@ class Dispatcher:
         self._sink, self._context, self._whereabouts = copy.copy(node.component), context, whereabouts
         self._secrets = changing_secrets(node.component)
         self._revealed = node.revealed
-        self._is_open = False
+        self._is_open = self._was_refused = False
 
     def open(self) -> Retry | Reject | None:
         try:
@@ -93,12 +93,13 @@ class Dispatcher:
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
-            self._sink.close()
+            close_with_a_warning(self._sink, self._context.log)
 
     def __call__(self, events: Batch, route: Route | None) -> Answer:
-        answer = self._follow_secrets() or self._call(events, route)
-        if answer:
+        if self._was_refused:
             self._planned.reread_secrets()
+        answer = self._follow_secrets() or self._call(events, route)
+        self._was_refused = bool(answer)
         return answer
 
     def _follow_secrets(self) -> Retry | None:
@@ -106,12 +107,11 @@ class Dispatcher:
         revealed = [secret.reveal() for secret in self._secrets]
         if revealed == self._revealed:
             return None
-        assert self._node.new_plan
-        sink, plan = copy.copy(self._planned), self._node.new_plan()
-        with suppress(Abandoned):
-            sink.plan(plan)
-        for problem in [*sink.check(), *plan.problems]:
-            return Retry(f"a secret's file has changed, and now {problem.place}: {problem.message}")
+        try:
+            sink = renewed(self._node)
+        except Fatal as error:
+            return Retry(f"a secret's file has changed, and now {error}")
+        assert isinstance(sink, Sink)
         self.close()
         self._sink, self._revealed = sink, revealed
         return None
@@ -149,12 +149,13 @@ class Dispatcher:
         if destination.problem:
             return Reject(destination.problem, certain=True)
         try:
-            verdicts = self._sink.send_to(destination.address, events) or {}
+            verdicts = self._sink.send_to(destination.address, events)
         except Fatal:
             raise
         except Exception as error:
             # Without its traceback, which would keep the request's body alive.
             return self._judged(destination, verdict_of(error).with_traceback(None))
+        verdicts = {} if verdicts is None else verdicts
         if not isinstance(verdicts, Mapping) or not all(
             index in range(len(events)) and isinstance(verdict, Retry | Reject)
             for index, verdict in verdicts.items()

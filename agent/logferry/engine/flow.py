@@ -8,7 +8,7 @@ import xxhash
 from logferry.components import MAIN, Transform
 from logferry.config import Graph, Node, Output
 from logferry.engine.component_context import ComponentContext
-from logferry.engine.failures import blame
+from logferry.engine.failures import blame, close_with_a_warning
 from logferry.engine.stage import Stage
 from logferry.engine.step import Step
 from logferry_native.batch import Batch
@@ -41,14 +41,13 @@ class Flow:
                 if stage not in already_open:
                     with blame(stage.node.place):
                         stage.open(step)
-                    opened.callback(blame(stage.node.place)(stage.transform.close))
+                    opened.callback(close_with_a_warning, stage.transform, stage.context.log)
             opened.pop_all()
 
     def close(self, but: Collection[Stage] = ()) -> None:
-        with ExitStack() as opened:
-            for stage in self.stages:
-                if stage not in but:
-                    opened.callback(blame(stage.node.place)(stage.transform.close))
+        for stage in reversed(self.stages):
+            if stage not in but:
+                close_with_a_warning(stage.transform, stage.context.log)
 
     def produce(self, stage: Stage, method: Callable[[], object], step: Step) -> dict[Output, Batch]:
         with blame(stage.node.place):

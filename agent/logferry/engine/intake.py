@@ -8,6 +8,7 @@ from logferry.components import MAIN, Source
 from logferry.config import Output
 from logferry.engine.component_context import ComponentContext
 from logferry.engine.crew import Dismissed, Gate
+from logferry.engine.failures import close_with_a_warning
 from logferry.engine.ledger import Ledger
 from logferry.engine.pipeline import Pipeline, Work
 from logferry.engine.step import Receipt
@@ -20,7 +21,7 @@ class Intake:
     def __init__(self, source: Source, context: ComponentContext, pipeline: Pipeline, ledger: Ledger) -> None:
         self.source, self.context, self._pipeline, self._ledger = source, context, pipeline, ledger
         self.once = context.once
-        self.stopping = self.dismissed = self.is_open = False
+        self.stopping = self.has_successor = self.dismissed = self.is_open = False
         self._waiting = 0
         self._woken = threading.Event()
 
@@ -31,7 +32,7 @@ class Intake:
                 self.emit(Batch())  # with what it saved last
         finally:
             if self.is_open:
-                self.source.close()
+                close_with_a_warning(self.source, self.context.log)
 
     def _open(self) -> None:
         self.source.open(self.context)

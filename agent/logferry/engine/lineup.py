@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from logferry.components import Sink, Source
 from logferry.config import Config, Node
+from logferry.config.planning import renewed
 from logferry.context import SupportsClose
 from logferry.engine.component_context import ComponentContext
 from logferry.engine.courier import Courier
@@ -25,7 +26,7 @@ from logferry.engine.pipeline import Pipeline
 from logferry.errors import Fatal
 from logferry.state import State, WriteFailed
 
-OPENS_WITHIN, SOURCE_STOPS_WITHIN, REMOVED_SINK_DRAINS_WITHIN = 5.0, 15.0, 3.0
+FIRST_OPENS_WITHIN, OPENS_WITHIN, SOURCE_STOPS_WITHIN, REMOVED_SINK_DRAINS_WITHIN = 5.0, 60.0, 15.0, 3.0
 POLL_INTERVAL = 0.01
 
 
@@ -43,7 +44,7 @@ class Lineup:
         self.sources: dict[str, Reading] = {}
         self.couriers: dict[str, Courier] = {}
         self.senders: list[threading.Thread] = []
-        self._handovers: dict[tuple[str, type], dict[str, SupportsClose]] = {}
+        self._handover: dict[str, SupportsClose] = {}
         self._refuse_orphans(config, patience=0)
 
     def start(self) -> None:
@@ -70,21 +71,21 @@ class Lineup:
             for node in (node for node in coming if node.kind == "sink"):
                 gates.append(Gate())
                 couriers[node.name] = self._start_sink(node, gates[-1])
-                _raise_failure(node, gates[-1])
-            self._stop_sources(leaving, successors=coming)
-            if any(node.kind != "sink" for node in coming):  # they load what their predecessors saved
+                self._await_opening(node, gates[-1])
+            if leaving:  # a source is not stopped while its position cannot be saved
                 self.call(self.ledger.commit_everything)
-            # Successors first, since they free the addresses that they no longer need.
-            for node in sorted((n for n in coming if n.kind == "source"), key=lambda n: n.name not in old):
+                self._stop_sources(leaving, successors=coming)
+                self.call(self.ledger.commit_everything)
+            for node in (node for node in coming if node.kind == "source"):
                 gates.append(Gate())
                 self._start_source(node, gates[-1])
-                _raise_failure(node, gates[-1])
-            self.call(functools.partial(self._take_over, config, coming))
+                self._await_opening(node, gates[-1])
+            self.call(functools.partial(self._take_over, config, coming, kept))
         except Fatal:
-            self._take_back(gates, coming, [node for node in leaving if self._is_replaced(node)])
+            self._take_back(gates, coming, [node for node in leaving if not self._is_at_work(node)])
             raise
-        for name in self.couriers.keys() - kept:
-            self.couriers.pop(name).halt()
+        finally:
+            self.close_handover()
         self.couriers |= couriers
         for gate in gates:
             gate.decide(True)
@@ -107,11 +108,10 @@ class Lineup:
         if errors:
             raise errors[0]
 
-    def close_handovers(self, but: Collection[tuple[str, type]] = ()) -> None:
-        for key in self._handovers.keys() - set(but):
-            for resource in list(self._handovers.pop(key).values()):
-                with suppress(OSError):
-                    resource.close()
+    def close_handover(self) -> None:
+        while self._handover:
+            with suppress(Exception):
+                self._handover.popitem()[1].close()
 
     def _context(self, node: Node, *, in_flow: bool = False) -> ComponentContext:
         meter = self.meters.of(node.name)
@@ -130,7 +130,7 @@ class Lineup:
     def _start_source(self, node: Node, gate: Gate) -> None:
         assert isinstance(node.component, Source)
         context = self._context(node)
-        context.handover = self._handovers.setdefault(_heir(node), {})
+        context.handover = self._handover
         intake = Intake(node.component, context, self.pipeline, self.ledger)
         # With --once, a source that fails does not cut the others short.
         thread = self._crew.spawn(node.place, functools.partial(intake.run, gate), vital=not self._once)
@@ -142,43 +142,62 @@ class Lineup:
             gates[node.name] = Gate(is_open=True)
             self._start_source(node, gates[node.name])
         for gate in gates.values():  # so that they listen by the time the agent says it is ready
-            gate.failure(OPENS_WITHIN)
+            gate.is_reached_within(FIRST_OPENS_WITHIN)
+
+    def _await_opening(self, node: Node, gate: Gate) -> None:
+        deadline = time.monotonic() + OPENS_WITHIN
+        with blame(node.place):
+            while not gate.is_reached_within(POLL_INTERVAL * 5):
+                if self._crew.stop_asked or time.monotonic() > deadline:
+                    raise Fatal("it is taking too long to open")
+            if gate.error:
+                raise gate.error
 
     def _stop_sources(self, nodes: Iterable[Node], successors: Iterable[Node]) -> None:
-        stopping = [self.sources.pop(node.name) for node in nodes if node.name in self.sources]
-        for intake, _ in stopping:
+        stopping = {node.name: self.sources.pop(node.name) for node in nodes if node.name in self.sources}
+        heirs = {(node.name, type(node.component)) for node in successors}
+        for name, (intake, _) in stopping.items():
+            intake.has_successor = (name, type(intake.source)) in heirs
             intake.stop()
-        join([thread for _, thread in stopping], time.monotonic() + SOURCE_STOPS_WITHIN)
-        for intake, _ in stopping:
+        join([thread for _, thread in stopping.values()], time.monotonic() + SOURCE_STOPS_WITHIN)
+        for intake, _ in stopping.values():
             intake.dismissed = True
-        running = [(name, type(intake.source)) for name, (intake, _) in self.sources.items()]
-        self.close_handovers(but=[*running, *map(_heir, successors)])
 
-    def _is_replaced(self, node: Node) -> bool:
-        return node.name not in self.sources or self.sources[node.name].intake.source is not node.component
+    def _is_at_work(self, node: Node) -> bool:
+        return node.name in self.sources and self.sources[node.name].intake.source is node.component
 
     def _take_back(self, gates: list[Gate], coming: list[Node], stopped: list[Node]) -> None:
         for gate in gates:
             gate.decide(False)
-        started = [node for node in coming if node.kind == "source" and not self._is_replaced(node)]
-        self._stop_sources(started, successors=stopped)
+        self._stop_sources([node for node in coming if self._is_at_work(node)], successors=stopped)
         if stopped:
-            with suppress(WriteFailed):  # then they read some events again
+            with suppress(WriteFailed):  # the disk failed in this very moment, and some events repeat
                 self.call(self.ledger.commit_everything)
-            self._start_sources(stopped)
+        for node in stopped:
+            with suppress(Fatal):  # a closed source is opened again only if no other can be made
+                node.component = renewed(node)
+        self._start_sources(stopped)
 
-    def _take_over(self, config: Config, coming: list[Node]) -> None:
+    def _take_over(self, config: Config, coming: list[Node], kept: Collection[str]) -> None:
         """On the pipeline's thread, so that no event comes meanwhile."""
+        heirs = {(node.name, type(node.component)) for node in config.graph.of_kind("transform")}
+        transforms = self.config.graph.of_kind("transform")
+        self.pipeline.let_go(
+            [node.name for node in transforms if (node.name, type(node.component)) not in heirs]
+        )
         self._refuse_orphans(config, patience=REMOVED_SINK_DRAINS_WITHIN)
         if self._removed_sinks(config) or any(node.kind == "transform" for node in coming):
-            self.ledger.commit_everything()
-        self._adopt(config)
+            self.ledger.commit_everything()  # a transform loads what its predecessor saved
+        self._adopt(config, kept)
 
-    def _adopt(self, config: Config) -> None:
+    def _adopt(self, config: Config, kept: Collection[str] = ()) -> None:
+        def arrange_sinks() -> None:
+            for name in self.couriers.keys() - set(kept):  # before they can take an event of the new config
+                self.couriers.pop(name).halt()
+            self.ledger.arrange(sinks, config.settings.dead_letters_size)
+
         sinks = {name: n.component for name, n in config.graph.nodes.items() if isinstance(n.component, Sink)}
-        self.pipeline.adopt(
-            config.graph, lambda: self.ledger.arrange(sinks, config.settings.dead_letters_size)
-        )
+        self.pipeline.adopt(config.graph, arrange_sinks)
         self.config = config
         for name in config.graph.nodes:
             self.meters.of(name).weighs = config.settings.metrics is not None
@@ -203,13 +222,3 @@ class Lineup:
 
 class Interrupted(Fatal):
     pass
-
-
-def _heir(node: Node) -> tuple[str, type]:
-    return node.name, type(node.component)
-
-
-def _raise_failure(node: Node, gate: Gate) -> None:
-    if error := gate.failure(OPENS_WITHIN):
-        with blame(node.place):
-            raise error

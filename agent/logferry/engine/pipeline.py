@@ -1,10 +1,9 @@
 """The thread that takes each batch through the flow, and hands the result to the ledger."""
 
-import logging
 import queue
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from logferry.components import MAIN, Sink
@@ -16,10 +15,7 @@ from logferry.engine.flow import Entering, Flow
 from logferry.engine.ledger import Ledger
 from logferry.engine.stage import Stage
 from logferry.engine.step import Step
-from logferry.errors import Fatal
 from logferry_native.batch import Batch
-
-log = logging.getLogger("logferry")
 
 
 class Work(NamedTuple):
@@ -94,10 +90,13 @@ class Pipeline:
             if stage not in self._next_ticks:
                 self._schedule(stage)
         self._follow_pauses()
-        try:
-            old.close(but=flow.stages)
-        except Fatal as error:
-            log.warning("%s, as it was closed", error)
+        old.close(but=flow.stages)
+
+    def let_go(self, names: Collection[str]) -> None:
+        """These transforms are leaving for good, so they must give up the events that they hold."""
+        for stage in self._flow.stages:
+            if stage.node.name in names:
+                self._produce(stage, stage.transform.finish)
 
     def end_input(self) -> None:
         self._next_ticks.clear()

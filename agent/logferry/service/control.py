@@ -98,7 +98,7 @@ def ask(state_dir: Path, request: Request, timeout: float | None = None) -> Iter
                 yield from (line for line in lines if line.endswith(b"\n"))
         except (FileNotFoundError, ConnectionRefusedError):
             raise Fatal(
-                f"no agent is running on {state_dir}; start one, or name the config that it runs"
+                f"no agent is running on {state_dir}; if one runs with another state_dir, name that folder"
             ) from None
         except PermissionError:
             raise Fatal(f"only the agent's user may open {state_dir}; use sudo") from None

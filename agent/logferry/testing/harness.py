@@ -1,5 +1,6 @@
 """Runs components in the real host, with options written as a config has them."""
 
+import logging.handlers
 import sqlite3
 import threading
 import time
@@ -48,8 +49,8 @@ class Harness:
     Installed plugins are found as usual. `plugins` are modules to use beside them.
     """
 
-    def __init__(self, folder: Path, plugins: Iterable[object] = ()) -> None:
-        self.folder, self._plugins = folder, [*plugins, self]
+    def __init__(self, folder: Path | str, plugins: Iterable[object] = ()) -> None:
+        self.folder, self._plugins = Path(folder), [*plugins, self]
         self._given: list[Batch] = []
         self._kept: list[Event] = []
         harness = self
@@ -109,25 +110,27 @@ class Harness:
         config = self._config(
             {"tested": source}, {}, {"kept": {"type": "harness_sink", "inputs": ["tested"]}}
         )
-        _require_success(Agent(config, once=True).run())
+        with _succeeding() as outcomes:
+            outcomes.append(Agent(config, once=True).run())
         return self._kept
 
     def send(self, sink: Table, events: Events) -> None:
         """Deliver these, after any that the spool holds."""
-        _require_success(self._sending(sink, events, once=True).run())
+        with _succeeding() as outcomes:
+            outcomes.append(self._sending(sink, events, once=True).run())
 
     @contextmanager
     def sending(self, sink: Table, events: Events) -> Iterator[None]:
         """Like `send`, in the background, and stopped at the end as SIGTERM would."""
-        agent, outcomes = self._sending(sink, events, once=False), []
-        thread = threading.Thread(target=lambda: outcomes.append(agent.run()))
-        thread.start()
-        try:
-            yield
-        finally:
-            agent.stop()
-            thread.join()
-        _require_success(outcomes[0] if outcomes else Outcome(False, 0))
+        agent = self._sending(sink, events, once=False)
+        with _succeeding() as outcomes:
+            thread = threading.Thread(target=lambda: outcomes.append(agent.run()))
+            thread.start()
+            try:
+                yield
+            finally:
+                agent.stop()
+                thread.join()
 
     def spooled(self) -> int:
         """How many events the spool holds."""
@@ -161,6 +164,19 @@ class Harness:
         return document
 
 
-def _require_success(outcome: Outcome) -> None:
-    if not outcome.ok:
-        raise AssertionError("the agent failed; its log says why")
+@contextmanager
+def _succeeding() -> Iterator[list[Outcome]]:
+    """For the agent's outcome. A failure is raised with what the agent said."""
+    said, logger, outcomes = (
+        logging.handlers.BufferingHandler(1000),
+        logging.getLogger("logferry"),
+        list[Outcome](),
+    )
+    logger.addHandler(said)
+    try:
+        yield outcomes
+    finally:
+        logger.removeHandler(said)
+    if not (outcomes and outcomes[0].ok):
+        lines = dict.fromkeys(record.getMessage() for record in said.buffer)
+        raise AssertionError("\n".join(["the agent failed:", *lines]))

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -18,6 +18,10 @@ from logferry import Option, Problem, kernels
 READ_SIZE = 1 << 20
 BATCH_AGE, STOP_CHECK_INTERVAL, RESTART_WAIT = 0.1, 0.5, 2.0
 SAMPLED_ENTRIES = 1000
+ONE_MACHINE = (
+    "the directory holds the journals of several machines, and one cursor would skip the entries that come "
+    'late; give each machine a source, with matches = ["_HOSTNAME=NAME"]'
+)
 _RENAMED = {"MESSAGE": "message", "_HOSTNAME": "host", "SYSLOG_IDENTIFIER": "app", "_PID": "pid"}
 _RENAMED |= {"_SYSTEMD_UNIT": "unit"}
 
@@ -55,34 +59,48 @@ class Journald(logferry.Source, name="journald"):
 
     def open(self, context: logferry.Context) -> None:
         self._context, self._cursor = context, context.load().get("cursor")
-        self._command()
+        self._machines: set[str] = set()
+        command = [_journalctl(), f"--directory={self.directory}", "--field=_MACHINE_ID"]
+        if self.directory:
+            listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+            if listing.returncode:
+                raise logferry.Fatal(f"journalctl: {listing.stderr.strip()}; check directory")
+            if self._mixes_machines(listing.stdout.split()):
+                raise logferry.Fatal(ONE_MACHINE)
 
     def run(self, feed: logferry.Feed) -> None:
+        # --follow keeps to the current boot, so a run without it comes first.
+        follow = False
         while not feed.stopping:
             with tempfile.TemporaryFile() as complaints:
-                status = self._follow(feed, complaints)
+                status = self._read(feed, complaints, follow=follow)
                 said = self._relay(complaints)
+            ending = f"journalctl ended with status {status}" + f" ({said})" * bool(said)
             if feed.once and status:
-                raise logferry.Fatal(f"journalctl failed with status {status}" + f": {said}" * bool(said))
+                raise logferry.Fatal(ending)
             if feed.once or feed.stopping:
                 return
-            self._context.log.warning("journalctl ended with status %s, and is started again", status)
-            feed.wait(RESTART_WAIT)
+            if status or follow:
+                self._context.log.warning("%s, and is started again", ending)
+                feed.wait(RESTART_WAIT)
+            follow = not status and not follow
+
+    def _mixes_machines(self, machines: Iterable[str]) -> bool:
+        self._machines.update(machines)
+        picks_one = any(match.startswith(("_MACHINE_ID=", "_HOSTNAME=")) for match in self.matches)
+        return self.directory is not None and len(self._machines) > 1 and not picks_one
 
     def _command(self, *options: str) -> list[str]:
-        program = shutil.which("journalctl")
-        if program is None:
-            raise logferry.Fatal("there is no journalctl on the PATH; install systemd")
-        # --follow keeps to the current boot. Some versions lift that for --merge, others for --boot=all.
-        command = [program, "--output=json", "--all", "--no-pager", *options, "--merge", "--boot=all"]
-        command += [f"--directory={self.directory}"] * bool(self.directory)
+        command = [_journalctl(), "--output=json", "--all", "--no-pager", *options]
+        # Another machine may boot while it is followed. Versions differ in which of these allows for that.
+        command += [f"--directory={self.directory}", "--merge", "--boot=all"] * bool(self.directory)
         return [*command, *(f"--unit={unit}" for unit in self.units), "--", *self.matches]
 
-    def _follow(self, feed: logferry.Feed, complaints: IO[bytes]) -> int:
+    def _read(self, feed: logferry.Feed, complaints: IO[bytes], *, follow: bool) -> int:
         # Not --after-cursor, which skips an entry even if the cursor's own is gone or filtered out.
         options = [
             "--no-tail",
-            *["--follow"] * (not feed.once),
+            *["--follow"] * follow,
             *[f"--cursor={self._cursor}"] * bool(self._cursor),
         ]
         with subprocess.Popen(
@@ -104,6 +122,8 @@ class Journald(logferry.Source, name="journald"):
     def _emit(self, feed: logferry.Feed, entries: list[logferry.Event]) -> None:
         if entries and entries[0].get("__CURSOR") == self._cursor:
             del entries[0]
+        if self._mixes_machines(str(entry["_MACHINE_ID"]) for entry in entries if "_MACHINE_ID" in entry):
+            self._context.log.error("%s", ONE_MACHINE)
         if entries:
             self._cursor = entries[-1].get("__CURSOR", self._cursor)
             self._context.save("cursor", self._cursor)
@@ -117,6 +137,13 @@ class Journald(logferry.Source, name="journald"):
             complaints.truncate(0)
             complaints.seek(0)
         return said
+
+
+def _journalctl() -> str:
+    program = shutil.which("journalctl")
+    if program is None:
+        raise logferry.Fatal("there is no journalctl on the PATH; install systemd")
+    return program
 
 
 def _lines(descriptor: int, feed: logferry.Feed) -> Iterator[list[bytes]]:

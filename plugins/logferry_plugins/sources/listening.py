@@ -1,10 +1,65 @@
 """What the sources that listen share."""
 
+import errno
 import ipaddress
+import os
 import socket
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 import logferry
+
+
+class Endpoint(NamedTuple):
+    scheme: str
+    """udp, tcp or unix."""
+    place: str
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.place}"
+
+
+class Listener:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        if endpoint.scheme == "unix":
+            self.socket = _bind_unix(Path(endpoint.place))
+        else:
+            kind = socket.SOCK_STREAM if endpoint.scheme == "tcp" else socket.SOCK_DGRAM
+            self.socket = logferry.Address(endpoint.place).bind(kind)
+
+    def close(self) -> None:
+        self.socket.close()
+        if self.endpoint.scheme == "unix":
+            Path(self.endpoint.place).unlink(missing_ok=True)
+
+
+class Listeners(list[Listener]):
+    """A source's listeners. They pass through the handover, and so stay open through a reload."""
+
+    def __init__(self, endpoints: list[Endpoint], context: logferry.Context) -> None:
+        self._handover = context.handover
+        for endpoint in [] if context.once else endpoints:  # under --once, nothing is there now
+            try:
+                self.append(self._take(endpoint))
+            except OSError as error:
+                self.leave()
+                raise _cannot_listen(endpoint, error) from None
+
+    def leave(self) -> None:
+        while self:
+            listener = self.pop()
+            self._handover[str(listener.endpoint)] = listener
+
+    def _take(self, endpoint: Endpoint) -> Listener:
+        if isinstance(left := self._handover.pop(str(endpoint), None), Listener):
+            return left
+        port = endpoint.place.rpartition(":")[2]
+        for name, left in list(self._handover.items()):  # 0.0.0.0 cannot be had beside 127.0.0.1
+            if isinstance(left, Listener) and name.startswith(endpoint.scheme) and name.endswith(f":{port}"):
+                self._handover.pop(name).close()
+        return Listener(endpoint)
 
 
 def listens_at(own: logferry.Address, place: str) -> bool:
@@ -15,17 +70,31 @@ def listens_at(own: logferry.Address, place: str) -> bool:
     return port == str(own.port) and (host == own.host or (_is_local(own.host) and is_here))
 
 
-def cannot_listen(where: str, error: OSError) -> logferry.Fatal:
-    advice = "give another address"
-    if isinstance(error, PermissionError):
-        advice = (
-            "check its folder's rights" if "/" in where else "a port below 1024 needs CAP_NET_BIND_SERVICE"
-        )
-    return logferry.Fatal(f"cannot listen on {where}: {error.strerror or error}; {advice}")
-
-
 def _is_local(host: str) -> bool:
     with suppress(ValueError):
         address = ipaddress.ip_address(host)
         return address.is_loopback or address.is_unspecified
     return host == "localhost"
+
+
+def _cannot_listen(endpoint: Endpoint, error: OSError) -> logferry.Fatal:
+    advice = "give another address"
+    if isinstance(error, PermissionError):
+        is_file = endpoint.scheme == "unix"
+        advice = "check its folder's rights" if is_file else "a port below 1024 needs CAP_NET_BIND_SERVICE"
+    return logferry.Fatal(f"cannot listen on {endpoint.place}: {error.strerror or error}; {advice}")
+
+
+def _bind_unix(path: Path) -> socket.socket:
+    if path.is_socket() and not path.is_symlink():  # it is taken over only if its owner is gone
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
+            if probe.connect_ex(os.fspath(path)) == errno.ECONNREFUSED:
+                path.unlink()
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    try:
+        listener.bind(os.fspath(path))
+        path.chmod(0o666)  # as /dev/log is: its folder decides who may write
+    except OSError:
+        listener.close()
+        raise
+    return listener

@@ -2,12 +2,24 @@ import os
 import select
 import sys
 import time
+from dataclasses import dataclass, field
 
 import logferry
 from logferry_plugins.sources.framing import READ_SIZE, Framing, Held, LineSource, Undecodable
 
 STDIN = 0
 STOP_CHECK_INTERVAL = 0.25
+
+
+@dataclass
+class Reading:
+    """What a successor goes on from."""
+
+    held: Held = field(default_factory=Held)
+    stream: bytes = field(default_factory=lambda: os.urandom(16))
+
+    def close(self) -> None:
+        """Standard input stays open."""
 
 
 class Stdin(LineSource, name="stdin"):
@@ -22,11 +34,18 @@ class Stdin(LineSource, name="stdin"):
             data = b"" if os.isatty(STDIN) else sys.stdin.buffer.read(READ_SIZE)
         return Framing(self).all_of(data, "stdin", {})
 
+    def open(self, context: logferry.Context) -> None:
+        self._handover, left = context.handover, context.handover.pop("stdin", None)
+        self._reading = left if isinstance(left, Reading) else Reading()
+
+    def close(self) -> None:
+        self._handover["stdin"] = self._reading
+
     def run(self, feed: logferry.Feed) -> None:
         if sys.stdin is None:
             raise logferry.Fatal("standard input is closed")
-        framing, held, last_read = Framing(self), Held(), time.monotonic()
-        stream = (os.urandom(16), "stdin", dict[str, str]())
+        framing, held, last_read = Framing(self), self._reading.held, time.monotonic()
+        stream = (self._reading.stream, "stdin", dict[str, str]())
         while not feed.stopping:
             # A pipe cannot be read twice, so take nothing from it until there is room.
             if not feed.ready(STOP_CHECK_INTERVAL):
@@ -45,7 +64,8 @@ class Stdin(LineSource, name="stdin"):
                 raise logferry.Fatal(f"cannot read standard input: {error}") from None
             while held.progress.backlog:
                 feed.emit(framing.feed(held, b"", *stream))
-        feed.emit(framing.flush(held, *stream))
+        if not feed.has_successor:
+            feed.emit(framing.flush(held, *stream))
 
 
 @logferry.hookimpl

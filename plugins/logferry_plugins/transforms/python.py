@@ -24,6 +24,7 @@ class Python(logferry.Transform, name="python"):
     def plan(self, plan: logferry.Plan) -> None:
         module = types.ModuleType(f"logferry_file_{self.file}")
         module.__file__ = str(self.file)
+        vars(module)["print"] = functools.partial(print, file=sys.stderr)  # stdout may be a sink's
         sys.modules[module.__name__] = module  # where dataclasses look for it
         try:
             tree = ast.parse(self.file.read_bytes(), self.file)
@@ -69,6 +70,10 @@ class Python(logferry.Transform, name="python"):
         return None
 
     def _explain(self, error: BaseException) -> str:
+        if "null bytes" in str(error) and isinstance(error, SyntaxError | ValueError):
+            return f"{self.file.name} is not UTF-8; save it as UTF-8"
+        if isinstance(error, ModuleNotFoundError) and self.file.with_name(f"{error.name}.py").exists():
+            return f"{self.file.name} cannot import its neighbour {error.name}; install that, or use one file"
         if isinstance(error, SyntaxError) and error.filename == str(self.file):
             return f"{self.file.name}:{error.lineno}: {error.msg}"
         frames = traceback.walk_tb(error.__traceback__)

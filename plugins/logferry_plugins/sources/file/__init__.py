@@ -4,6 +4,7 @@ from typing import Annotated
 
 import logferry
 from logferry import Option, Problem
+from logferry_plugins.sources.file.bodies import OpenBodies
 from logferry_plugins.sources.file.globs import Globs
 from logferry_plugins.sources.file.names import fields_of
 from logferry_plugins.sources.file.scan import Scan
@@ -58,6 +59,11 @@ class File(LineSource, name="file"):
     def open(self, context: logferry.Context) -> None:
         self._context = context
         self._tailer: Tailer | None = None
+        left = context.handover.pop(f"files of {context.name}", None)
+        self._bodies = left if isinstance(left, OpenBodies) else OpenBodies()
+
+    def close(self) -> None:
+        self._context.handover[f"files of {self._context.name}"] = self._bodies
 
     def lag(self) -> int | None:
         return self._tailer.lag() if self._tailer else None
@@ -68,6 +74,7 @@ class File(LineSource, name="file"):
             Framing(self),
             self._context,
             feed,
+            self._bodies,
             containers=self.format != "lines",
             max_deleted_size=self.max_deleted_size,
         )

@@ -89,6 +89,14 @@ class Body:
                 return offset
 
 
+class OpenBodies(dict[bytes, Body]):
+    """By stream id, on their way through a reload."""
+
+    def close(self) -> None:
+        while self:
+            self.popitem()[1].close()
+
+
 class Inflater:
     """Reads a gzip file forwards, as far as it is sound."""
 

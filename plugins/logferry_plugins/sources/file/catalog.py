@@ -5,10 +5,9 @@ import resource
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import logferry
-from logferry_plugins.sources.file.bodies import Body, Moved
+from logferry_plugins.sources.file.bodies import Body, Moved, OpenBodies
 from logferry_plugins.sources.file.generation import Generation
 from logferry_plugins.sources.file.globs import Globs
 from logferry_plugins.sources.file.scan import Found, Inode
@@ -82,21 +81,22 @@ class Catalog:
         generation.close()
         self._open.pop(generation, None)
 
-    def hand_over(self, handover: dict[str, Any]) -> None:
-        """Close all, but leave to a successor those that only their descriptors lead to."""
+    def hand_over(self, bodies: OpenBodies) -> None:
+        """Some of these may be all that still leads to a file."""
         for generation in self:
-            if body := generation.body:
-                with suppress(OSError):
-                    if not generation.found or not body.status().st_nlink:
-                        handover[generation.stream.hex()], generation.body = body, None
+            if generation.body:
+                bodies[generation.stream], generation.body = generation.body, None
             self.close(generation)
 
-    def take_over(self, handover: dict[str, Any]) -> None:
+    def take_over(self, bodies: OpenBodies) -> None:
         for generation in self:
-            generation.body = handover.pop(generation.stream.hex(), None)
-            generation.stale = generation.body is not None
-        while handover:
-            handover.popitem()[1].close()
+            is_wanted = self._globs.covers(generation.log) and not self._globs.excludes(generation.path)
+            if is_wanted and generation.stream in bodies:
+                generation.body, generation.stale = bodies.pop(generation.stream), not generation.packed
+                if generation.packed:
+                    generation.size = generation.fingerprint.length
+                self._open[generation] = None
+        bodies.close()
 
     # Where each generation is
 

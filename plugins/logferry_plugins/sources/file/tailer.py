@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import logferry
+from logferry_plugins.sources.file.bodies import OpenBodies
 from logferry_plugins.sources.file.catalog import GRACE, MOVED_GRACE, Catalog
 from logferry_plugins.sources.file.discovery import STARTED, Discovery
 from logferry_plugins.sources.file.generation import Generation
@@ -30,6 +31,7 @@ class Tailer:
         framing: Framing,
         context: logferry.Context,
         feed: logferry.Feed,
+        bodies: OpenBodies,
         *,
         containers: bool,
         max_deleted_size: int | None,
@@ -42,8 +44,8 @@ class Tailer:
         )
         saved = context.load()
         self._catalog = Catalog(globs, context, saved)
-        self._handover = context.handover
-        self._catalog.take_over(self._handover)
+        self._bodies = bodies
+        self._catalog.take_over(bodies)
         self._reader = Reader(
             self._catalog, framing, lambda: self._discovery.want_scan(), once=feed.once, containers=containers
         )
@@ -61,7 +63,7 @@ class Tailer:
         if self._hints:
             self._hints.close()
         self._discovery.identifier.close()
-        self._catalog.hand_over(self._handover)
+        self._catalog.hand_over(self._bodies)
 
     def lag(self) -> int:
         """For any thread."""

@@ -1,5 +1,4 @@
 import functools
-import socket
 import ssl
 import threading
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ import logferry
 from logferry import Address, Duration, Option, Problem, Secret, Size
 from logferry_plugins.sources.hec.events import FIELDS
 from logferry_plugins.sources.hec.server import Limits, Server
-from logferry_plugins.sources.listening import cannot_listen, listens_at
+from logferry_plugins.sources.listening import Endpoint, Listeners, listens_at
 
 
 class ServerTls(logferry.Options):
@@ -57,20 +56,15 @@ class Hec(logferry.Source, name="hec"):
         plan.reads("address", functools.partial(listens_at, self.listen))
 
     def open(self, context: logferry.Context) -> None:
-        """The listener lives in the handover, so that it stays open through a reload."""
-        self._handover = context.handover
-        for place in context.handover.keys() - {self.listen.place}:
-            context.handover.pop(place).close()
-        if not context.handover and not context.once:  # under --once, nothing is there now
-            try:
-                context.handover[self.listen.place] = self.listen.bind()
-            except OSError as error:
-                raise cannot_listen(self.listen, error) from None
+        self._listeners = Listeners([Endpoint("tcp", self.listen.place)], context)
+
+    def close(self) -> None:
+        self._listeners.leave()
 
     def run(self, feed: logferry.Feed) -> None:
-        listener = self._handover.get(self.listen.place)
-        if not isinstance(listener, socket.socket):
+        if not self._listeners:
             return
+        listener = self._listeners[0].socket
         limits = Limits(self.max_body_size, self.max_inflated_size, self.timeout)
         with Server(
             listener.dup(), self.token, self.tls.context() if self.tls else None, limits, feed

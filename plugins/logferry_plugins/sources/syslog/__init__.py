@@ -1,16 +1,17 @@
 import functools
+import os
 import time
 import zoneinfo
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import datetime, tzinfo
+from pathlib import Path
 from typing import Annotated
 
 import logferry
 from logferry import Option, Problem, Size, kernels
-from logferry_plugins.sources.listening import cannot_listen
-from logferry_plugins.sources.syslog.collector import Collector, Gathered
-from logferry_plugins.sources.syslog.listeners import Endpoint, Listener, endpoints_of
+from logferry_plugins.sources.listening import Endpoint, Listeners
+from logferry_plugins.sources.syslog.collector import Collector, Connections, Gathered
 
 FIELDS = (
     "message",
@@ -55,7 +56,7 @@ class Syslog(logferry.Source, name="syslog"):
         except ValueError as error:
             plan.give_up("listen", str(error))
         for endpoint in self._endpoints:
-            plan.claim(endpoint.resource)
+            plan.claim(f"the address {endpoint.place}" if endpoint.scheme == "tcp" else str(endpoint))
 
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
         gathered = Gathered(self._parser())
@@ -63,23 +64,20 @@ class Syslog(logferry.Source, name="syslog"):
         return gathered.take()
 
     def open(self, context: logferry.Context) -> None:
-        """The listeners live in the handover, so that they stay open through a reload."""
-        self._context, wanted = context, {str(endpoint): endpoint for endpoint in self._endpoints}
-        for name in context.handover.keys() - wanted.keys():
-            context.handover.pop(name).close()
-        for name, endpoint in wanted.items():
-            if name not in context.handover and not context.once:  # under --once, nothing is there now
-                try:
-                    context.handover[name] = Listener(endpoint)
-                except OSError as error:
-                    raise cannot_listen(endpoint.place, error) from None
+        self._context, self._listeners = context, Listeners(self._endpoints, context)
+        left = context.handover.pop(f"connections of {context.name}", None)
+        self._connections = left if isinstance(left, Connections) else Connections()
 
     def run(self, feed: logferry.Feed) -> None:
-        listeners = [each for each in self._context.handover.values() if isinstance(each, Listener)]
-        if listeners:
+        if self._listeners:
             gathered = Gathered(self._parser())
-            with closing(Collector(listeners, gathered, self.max_message_size, self._context)) as collector:
-                collector.run(feed)
+            Collector(self._listeners, self._connections, gathered, self.max_message_size, self._context).run(
+                feed
+            )
+
+    def close(self) -> None:
+        self._listeners.leave()
+        self._context.handover[f"connections of {self._context.name}"] = self._connections
 
     def _zone(self) -> tzinfo | None:
         return zoneinfo.ZoneInfo(self.timezone) if self.timezone else None
@@ -87,6 +85,31 @@ class Syslog(logferry.Source, name="syslog"):
     def _parser(self) -> kernels.SyslogParser:
         zone = self._zone()
         return kernels.SyslogParser(lambda *parts: minute_near(int(time.time()) // 60 * 60, zone, *parts))
+
+
+def endpoints_of(written: str | list[str], folder: Path) -> list[Endpoint]:
+    """Raises ValueError."""
+    endpoints = []
+    for text in [written] if isinstance(written, str) else written:
+        scheme, _, place = text.strip().rpartition("://")
+        if place.startswith("unix:"):
+            scheme, place = "unix", place.removeprefix("unix:")
+        if place and "\0" not in place and (scheme == "unix" or (not scheme and "/" in place)):
+            endpoints.append(Endpoint("unix", os.path.normpath(folder / place)))
+            continue
+        try:
+            if scheme not in ("", "udp", "tcp"):
+                raise ValueError
+            address = logferry.Address(place)
+        except ValueError:
+            raise ValueError(
+                f'cannot read "{text}"; write it like "udp://0.0.0.0:5514", "tcp://127.0.0.1:5514" '
+                'or "unix:///run/logferry/syslog"'
+            ) from None
+        endpoints += [Endpoint(each, address.place) for each in ([scheme] if scheme else ["udp", "tcp"])]
+    if not endpoints:
+        raise ValueError('it is empty; write it like "127.0.0.1:5514"')
+    return list(dict.fromkeys(endpoints))
 
 
 @functools.lru_cache(1024)

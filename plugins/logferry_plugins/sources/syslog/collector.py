@@ -4,18 +4,21 @@ import errno
 import os
 import selectors
 import socket
+import struct
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 import logferry
 from logferry import kernels
+from logferry_plugins.sources.listening import Listener
 from logferry_plugins.sources.syslog.frames import Frames
-from logferry_plugins.sources.syslog.listeners import Listener
 
 MOST_CONNECTIONS = 1024
 LARGEST_DATAGRAM = READ_SIZE = 256 << 10
 DATAGRAMS_A_TURN = 256
+RECEIVE_BUFFER = 8 << 20  # the kernel caps it at net.core.rmem_max
+SO_MEMINFO, MEMINFO_DROPS = 55, struct.Struct("=32xI")
 # A batch is emitted at this size or age. Each message counts for more than its bytes, as its row will.
 BATCH_SIZE, ROW_SIZE, BATCH_AGE = 1 << 20, 128, 0.1
 STOP_CHECK_INTERVAL, LAST_READS_FOR = 0.5, 1.0
@@ -67,30 +70,52 @@ class Connection:
         self.heard_at = time.monotonic()
 
 
+class Connections(set[Connection]):
+    def close(self) -> None:
+        while self:
+            self.pop().socket.close()
+
+
 class Collector:
     def __init__(
-        self, listeners: list[Listener], gathered: Gathered, longest: int, context: logferry.Context
+        self,
+        listeners: list[Listener],
+        connections: Connections,
+        gathered: Gathered,
+        longest: int,
+        context: logferry.Context,
     ) -> None:
-        self._listeners, self._gathered, self._longest, self._context = listeners, gathered, longest, context
-        self._connections: set[Connection] = set()
-        self._datagram = memoryview(bytearray(LARGEST_DATAGRAM))
+        self._connections, self._gathered, self._longest, self._context = (
+            connections,
+            gathered,
+            longest,
+            context,
+        )
+        self._listeners, self._datagram = listeners, memoryview(bytearray(LARGEST_DATAGRAM))
+        self._dropped = {each: _dropped(each) for each in listeners if each.endpoint.scheme == "udp"}
         self._selector = selectors.DefaultSelector()
-        for listener in listeners:
-            self._selector.register(listener.socket, selectors.EVENT_READ, listener)
-
-    def close(self) -> None:
-        for connection in list(self._connections):
-            self._hang_up(connection)
-        self._selector.close()
 
     def run(self, feed: logferry.Feed) -> None:
-        while not feed.stopping:
-            if self._read(feed, STOP_CHECK_INTERVAL):
-                until = time.monotonic() + BATCH_AGE
-                while (left := until - time.monotonic()) > 0 and not feed.stopping:
-                    self._read(feed, left)
-                self._emit(feed)
-        # Senders cannot send again what the kernel has taken. Tell them to go, and read until they have.
+        with self._selector:
+            for listener in self._listeners:
+                listener.socket.setblocking(False)
+                if listener.endpoint.scheme == "udp":
+                    listener.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
+                self._selector.register(listener.socket, selectors.EVENT_READ, listener)
+            for connection in self._connections:  # a predecessor's
+                self._selector.register(connection.socket, selectors.EVENT_READ, connection)
+            while not feed.stopping:
+                if self._read(feed, STOP_CHECK_INTERVAL):
+                    until = time.monotonic() + BATCH_AGE
+                    while (left := until - time.monotonic()) > 0 and not feed.stopping:
+                        self._read(feed, left)
+                    self._emit(feed)
+            if not feed.has_successor:
+                self._read_to_the_end(feed)
+            self._emit(feed)
+
+    def _read_to_the_end(self, feed: logferry.Feed) -> None:
+        """Senders cannot send again what the kernel has taken. Tell them to go, and read until they have."""
         until = time.monotonic() + LAST_READS_FOR
         while time.monotonic() < until and (
             self._read(feed, 0.05 * bool(self._connections)) or self._connections
@@ -100,13 +125,13 @@ class Collector:
                     connection.socket.shutdown(socket.SHUT_WR)
         for connection in list(self._connections):
             self._hang_up(connection)
-        self._emit(feed)
 
     def _emit(self, feed: logferry.Feed) -> None:
         if events := self._gathered.take():
             feed.emit(events)
-        for listener in self._listeners:
-            if dropped := listener.newly_dropped():
+        for listener, before in self._dropped.items():
+            self._dropped[listener] = _dropped(listener)
+            if dropped := (self._dropped[listener] - before) % 2**32:
                 self._context.count("datagrams dropped", dropped)
                 self._context.log.warning(
                     "the kernel dropped datagrams for %s; raise net.core.rmem_max, or send by TCP",
@@ -118,7 +143,7 @@ class Collector:
         for key, _ in ready:
             if isinstance(key.data, Connection):
                 self._read_stream(key.data)
-            elif key.data.is_stream:
+            elif key.data.endpoint.scheme == "tcp":
                 self._accept(key.data)
             else:
                 self._read_datagrams(key.data)
@@ -187,3 +212,14 @@ class Collector:
             self._gather(connection, connection.frames.flush())
             self._selector.unregister(connection.socket)
             connection.socket.close()
+
+
+def _dropped(listener: Listener) -> int:
+    """The datagrams that the kernel had no room for."""
+    with suppress(OSError, struct.error):
+        return int(
+            *MEMINFO_DROPS.unpack(
+                listener.socket.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, MEMINFO_DROPS.size)
+            )
+        )
+    return 0
