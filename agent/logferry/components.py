@@ -10,7 +10,7 @@ from logferry.errors import Fatal, Reject, Retry, explain
 from logferry.option_types import Size
 from logferry.options import Option, Options
 from logferry.plan import Dialect, Plan
-from logferry.routing import Destination, Routed
+from logferry.routing import Destination, Routed, Template
 from logferry_native.batch import Batch
 from logferry_native.combine import merge
 from logferry_native.json_parser import parse_json
@@ -151,14 +151,20 @@ class Sink(Component):
         Option("For each destination. More than one is quicker over a distance, but keeps no order.", 1, 16),
     ] = 1
 
+    _route_template: Template | None = None
+
+    def route_by(self, template: Template) -> None:
+        """In `plan`: each event goes to the address that the template makes of it."""
+        self._route_template = template
+
     @property
     def is_routed(self) -> bool:
         """Whether `route` may give several destinations."""
-        return False
+        return self._route_template is not None and not self._route_template.is_fixed
 
     def route(self, batch: Batch) -> Routed:
         """The events by destination. Any thread may call it, without `open`: use a template from `plan`."""
-        return {Destination(""): batch}
+        return self._route_template.split(batch) if self._route_template else {Destination(""): batch}
 
     def send_to(self, address: str, batch: Batch) -> Mapping[int, Retry | Reject] | None:
         """Like `send`, for a sink with routes. Each of its threads has its own copy of the sink."""

@@ -48,17 +48,12 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         yield from self.check_credentials(self._headers)
 
     def plan(self, plan: logferry.Plan) -> None:
-        self._template = plan.template(
-            "index", self.index, _as_text, fallback=self.fallback, vet=_vet, dialect=self.dialect
+        self.route_by(
+            plan.template(
+                "index", self.index, _as_text, fallback=self.fallback, vet=_vet, dialect=self.dialect
+            )
         )
         plan.writes("url", "address", address_of(self.url.reveal()))
-
-    @property
-    def is_routed(self) -> bool:
-        return not self._template.is_fixed
-
-    def route(self, batch: logferry.Batch) -> logferry.Routed:
-        return self._template.split(batch)
 
     def open(self, context: logferry.Context) -> None:
         self._client = self.client(self.url.reveal(), self._headers)

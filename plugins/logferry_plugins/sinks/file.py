@@ -34,16 +34,11 @@ class File(logferry.Sink, name="file"):
         folder = str(plan.config_dir)  # whose braces are no template's
         written = os.path.normpath(self.path).replace(folder, folder.replace("{", "{{").replace("}", "}}"), 1)
         fallback = os.path.normpath(self.fallback) if self.fallback else None
-        self._template = plan.template(
-            "path", written, _as_name, fallback=fallback, vet=vet, sample="\u2603", dialect=self.dialect
+        self.route_by(
+            plan.template(
+                "path", written, _as_name, fallback=fallback, vet=vet, sample="\u2603", dialect=self.dialect
+            )
         )
-
-    @property
-    def is_routed(self) -> bool:
-        return not self._template.is_fixed
-
-    def route(self, batch: logferry.Batch) -> logferry.Routed:
-        return self._template.split(batch)
 
     def send_to(self, address: str, batch: logferry.Batch) -> None:
         append(Path(address), batch.to_ndjson())

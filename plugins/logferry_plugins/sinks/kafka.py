@@ -37,22 +37,17 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
             for place in self.places_of(topic):
                 plan.refuse_loop("topic", place)
 
-        self._template = plan.template(
-            "topic",
-            self.topic,
-            lambda value: value.decode(errors="replace"),
-            fallback=self.fallback,
-            vet=vet,
-            sample="any-value",
-            dialect=self.dialect,
+        self.route_by(
+            plan.template(
+                "topic",
+                self.topic,
+                lambda value: value.decode(errors="replace"),
+                fallback=self.fallback,
+                vet=vet,
+                sample="any-value",
+                dialect=self.dialect,
+            )
         )
-
-    @property
-    def is_routed(self) -> bool:
-        return not self._template.is_fixed
-
-    def route(self, batch: logferry.Batch) -> logferry.Routed:
-        return self._template.split(batch)
 
     def open(self, context: logferry.Context) -> None:
         import confluent_kafka

@@ -39,17 +39,10 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
         yield from check_headers({}, self.token)
 
     def plan(self, plan: logferry.Plan) -> None:
-        self._template = plan.template(
-            "index", self.index, _as_index, fallback=self.fallback, dialect=self.dialect
+        self.route_by(
+            plan.template("index", self.index, _as_index, fallback=self.fallback, dialect=self.dialect)
         )
         plan.writes("url", "address", address_of(self.url.reveal()))
-
-    @property
-    def is_routed(self) -> bool:
-        return not self._template.is_fixed
-
-    def route(self, batch: logferry.Batch) -> logferry.Routed:
-        return self._template.split(batch)
 
     def open(self, context: logferry.Context) -> None:
         url = self.url.reveal()
