@@ -155,7 +155,7 @@ class Sink(Component):
 
     def route_by(self, template: Template) -> None:
         """In `plan`: each event goes to the address that the template makes of it."""
-        self._route_template = template
+        vars(self)["_route_template"] = template
 
     @property
     def is_routed(self) -> bool:

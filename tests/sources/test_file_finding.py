@@ -93,6 +93,17 @@ def test_rotation_suffixes(suffix):
     assert rotated_from(f"app.log{suffix}")[0] == "app.log"
 
 
+def test_a_copy_with_a_short_date_supplies_what_a_truncation_took(rig):
+    rig.write(["read"])
+    rig.configure()
+    rig.run_once()
+    rig.write(["unread"])
+    (rig.logs / "app.log-010326").write_bytes(rig.log.read_bytes())
+    os.truncate(rig.log, 0)
+    rig.run_once()
+    assert rig.messages() == ["read", "unread"]
+
+
 def test_only_later_siblings_are_read_outside_the_globs(rig):
     make(rig, "app.log", "app.log.1", "app.log.2.gz", "secret.log")
     rig.configure({"exclude": ["secret.log", "*.9"]})

@@ -2,7 +2,7 @@
 
 import re
 
-_DATE = r"(?:\d{8,}|(?:19|20)\d{4}|\d{4}[-_.]\d\d(?:[-_.]\d\d)?|\d\d[-_.]\d\d[-_.]\d{4})(?:[-_.T]\d[\d:]*)*Z?"
+_DATE = r"(?:\d{6,}|\d{4}[-_.]\d\d(?:[-_.]\d\d)?|\d\d[-_.]\d\d[-_.]\d{4})(?:[-_.T]\d[\d:]*)*Z?"
 _ROTATED = re.compile(rf"(.+?)(?:[-_.]{_DATE}|\.\d+|\.old)")
 _KUBERNETES = (
     re.compile(r"/(?P<namespace>[^/_]+)_(?P<pod>[^/_]+)_[^/_]+/(?P<container>[^/]+)/\d+\.log[^/]*$"),
