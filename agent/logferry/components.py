@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, cast
 
 from logferry.context import Context, Feed
 from logferry.errors import Fatal, Reject, Retry, explain
@@ -151,11 +151,11 @@ class Sink(Component):
         Option("For each destination. More than one is quicker over a distance, but keeps no order.", 1, 16),
     ] = 1
 
-    _route_template: Template | None = None
+    _route_template = cast(Template | None, None)  # annotated, it would be read-only
 
     def route_by(self, template: Template) -> None:
         """In `plan`: each event goes to the address that the template makes of it."""
-        vars(self)["_route_template"] = template
+        self._route_template = template
 
     @property
     def is_routed(self) -> bool:
