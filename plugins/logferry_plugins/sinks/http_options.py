@@ -20,9 +20,9 @@ def compressed(body: bytes, content_type: str, compression: str) -> tuple[bytes,
     """A request's body, and the headers that describe it."""
     if compression == "none":
         return body, {"Content-Type": content_type}
-    from zlib_ng import gzip_ng  # at this level, smaller than zlib's quickest and a third quicker
+    from isal import igzip  # as small as zlib's quickest, in half the time
 
-    return gzip_ng.compress(body, compresslevel=2, mtime=0), {
+    return igzip.compress(body, compresslevel=1, mtime=0), {
         "Content-Type": content_type,
         "Content-Encoding": "gzip",
     }
