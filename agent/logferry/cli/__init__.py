@@ -37,7 +37,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(50_000)  # imports make no garbage, and a batch's objects die together
+        gc.set_threshold(50_000)  # imports make no garbage
         from logferry.config import ConfigError
         from logferry.errors import Fatal
         from logferry.log import log_to_stderr, safe

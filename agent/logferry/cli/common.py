@@ -43,7 +43,7 @@ def state_dir_of_agent(config: Path | None) -> Path:
 
 def run_until_stopped(agent: Agent, attendance: AbstractContextManager[object] | None = None) -> Outcome:
     keep_freed_memory()
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000)  # a batch makes thousands of objects that die together
     gc.freeze()  # what was imported lives for good, and need not be searched for cycles
     # A file that is held open can be read to its end even after it is deleted.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

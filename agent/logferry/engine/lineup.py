@@ -155,7 +155,7 @@ class Lineup:
 
     def _stop_sources(self, nodes: Iterable[Node], successors: Iterable[Node]) -> None:
         stopping = {node.name: self.sources.pop(node.name) for node in nodes if node.name in self.sources}
-        heirs = {(node.name, type(node.component)) for node in successors}
+        heirs = set(map(_role, successors))
         for name, (intake, _) in stopping.items():
             intake.has_successor = (name, type(intake.source)) in heirs
             intake.stop()
@@ -180,11 +180,9 @@ class Lineup:
 
     def _take_over(self, config: Config, coming: list[Node], kept: Collection[str]) -> None:
         """On the pipeline's thread, so that no event comes meanwhile."""
-        heirs = {(node.name, type(node.component)) for node in config.graph.of_kind("transform")}
+        heirs = set(map(_role, config.graph.of_kind("transform")))
         transforms = self.config.graph.of_kind("transform")
-        self.pipeline.let_go(
-            [node.name for node in transforms if (node.name, type(node.component)) not in heirs]
-        )
+        self.pipeline.let_go([node.name for node in transforms if _role(node) not in heirs])
         self._refuse_orphans(config, patience=REMOVED_SINK_DRAINS_WITHIN)
         if self._removed_sinks(config) or any(node.kind == "transform" for node in coming):
             self.ledger.commit_everything()  # a transform loads what its predecessor saved
@@ -222,3 +220,8 @@ class Lineup:
 
 class Interrupted(Fatal):
     pass
+
+
+def _role(node: Node) -> tuple[str, type]:
+    """A component succeeds the one of its name and type."""
+    return node.name, type(node.component)

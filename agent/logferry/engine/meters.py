@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+from logferry.config import Node
 from logferry_native.batch import Batch
 
 Tap = Callable[[str, Batch], object]
@@ -50,6 +51,11 @@ class Meters(logging.Handler):
 
     def of(self, name: str) -> Meter:
         return self._meters.setdefault(name, Meter())
+
+    def taps_of(self, node: Node) -> list[Tap]:
+        """Those on what leaves it or, for a sink, on what it is given."""
+        meter = self.of(node.name)
+        return meter.taps_in if node.kind == "sink" else meter.taps_out
 
     def emit(self, record: logging.LogRecord) -> None:
         if meter := self._meters.get(".".join(record.name.split(".")[2:3])):

@@ -46,7 +46,7 @@ def preview(
         def keep(port: str, events: Batch, name: str = name) -> None:
             passed.setdefault(Output(name, port), []).append(events)
 
-        (meters.of(name).taps_in if node.kind == "sink" else meters.of(name).taps_out).append(keep)
+        meters.taps_of(node).append(keep)
 
     def context_for(node: Node) -> ComponentContext:
         context = ComponentContext(node, config, None, meters.of(node.name), in_flow=True)

@@ -52,8 +52,7 @@ def tap(lineup: Lineup, name: str, rate: float) -> Iterator[bytes]:
     if output is None:
         yield msgspec.json.encode(Verdict([f'no component or port "{name}"; {suggest(name, ports)}'])) + b"\n"
         return
-    meter, sampler = lineup.meters.of(output.component), _Sampler(output.port, rate)
-    taps = meter.taps_in if nodes[output.component].kind == "sink" else meter.taps_out
+    taps, sampler = lineup.meters.taps_of(nodes[output.component]), _Sampler(output.port, rate)
     taps.append(sampler)
     try:
         yield msgspec.json.encode(Verdict()) + b"\n"

@@ -1,7 +1,8 @@
 """What every sink owes: order, patience in an outage, memory across a restart, and no loss on a refusal."""
 
 import unittest
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -54,19 +55,14 @@ class SinkConformance:
         self._expect(harness, far_end, ODD_MESSAGES)
 
     def test_an_outage_loses_nothing(self, tmp_path: Path, far_end: FarEnd) -> None:
-        harness = Harness(tmp_path, self.plugins)
-        far_end.set_down(True)
-        with harness.sending(self._options(far_end), map(self.event_of, MESSAGES)):
-            wait_until(lambda: harness.spooled() == len(MESSAGES))
+        with self._spooled_in_an_outage(tmp_path, far_end) as harness:
             far_end.set_down(False)
             wait_until(lambda: len(far_end.messages) >= len(MESSAGES))
         self._expect(harness, far_end, MESSAGES)
 
     def test_a_restart_in_an_outage_loses_nothing(self, tmp_path: Path, far_end: FarEnd) -> None:
-        harness = Harness(tmp_path, self.plugins)
-        far_end.set_down(True)
-        with harness.sending(self._options(far_end), map(self.event_of, MESSAGES)):
-            wait_until(lambda: harness.spooled() == len(MESSAGES))
+        with self._spooled_in_an_outage(tmp_path, far_end):
+            pass  # leaving it stops the agent
         far_end.set_down(False)
         self._expect(self._send(tmp_path, far_end, []), far_end, MESSAGES)
 
@@ -75,6 +71,14 @@ class SinkConformance:
             raise unittest.SkipTest("this destination refuses no event")
         harness = self._send(tmp_path, far_end, [*MESSAGES[:100], self.refused_message, *MESSAGES[100:200]])
         self._expect(harness, far_end, MESSAGES[:200], dead=[self.refused_message])
+
+    @contextmanager
+    def _spooled_in_an_outage(self, folder: Path, far_end: FarEnd) -> Iterator[Harness]:
+        harness = Harness(folder, self.plugins)
+        far_end.set_down(True)
+        with harness.sending(self._options(far_end), map(self.event_of, MESSAGES)):
+            wait_until(lambda: harness.spooled() == len(MESSAGES))
+            yield harness
 
     @staticmethod
     def _options(far_end: FarEnd) -> dict[str, Any]:
