@@ -4,12 +4,12 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from logferry_native.encode cimport row_size, write_rows
+from logferry_native.encode cimport write_rows
 from logferry_native.keys cimport copy_keys, find_key, name_of
 from logferry_native.memory cimport Body, Span, append_byte, to_bytes, view
 from logferry_native.rows cimport (
     NOTHING, TEXT, Field, Rows, Source, Value, add_row, branch_off, drop_row, end_row, fill_from, find_field,
-    grow_rows, set_field, value_of,
+    grow_rows, row_size, set_field, value_of,
 )
 from logferry_native.text cimport make_utf8
 from logferry_native.values cimport from_origin, from_python, key_for, set_fields, to_origin, to_python, to_str

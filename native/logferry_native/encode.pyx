@@ -2,8 +2,8 @@
 
 from logferry_native.keys cimport Key
 from logferry_native.memory cimport append, append_byte, reserve
-from logferry_native.rows cimport BYTES, NUMBER, TEXT, value_of
-from logferry_native.scan cimport copy_if_plain, copy_padded
+from logferry_native.rows cimport BYTES, NUMBER, TEXT, measure, row_size, value_of
+from logferry_native.scan cimport copy_if_plain, likely, put_padded
 from logferry_native.text cimport write_base64, write_escaped, write_json_string
 
 
@@ -15,37 +15,49 @@ cdef int write_value(Buffer* out, Value value) except -1 nogil:
     return append(out, value.text.data, value.text.size)
 
 
-cdef inline int put_object(Buffer* out, const Key* keys, const Field* field, size_t count) except -1 nogil:
-    cdef const Field* last = field + count
+cdef inline char* put_easy_fields(char* to, const Key* keys, const Field** rest, const Field* last) noexcept nogil:
+    """As far as the label of the first value that must be escaped. No call in the loop leaves it all the registers."""
+    cdef const Field* field = rest[0]
     cdef const Key* key
-    cdef size_t start = out.size, size, label_size
-    # Kept here, since any byte that is written might, for all the compiler knows, change `out`.
-    cdef char* to = reserve(out, 2)
-    cdef char* limit = out.data + out.capacity
-    to += not count
+    cdef const char* data
+    cdef size_t size
+    cdef Field copy  # since any byte that is written might, for all the compiler knows, change the original
     while field < last:
-        key, size = &keys[field.key], field.size
-        label_size = key.label_size
-        if label_size + size + 3 >= <size_t>(limit - to):
-            out.size = to - out.data
-            to = reserve(out, label_size + size + 3)
-            limit = out.data + out.capacity
-        copy_padded(to, key.label, label_size)
-        to += label_size
-        if field.kind >= NUMBER:
-            copy_padded(to, field.data, size)
-            to += size
-        elif field.kind == TEXT and copy_if_plain(to + 1, field.data, size):
+        copy = field[0]
+        key, data, size = &keys[copy.key], copy.data, copy.size
+        to = put_padded(to, key.label, key.label_size)
+        if likely(copy.plain):
+            to[0] = c'"'
+            to = put_padded(to + 1, data, size)
+            to[0] = c'"'
+            to += 1
+        elif copy.kind >= NUMBER:
+            to = put_padded(to, data, size)
+        elif copy.kind == TEXT and copy_if_plain(to + 1, data, size):
             to[0] = to[size + 1] = c'"'
             to += size + 2
         else:
-            out.size = to - out.data
-            write_odd_value(out, field)
-            to = reserve(out, 1)
-            limit = out.data + out.capacity
+            break
         field += 1
-    out.data[start], to[0] = c'{', c'}'  # the first is over a label's comma
+    rest[0] = field
+    return to
+
+
+cdef inline int put_object(Buffer* out, const Key* keys, const Field* field, size_t count, size_t room) except -1 nogil:
+    """`room` is from `measure`."""
+    cdef const Field* last = field + count
+    cdef size_t start = out.size
+    cdef char* began = reserve(out, room)
+    cdef char* to = put_easy_fields(began + (not count), keys, &field, last)
+    while field < last:
+        out.size = to - out.data
+        room -= to - began + field.size
+        write_odd_value(out, field)
+        field += 1
+        began = reserve(out, room)
+        to = put_easy_fields(began, keys, &field, last)
     out.size = to + 1 - out.data
+    out.data[start], to[0] = c'{', c'}'  # the first is over a label's comma
     return 0
 
 
@@ -58,20 +70,12 @@ cdef inline int write_odd_value(Buffer* out, const Field* field) except -1 nogil
 
 
 cdef int write_object(Buffer* out, const Keys* keys, const Field* fields, size_t count) except -1 nogil:
-    return put_object(out, keys.items, fields, count)
+    return put_object(out, keys.items, fields, count, measure(keys.items, fields, count))
 
 
 cdef int write_rows(Buffer* out, const Keys* keys, const Row* rows, size_t count, char after) except -1 nogil:
     cdef size_t index
     for index in range(count):
-        put_object(out, keys.items, rows[index].fields, rows[index].count)
+        put_object(out, keys.items, rows[index].fields, rows[index].count, row_size(keys, &rows[index]))
         append_byte(out, after)
     return 0
-
-
-cdef size_t row_size(const Keys* keys, const Row* row) noexcept nogil:
-    """About its length as a line of JSON: escapes and base64 are not counted."""
-    cdef size_t size = 3, index
-    for index in range(row.count):
-        size += <size_t>keys.items[row.fields[index].key].label_size + row.fields[index].size + 2
-    return size

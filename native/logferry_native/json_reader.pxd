@@ -1,6 +1,7 @@
 from logferry_native.memory cimport Arena, Buffer, Span
 from logferry_native.rows cimport Rows, Value
 from logferry_native.scan cimport Window
+from logferry_native.shapes cimport Shapes, Walk
 
 cdef enum:
     MAX_DEPTH = 256
@@ -15,6 +16,7 @@ cdef enum Step:
 cdef struct Reader:  # walks the members of one object, or the elements of one array
     const char* at
     const char* end
+    const char* value_at  # where read_next last found a value
     Window window
     char closer
     bint started
@@ -24,6 +26,6 @@ cdef struct Reader:  # walks the members of one object, or the elements of one a
 
 cdef bint open_reader(Reader* reader, Span text, char opener) noexcept nogil
 cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogil
-cdef void take_usual_members(Reader* reader, Rows* rows) noexcept nogil
+cdef int take_usual_members(Reader* reader, Shapes shapes, Walk* walk, Rows* rows) except -1 nogil
 cdef Step read_document(Reader* reader, Span text, Value* value) except FAILED nogil
 cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil

@@ -3,11 +3,11 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp
 
+from logferry_native.marks cimport Marks, next_mark
 from logferry_native.memory cimport append_byte, between, contents, keep, take
-from logferry_native.rows cimport (
-    BOOLEAN, NESTED, NOTHING, NUMBER, TEXT, Kind, Run, add_expected, begin_run, end_run, expected_key,
-)
-from logferry_native.scan cimport equal_padded, find_unplain, next_unplain, past_space
+from logferry_native.rows cimport BOOLEAN, NESTED, NOTHING, NUMBER, TEXT, Kind
+from logferry_native.scan cimport find_unplain, likely, next_unplain
+from logferry_native.shapes cimport Shape, Stride, begin_stride, end_stride, find_lead, take_value
 from logferry_native.text cimport (
     REPLACEMENT, is_digit, put_char, read_char, read_unicode_escape, starts_with_bom, write_json_string,
 )
@@ -211,6 +211,11 @@ cdef inline Step read_value(Reader* reader, const char* at, int depth, Value* va
     return FOUND
 
 
+cdef Step read_odd_value(Reader* reader, const char* at, Value* value) except FAILED nogil:
+    """Of a member. Not inline, so that the loop for the usual ones keeps its registers."""
+    return read_value(reader, at, 2, value)
+
+
 cdef bint open_reader(Reader* reader, Span text, char opener) noexcept nogil:
     """False unless the text begins with `opener`. The caller sets `arena` and `scratch`."""
     cdef int seen = 0
@@ -246,43 +251,36 @@ cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogi
         at = skip_colon(after, end, &seen)
         if not at:
             return MALFORMED
+    reader.value_at = at
     return read_value(reader, at, 2, value)
 
 
-cdef void take_usual_members(Reader* reader, Rows* rows) noexcept nogil:
-    """Before read_next on an object: take the members that have the expected keys and need no decoding."""
-    cdef const char* end = reader.end
-    cdef const char* done = reader.at
-    cdef const char* at
-    cdef const char* after
-    cdef char lead = c',' if reader.started else c'{'
-    cdef Run run = begin_run(rows)
-    cdef size_t size
-    cdef int key, seen = 0
-    cdef Kind kind
-    while end - done > 1 and done[0] == lead:
-        key = expected_key(&run)
-        if key < 0:
+cdef int take_usual_members(Reader* reader, Shapes shapes, Walk* walk, Rows* rows) except -1 nogil:
+    """Before read_next on an object: take the members whose keys came at this point of an earlier one."""
+    cdef Marks marks = walk.marks
+    cdef const char* text = marks.text
+    cdef size_t done = reader.at - text, size = reader.end - text, at, stop
+    cdef Shape* longer
+    cdef Stride stride
+    cdef Value value
+    begin_stride(&stride, shapes, walk, rows)
+    while True:
+        longer = find_lead(stride.shape, text + done, size - done)
+        if not longer:
             break
-        at, size = past_space(done + 1), run.keys[key].label_size - 1
-        if size + 1 >= <size_t>(end - at) or not equal_padded(at, run.keys[key].label + 1, size):
-            break
-        at = past_space(at + size)
-        if at[0] == c'"':
-            after = skip_string(at, end, &seen)
-            if not after or seen & ESCAPES:
-                break
-            add_expected(&run, key, between(at + 1, after - 1), TEXT)
-        elif at[0] == c'{' or at[0] == c'[':
-            break
+        at = done + longer.lead.size
+        stop = next_mark(marks, at + 1)
+        if likely(text[at] == c'"' and text[stop] == c'"' and stop < size):
+            take_value(&stride, longer, between(text + at + 1, text + stop), TEXT, True)
+            done = stop + 1
+        elif read_odd_value(reader, text + at, &value) == FOUND:
+            take_value(&stride, longer, value.text, value.kind, False)
+            done = reader.at - text
         else:
-            after = skip_value(at, end, 0, &kind, &seen)
-            if not after:
-                break
-            add_expected(&run, key, between(at, after), kind)
-        done, lead = after, c','
-    reader.at, reader.started = done, lead == c','
-    end_run(rows, &run)
+            break
+    end_stride(&stride, walk, rows)
+    reader.at, reader.started = text + done, rows.field_count > 0
+    return 0
 
 
 cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil:

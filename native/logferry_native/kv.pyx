@@ -11,7 +11,7 @@ from logferry_native.kv_edit cimport Editor
 from logferry_native.kv_names cimport Names
 from logferry_native.kv_repeats cimport gather_repeats, note_repeat
 from logferry_native.kv_tokens cimport CEF, CEF_HEADER_FIELDS, Cursor, Tokenizer, cut_cef_header
-from logferry_native.kv_usual cimport take_usual_pairs
+from logferry_native.kv_usual cimport lead_of, mark_pairs, take_usual_pairs
 from logferry_native.memory cimport Arena, Buffer, Scratch, Span, append, append_byte, contents, keep
 from logferry_native.regex cimport BROKE, GAVE_UP, NO_MATCH, Match
 from logferry_native.rows cimport (
@@ -19,6 +19,7 @@ from logferry_native.rows cimport (
     end_row, fill_from, find_field, has_field, set_field, value_of,
 )
 from logferry_native.separators cimport monotonic_now
+from logferry_native.shapes cimport Shapes, Walk, begin_walk, end_walk, index_fields
 from logferry_native.values cimport key_for
 
 import threading
@@ -41,10 +42,11 @@ cdef class KvParser:
     cdef str source, target
     cdef bint keep_source, overwrite, allow_empty, allow_duplicates, recursive, reshapes
     cdef double timeout
-    cdef Scratch scratch, repeats
+    cdef Scratch scratch, repeats, mark_bits
     # While a call lasts:
     cdef Arena* arena
     cdef Rows* levels[MAX_DEPTH + 1]  # where the maps of `target` and of nested values are built
+    cdef Shapes shapes
     cdef bint too_deep
     cdef int source_key, target_key, unmatched_target_key, tags_key
 
@@ -55,7 +57,7 @@ cdef class KvParser:
         bint allow_duplicate_values=True, bint recursive=False, double timeout=0,
         tag_on_timeout=(), tag_on_failure=(), bint overwrite=True,
     ):
-        self.lock, self.scratch, self.repeats = threading.Lock(), Scratch(), Scratch()
+        self.lock, self.scratch, self.repeats, self.mark_bits = threading.Lock(), Scratch(), Scratch(), Scratch()
         self.tokenizer, self.key_editor, self.value_editor = tokenizer, key_editor, value_editor
         self.source, self.target, self.keep_source = source, target, keep_source
         self.included = Names(include_keys) if include_keys else None
@@ -86,6 +88,7 @@ cdef class KvParser:
                 self.target_key = key_for(&parsed.rows.keys, self.target)
                 self.unmatched_target_key = key_for(&unmatched.rows.keys, self.target)
             self.tags_key = key_for(&unmatched.rows.keys, "tags")
+            self.shapes = Shapes(batch.keys.count, -1 if self.keep_source else self.source_key)
             self.arena = &parsed.rows.arena
             parsed.inherit(self.defaults.store)
             unmatched.inherit(self.defaults.store)
@@ -94,13 +97,51 @@ cdef class KvParser:
                     self.parse_row(&batch.rows[index], &parsed.rows, &unmatched.rows)
         return seal(parsed), seal(unmatched)
 
-    cdef int parse_row(self, const Row* row, Rows* parsed, Rows* unmatched) except -1 nogil:
+    cdef inline int parse_row(self, const Row* row, Rows* parsed, Rows* unmatched) except -1 nogil:
         cdef const Field* source = find_field(row, self.source_key)
         cdef Rows* pairs = parsed if self.target_key < 0 else self.levels[0]
-        cdef Match trouble
+        cdef const char* at
+        cdef Walk walk
+        if not (source and source.kind <= BYTES and self.tokenizer.usual.applies and not self.reshapes):
+            self.prepare_for(row)
+            if source:
+                self.parse_source(value_of(source), pairs)
+            return self.place(row, pairs, parsed, unmatched)
+        at = source.data
+        begin_walk(&walk, self.shapes)
+        mark_pairs(&self.tokenizer.usual, &walk.marks, &self.mark_bits.buffer, value_of(source).text)
+        take_usual_pairs(&self.tokenizer.usual, &at, at + source.size, self.shapes, &walk, pairs)
+        if at == source.data + source.size and parsed.field_count and not self.defaults.rows.count:
+            return end_walk(&walk, self.shapes, parsed, row, self.overwrite)
         self.prepare_for(row)
-        if source:
-            self.parse_source(value_of(source), pairs)
+        self.walk_on(value_of(source).text, at, &walk, pairs)
+        return self.place(row, pairs, parsed, unmatched)
+
+    cdef int walk_on(self, Span text, const char* at, Walk* walk, Rows* pairs) except -1 nogil:
+        """The rest of a text, from its first pair that is not usual."""
+        cdef Cursor cursor
+        cdef Span name
+        cdef Value value
+        cdef uint32_t count
+        self.tokenizer.start(&cursor, self.arena, text)
+        cursor.at = at
+        index_fields(walk, pairs)
+        while self.tokenizer.next_pair(&cursor, self.arena, &name, &value):
+            count = pairs.field_count
+            self.store(name, value, pairs, 0)
+            if not walk.shape:
+                continue
+            if pairs.field_count > count:
+                self.shapes.follow(
+                    walk, pairs, pairs.fields[count].key, lead_of(&self.tokenizer.usual, name, cursor.end)
+                )
+            if walk.shape and not cursor.unclosed_until[0]:
+                take_usual_pairs(&self.tokenizer.usual, &cursor.at, cursor.end, self.shapes, walk, pairs)
+                index_fields(walk, pairs)
+        return self.gather(pairs, 0)
+
+    cdef int place(self, const Row* row, Rows* pairs, Rows* parsed, Rows* unmatched) except -1 nogil:
+        cdef Match trouble
         trouble = BROKE if self.too_deep else max(self.tokenizer.fields.trouble, self.tokenizer.values.trouble)
         if trouble != NO_MATCH:
             drop_row(pairs)
@@ -194,22 +235,12 @@ cdef class KvParser:
         cdef Span key
         cdef Value value
         cdef int index
-        cdef bint shortcut = self.tokenizer.usual.applies and not self.reshapes
-        cdef const char* at = text.data
-        if shortcut:
-            at = take_usual_pairs(&self.tokenizer.usual, at, at + text.size, pairs)
-            if at == text.data + text.size:
-                return 0
         if self.tokenizer.dialect == CEF and cut_cef_header(self.arena, &text, header):
             for index in range(CEF_HEADER_FIELDS):
                 self.store(name_of(self.cef_header.keys, index), as_value(header[index], TEXT), pairs, depth)
         self.tokenizer.start(&cursor, self.arena, text)
-        if shortcut:
-            cursor.at = at
         while self.tokenizer.next_pair(&cursor, self.arena, &key, &value):
             self.store(key, value, pairs, depth)
-            if shortcut and not cursor.unclosed_until[0]:
-                cursor.at = take_usual_pairs(&self.tokenizer.usual, cursor.at, cursor.end, pairs)
         return 0
 
     cdef inline int store(self, Span name, Value value, Rows* pairs, int depth) except -1 nogil:

@@ -49,6 +49,9 @@ cdef class Tokenizer:
             self.usual.below = 0x21
         else:
             self.usual.first, self.usual.second = fields.first_byte, fields.second_byte
+        for byte in range(256):
+            self.usual.separates[byte] = byte < self.usual.below or byte in (self.usual.first, self.usual.second)
+            self.usual.starts_bare[byte] = not self.usual.separates[byte] and byte not in b"\"' (<["
         self.usual.applies = (
             self.dialect != QUERY and self.dialect != CEF and (fields.way == BLANKS or fields.way == TWO_BYTES)
             and values.way == TWO_BYTES and values.first_byte == values.second_byte

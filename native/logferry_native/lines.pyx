@@ -11,9 +11,10 @@ from logferry_native.multiline cimport Multiline
 from logferry_native.records cimport LANES, Joiner, Record, Stage, next_piece, piece_size
 from logferry_native.regex cimport Regex
 from logferry_native.rows cimport (
-    NESTED, TEXT, Row, Source, Store, Value, as_value, end_row, fill_from, set_field, true_value,
+    NESTED, TEXT, Field, Row, Rows, Source, Store, Value, as_field, as_value, end_row, fill_from, make_room,
+    set_field, true_value,
 )
-from logferry_native.scan cimport PADDING
+from logferry_native.scan cimport PADDING, find_unplain
 from logferry_native.text cimport starts_with_bom
 from logferry_native.values cimport from_python, key_for
 
@@ -35,6 +36,8 @@ cdef class Emitter(Stage):
     """The last stage, which makes the rows."""
 
     cdef const Row* shared  # the fields and the origin that all of them get
+    cdef Row bare  # that of an empty line
+    cdef size_t bare_sizes
     cdef int message, piece, stream, timestamp, attrs, malformed
     cdef Value[4] piece_names
     cdef Value[3] lane_names
@@ -49,7 +52,27 @@ cdef class Emitter(Stage):
             from_python(&self.rows.arena, name, &self.piece_names[index])
         for index, name in enumerate(("stdout", "stderr"), 1):
             from_python(&self.rows.arena, name, &self.lane_names[index])
+        set_field(self.rows, self.message, as_value(between(NULL, NULL), TEXT))
+        fill_from(self.rows, self.shared, -1)
+        for index in range(1, self.rows.field_count):
+            note_if_plain(&self.rows.fields[index])
+        self.bare_sizes = self.rows.bare_sizes
+        end_row(self.rows, &self.shared.source)
+        self.rows.count -= 1
+        self.bare = self.rows.items[self.rows.count]
         return 0
+
+    cdef inline int push_line(self, Span text, uint64_t offset) except -1 nogil:
+        """`push`, for a record that is nothing but its text."""
+        cdef Rows* rows = self.rows
+        cdef size_t count = self.bare.count, index
+        cdef Source source = Source(self.bare.source.stream, offset, 0, rows.count, 0)
+        make_room(rows, count)
+        rows.fields[0] = as_field(self.message, text, TEXT, False)
+        for index in range(1, count):
+            rows.fields[index] = self.bare.fields[index]
+        rows.field_count, rows.bare_sizes = count, self.bare_sizes + text.size
+        return end_row(rows, &source)
 
     cdef int push(self, Record* record) except -1 nogil:
         cdef Source source = Source(self.shared.source.stream, record.offset, record.branch, self.rows.count, 0)
@@ -65,6 +88,11 @@ cdef class Emitter(Stage):
             set_field(self.rows, self.attrs, as_value(record.attrs, NESTED))
         fill_from(self.rows, self.shared, -1)
         return end_row(self.rows, &source)
+
+
+cdef inline void note_if_plain(Field* field) noexcept:
+    cdef const char* end = field.data + field.size
+    field.plain = field.kind == TEXT and find_unplain(field.data, end) == end
 
 
 cdef Span usable_in_place(Span text) noexcept:
@@ -200,11 +228,31 @@ cdef class Framer:
         self.advance(line_end - self.at)
         return 0
 
+    cdef inline int emit_usual_lines(self) except -1 nogil:
+        """As many as are whole, short enough, and events by themselves."""
+        cdef const char* at = self.at
+        cdef const char* newline
+        while self.lines_left:
+            newline = <const char*>memchr(at, c'\n', min(<size_t>(self.end - at), self.max_line))
+            if not newline or at[0] == 0:
+                break
+            self.lines_left -= 1
+            self.emitter.push_line(
+                between(at, newline - (newline > at and newline[-1] == c'\r')), self.offset + (at - self.at)
+            )
+            at = newline + 1
+        self.advance(at - self.at)
+        return 0
+
     cdef int split(self) except -1 nogil:
         cdef const char* newline
         if self.offset == 0 and starts_with_bom(self.at, self.end):
             self.advance(3)
         while self.lines_left:
+            if self.first is self.emitter and not self.in_pieces and not self.cut_short:
+                self.emit_usual_lines()
+                if not self.lines_left:
+                    break
             # A writer that outlives a truncation leaves NULs where the file's start was.
             while not self.in_pieces and self.at < self.end and self.at[0] == 0:
                 self.advance(1)

@@ -13,7 +13,7 @@ from logferry_native.rows cimport (
     TEXT, Field, Row, Rows, Source, Store, Value, add_row, as_value, branch_off, end_row, fill_from, find_field,
     has_field, set_field, value_of,
 )
-from logferry_native.table cimport Entry, Slot, Table, entry_at, key_of, prefetch, stored_value, timing_of
+from logferry_native.table cimport UNHASHED, Entry, Slot, Table, entry_at, key_of, prefetch, stored_value, timing_of
 from logferry_native.table_changes cimport (
     CLEAR, FULL, LATE, PUT, REMOVE, Change, TableState, read_change, write_change,
 )
@@ -103,6 +103,7 @@ cdef class Lookup:
 
     def run(self, Batch batch not None, bint wait=False):
         cdef size_t index = 0
+        cdef int64_t[WARMED_AT_ONCE] hashes
         self.bind(batch)
         frame = seal(self.store)
         stores = [pick_from(frame) for _ in range(OUTPUTS)]
@@ -111,14 +112,14 @@ cdef class Lookup:
         self.late_staged = []
         with nogil:
             while index < batch.count and not (wait and self.has_committed):
-                if index % WARMED_AT_ONCE == 0 and not self.layout.networks:
-                    self.warm(&batch.rows[index], min(batch.count - index, <size_t>WARMED_AT_ONCE))
+                if index % WARMED_AT_ONCE == 0:
+                    self.warm(&batch.rows[index], min(batch.count - index, <size_t>WARMED_AT_ONCE), hashes)
                 if batch.rows[index].source.turn < IN:
                     self.feed(&batch.rows[index])
                 elif wait:
                     add_row(self.outputs[<int>WAITING], &batch.rows[index])
                 else:
-                    self.look_up(&batch.rows[index])
+                    self.look_up(&batch.rows[index], hashes[index % WARMED_AT_ONCE])
                 index += 1
         self.store = None
         return [seal(store) for store in stores], self.late_staged, index
@@ -192,25 +193,26 @@ cdef class Lookup:
 
     # The `in` port
 
-    cdef int warm(self, const Row* rows, size_t count) except -1 nogil:
+    cdef int warm(self, const Row* rows, size_t count, int64_t* hashes) except -1 nogil:
         """A large table is not in the cache. Asking for many rows' memory at once overlaps the waits."""
-        cdef size_t index, found = 0, mask = self.state.table.slot_count - 1
+        cdef size_t index, mask = self.state.table.slot_count - 1
         cdef const Slot* slots = self.state.table.slots
-        cdef uint32_t[WARMED_AT_ONCE] hashes
         cdef size_t at
         for index in range(count):
-            if self.layout.read_key(&rows[index], self.event_keys) == SOUND:
-                hashes[found] = self.state.table.hash_of(contents(&self.layout.key.buffer))
-                prefetch(&slots[hashes[found] & mask])
-                found += 1
-        for index in range(found):
+            hashes[index] = UNHASHED
+            if not self.layout.networks and self.layout.read_key(&rows[index], self.event_keys) == SOUND:
+                hashes[index] = self.state.table.hash_of(contents(&self.layout.key.buffer))
+                prefetch(&slots[hashes[index] & mask])
+        for index in range(count):
+            if hashes[index] == UNHASHED:
+                continue
             at = hashes[index] & mask
             while slots[at].entry and slots[at].hash != hashes[index]:
                 at = (at + 1) & mask
             prefetch(entry_at(self.state.table, slots[at].entry))
         return 0
 
-    cdef int look_up(self, const Row* row) except -1 nogil:
+    cdef int look_up(self, const Row* row, int64_t hash) except -1 nogil:
         cdef Rows* rows = &self.store.rows
         cdef int64_t now
         cdef int key_fault = self.layout.read_key(row, self.event_keys)
@@ -226,7 +228,7 @@ cdef class Lookup:
                 return add_row(self.outputs[<int>LATE_EVENTS], row)
             self.state.clock = max(self.state.clock, now)
             self.expire(&row.source)
-        entry = NULL if key_fault else self.layout.probe(self.state.table)
+        entry = NULL if key_fault else self.layout.probe(self.state.table, hash)
         if not entry:
             return add_row(self.outputs[<int>DISCARDED], row)
         if self.renews:

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int64_t, uint32_t, uint64_t
 
 from logferry_native.keys cimport Key, Keys
 from logferry_native.memory cimport Arena, Span, between
@@ -6,7 +6,10 @@ from logferry_native.memory cimport Arena, Span, between
 
 cdef extern from *:
     """
-    typedef struct { const char *data; uint32_t size; uint32_t key : 29, kind : 3; } lf_field;
+    typedef struct { const char *data; uint32_t size; uint32_t key : 28, kind : 3, plain : 1; } lf_field;
+    static inline lf_field lf_make_field(const char *data, uint32_t size, uint32_t key, int kind, int plain) {
+        return (lf_field){data, size, key, kind, plain};
+    }
     static const char lf_true[72] __attribute__((unused)) = "true";
     """
     ctypedef struct Field "lf_field":
@@ -14,7 +17,9 @@ cdef extern from *:
         uint32_t size
         uint32_t key
         uint32_t kind
+        bint plain  # it is TEXT, and is known to need no escape or repair
 
+    Field make_field "lf_make_field" (const char* data, uint32_t size, uint32_t key, int kind, bint plain) nogil
     const char* TRUE_TEXT "lf_true"
 
 
@@ -49,6 +54,7 @@ cdef struct Source:  # where an event came from
 cdef struct Row:
     const Field* fields  # no key twice
     uint32_t count
+    uint32_t size  # see row_size
     Source source
 
 
@@ -61,16 +67,8 @@ cdef struct Rows:
     Field* fields  # of the row under construction
     uint32_t field_count
     size_t field_room
+    size_t bare_sizes  # of those fields
     uint32_t serial  # of the row under construction; never zero
-
-
-cdef struct Run:  # the row under construction, where a tight loop can keep it in registers
-    Key* keys
-    Field* fields
-    uint32_t count
-    size_t room
-    uint32_t serial
-    uint32_t latest
 
 
 cdef class Store:
@@ -97,6 +95,30 @@ cdef inline Value value_of(const Field* field) noexcept nogil:
     return as_value(between(field.data, field.data + field.size), <Kind>field.kind)
 
 
+cdef inline Field as_field(uint32_t key, Span text, Kind kind, bint plain) noexcept nogil:
+    return make_field(text.data, text.size, key, kind, plain)
+
+
+cdef inline size_t bare_size(const Key* keys, const Field* field) noexcept nogil:
+    return <size_t>keys[field.key].label_size + field.size
+
+
+cdef inline size_t line_size(size_t bare_sizes, size_t field_count) noexcept nogil:
+    return bare_sizes + 2 * field_count + 3
+
+
+cdef inline size_t measure(const Key* keys, const Field* fields, size_t count) noexcept nogil:
+    cdef size_t size = 0, index
+    for index in range(count):
+        size += bare_size(keys, &fields[index])
+    return line_size(size, count)
+
+
+cdef inline size_t row_size(const Keys* keys, const Row* row) noexcept nogil:
+    """Enough for it as a line of JSON, but for escapes and base64."""
+    return row.size if row.size < UINT32_MAX else measure(keys.items, row.fields, row.count)
+
+
 cdef inline Value true_value() noexcept nogil:
     return as_value(between(TRUE_TEXT, TRUE_TEXT + 4), BOOLEAN)
 
@@ -116,15 +138,17 @@ cdef inline bint has_field(const Rows* rows, uint32_t key) noexcept nogil:
 cdef inline int set_field(Rows* rows, uint32_t key, Value value) except -1 nogil:
     """Add a field to the row under construction, or replace the one of that name."""
     cdef Key* entry = &rows.keys.items[key]
-    cdef Field field
     if entry.last_row != rows.serial:
         if rows.field_count == rows.field_room:
             grow_fields(rows, 1)
         entry.last_row = rows.serial
         entry.slot = rows.field_count
         rows.field_count += 1
-    field.data, field.size, field.key, field.kind = value.text.data, value.text.size, key, value.kind
-    rows.fields[entry.slot] = field
+        rows.bare_sizes += entry.label_size
+    else:
+        rows.bare_sizes -= rows.fields[entry.slot].size
+    rows.fields[entry.slot] = as_field(key, value.text, value.kind, False)
+    rows.bare_sizes += <uint32_t>value.text.size
     return 0
 
 
@@ -134,49 +158,26 @@ cdef inline int make_room(Rows* rows, size_t more) except -1 nogil:
     return 0
 
 
-cdef inline Run begin_run(Rows* rows) noexcept nogil:
-    return Run(rows.keys.items, rows.fields, rows.field_count, rows.field_room, rows.serial, rows.keys.latest)
-
-
-cdef inline void end_run(Rows* rows, const Run* run) noexcept nogil:
-    rows.field_count, rows.keys.latest = run.count, run.latest
-
-
-cdef inline int expected_key(const Run* run) noexcept nogil:
-    """The key that followed the latest one before, if the row has room for it and lacks it; else -1."""
-    cdef uint32_t key
-    if run.count == run.room or not run.keys:
-        return -1
-    key = run.keys[run.latest].follower
-    return -1 if run.keys[key].last_row == run.serial else <int>key
-
-
-cdef inline void add_to_run(Run* run, Field field) noexcept nogil:
-    """The row has room for it, and lacks it."""
-    run.keys[field.key].last_row, run.keys[field.key].slot = run.serial, run.count
-    run.fields[run.count] = field
-    run.count += 1
-
-
-cdef inline void add_expected(Run* run, uint32_t key, Span text, Kind kind) noexcept nogil:
-    cdef Field field
-    field.data, field.size, field.key, field.kind = text.data, text.size, key, kind
-    add_to_run(run, field)
-    run.latest = key
-
-
 cdef inline int fill_from(Rows* rows, const Row* row, int except_key) except -1 nogil:
     """Add those fields of `row` that the row under construction lacks."""
     cdef const Field* field = row.fields
     cdef const Field* last = field + row.count
-    cdef Run run
     make_room(rows, row.count)
-    run = begin_run(rows)
+    # Kept here, since any write might, for all the compiler knows, change `rows`.
+    cdef Key* keys = rows.keys.items
+    cdef Field* fields = rows.fields
+    cdef uint32_t serial = rows.serial, count = rows.field_count
+    cdef size_t size = 0
+    cdef Key* key
     while field < last:
-        if <int>field.key != except_key and run.keys[field.key].last_row != run.serial:
-            add_to_run(&run, field[0])
+        key = &keys[field.key]
+        if <int>field.key != except_key and key.last_row != serial:
+            size += bare_size(keys, field)
+            fields[count] = field[0]
+            key.last_row, key.slot = serial, count
+            count += 1
         field += 1
-    end_run(rows, &run)
+    rows.field_count, rows.bare_sizes = count, rows.bare_sizes + size
     return 0
 
 
@@ -196,33 +197,39 @@ cdef inline void remove_field(Rows* rows, uint32_t key) noexcept nogil:
     if not has_field(rows, key):
         return
     rows.keys.items[key].last_row = 0
+    rows.bare_sizes -= bare_size(rows.keys.items, &rows.fields[rows.keys.items[key].slot])
     rows.field_count -= 1
     for slot in range(rows.keys.items[key].slot, rows.field_count):
         rows.fields[slot] = rows.fields[slot + 1]
         rows.keys.items[rows.fields[slot].key].slot = slot
 
 
-cdef inline int add_row(Rows* rows, const Row* row) except -1 nogil:
+cdef inline Row* new_row(Rows* rows) except NULL nogil:
     if rows.count == rows.capacity:
         grow_rows(rows, 2 * rows.capacity or 16)
-    rows.items[rows.count] = row[0]
     rows.count += 1
+    return &rows.items[rows.count - 1]
+
+
+cdef inline int add_row(Rows* rows, const Row* row) except -1 nogil:
+    cdef Row* copy = new_row(rows)
+    copy[0] = row[0]
     return 0
 
 
 cdef inline void drop_row(Rows* rows) noexcept nogil:
     """Forget the row under construction."""
-    rows.field_count = 0
+    rows.field_count = rows.bare_sizes = 0
     rows.serial += 1
 
 
 cdef inline int end_row(Rows* rows, const Source* source) except -1 nogil:
-    cdef Row row
-    row.fields, row.count, row.source = rows.fields, rows.field_count, source[0]
-    add_row(rows, &row)
-    if row.count:
-        rows.fields += row.count
-        rows.field_room -= row.count
+    cdef size_t count = rows.field_count, size = min(line_size(rows.bare_sizes, count), <size_t>UINT32_MAX)
+    cdef Row* row = new_row(rows)
+    row.fields, row.count, row.size, row.source = rows.fields, count, size, source[0]
+    if count:
+        rows.fields += count
+        rows.field_room -= count
     drop_row(rows)
     return 0
 

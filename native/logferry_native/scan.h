@@ -10,6 +10,8 @@
 #include <string.h>
 
 #define LF_PADDING 64
+#define LF_LIKELY(test) __builtin_expect(!!(test), 1)
+#define LF_UNLIKELY(test) __builtin_expect(!!(test), 0)
 
 typedef uint8_t lf_bytes __attribute__((vector_size(16)));
 typedef int8_t lf_lanes __attribute__((vector_size(16)));
@@ -69,7 +71,11 @@ static inline const char *lf_find_either(const char *at, const char *end, uint8_
 
 static inline const char *lf_find_unplain(const char *at, const char *end) { LF_SCAN(lf_unplain(v)); }
 
-static inline const char *lf_find_high(const char *at, const char *end) { LF_SCAN((lf_lanes)v < 0); }
+static inline const char *lf_find_high(const char *at, const char *end) {
+    while (at < end && !lf_mask((lf_lanes)(lf_load(at) | lf_load(at + 16) | lf_load(at + 32) | lf_load(at + 48)) < 0))
+        at += 64;
+    LF_SCAN((lf_lanes)v < 0);
+}
 
 /* Where the hits lie close together, as in a line of short fields, a scan that remembers 64 bytes'
  * worth of them need not wait for the vector unit each time. Zero a window for each new text. */
@@ -116,7 +122,7 @@ static inline uint64_t lf_unplain_bits(const char *at, size_t size) {
 }
 
 static inline int lf_none_among(uint64_t mask, size_t lanes) { /* 1 to 16 of them */
-    return !(mask << (64 - lanes * LF_LANE_BITS));
+    return !(mask << -lanes * LF_LANE_BITS % 64);
 }
 
 /* Copies the text if it is all plain. The answer only steers a branch, so the caller need not wait for it. */
@@ -128,15 +134,6 @@ static inline int lf_copy_if_plain(char *to, const char *from, size_t size) {
         if (lf_mask(lf_unplain(v))) return 0;
     }
     return 1;
-}
-
-/* Steps over one space by a branch, which is predicted. Arithmetic would make all that follows wait for it. */
-static inline const char *lf_past_space(const char *at) {
-    if (*at == ' ') {
-        __asm__ volatile("");
-        at++;
-    }
-    return at;
 }
 
 /* A set of bytes: those below a bound, and two more. */
@@ -151,29 +148,66 @@ static inline lf_set lf_set_of(uint8_t below, uint8_t a, uint8_t b) {
 
 static inline lf_lanes lf_among(lf_bytes v, const lf_set *set) { return (v < set->below) | (v == set->a) | (v == set->b); }
 
-static inline int lf_holds(const lf_set *set, uint8_t byte) {
-    return byte < set->below[0] || byte == set->a[0] || byte == set->b[0];
+static inline const char *lf_find_among(const char *at, const char *end, const lf_set *set) {
+    LF_SCAN(lf_among(v, set));
 }
 
-static inline const char *lf_find_among(const char *at, const char *end, const lf_set *set) { LF_SCAN(lf_among(v, set)); }
+/* Whether the text goes on with a prefix of at least one byte. */
+static inline int lf_starts_with(const char *at, const char *prefix, size_t size) {
+    for (; LF_UNLIKELY(size > 16); at += 16, prefix += 16, size -= 16)
+        if (lf_mask(lf_load(at) != lf_load(prefix))) return 0;
+    return lf_none_among(~lf_mask(lf_load(at) == lf_load(prefix)), size);
+}
 
-/* Whether the text goes on with a word of at least one byte, which has neither `ender` nor a member of
- * the set in it. */
-static inline int lf_has_word(const char *at, const char *word, size_t size, const lf_set *set, uint8_t ender) {
-    for (;; at += 16, word += 16, size -= 16) {
-        lf_bytes v = lf_load(at);
-        uint64_t mask = lf_mask((v != lf_load(word)) | (v == ender) | lf_among(v, set));
-        if (__builtin_expect(size <= 16, 1)) return lf_none_among(mask, size);
-        if (mask) return 0;
-    }
+/* The same, for a prefix of up to 16 bytes that is matched often. Plain registers answer sooner than vectors. */
+typedef struct {
+    uint64_t bytes[2], mask[2];
+} lf_head;
+
+static inline lf_head lf_head_of(const char *prefix, size_t size) {
+    lf_head head = {{0}, {0}};
+    memcpy(head.bytes, prefix, size);
+    memset(head.mask, 0xFF, size);
+    return head;
+}
+
+static inline int lf_has_head(const char *at, const lf_head *head) {
+    uint64_t first, second;
+    memcpy(&first, at, 8);
+    memcpy(&second, at + 8, 8);
+    return ((first & head->mask[0]) == head->bytes[0]) & ((second & head->mask[1]) == head->bytes[1]);
+}
+
+/* These serve marks.pxd. They write and read up to 16 bytes more than one bit for each byte. */
+static inline void lf_mark_unplain(uint64_t *bits, const char *at, size_t size, uint8_t below, uint8_t a, uint8_t b) {
+#define LF_MARKED ((lf_lanes)v < (int8_t)below) | (v == '"') | (v == '\\') | (v == a) | (v == b)
+    for (const char *end = at + size; at <= end; at += 64)
+        *bits++ = lf_mask4(LF_TEST_AT(0, LF_MARKED), LF_TEST_AT(16, LF_MARKED), LF_TEST_AT(32, LF_MARKED),
+                           LF_TEST_AT(48, LF_MARKED));
+    bits[-1] |= ~UINT64_C(0) << size % 64;
+    bits[0] = 0;
+}
+
+static inline uint64_t lf_bits_from(const uint8_t *bits, size_t index) { /* at least 57 of them */
+    uint64_t word;
+    memcpy(&word, bits + index / 8, sizeof word);
+    return word >> index % 8;
+}
+
+static inline size_t lf_next_bit(const uint8_t *bits, size_t index) {
+    uint64_t word;
+    while (LF_UNLIKELY(!(word = lf_bits_from(bits, index)))) index += 57;
+    return index + __builtin_ctzll(word);
 }
 
 /* memcpy and memcmp for short, padded text, where the call would cost more than the work. */
-static inline void lf_copy(char *to, const char *from, size_t size) {
-    if (size <= 16)
-        memcpy(to, from, 16);
-    else
-        memcpy(to, from, size);
+static inline char *lf_put(char *to, const char *from, size_t size) {
+    memcpy(to, from, 16);
+    for (size_t done = 16; LF_UNLIKELY(done < size); done += 32) {
+        memcpy(to + done, from + done, 32);
+        __asm__(""); /* or the compiler would make a call of the loop */
+    }
+    return to + size;
 }
 
 static inline int lf_equal(const char *a, const char *b, size_t size) {

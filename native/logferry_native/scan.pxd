@@ -4,9 +4,13 @@ from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 cdef extern from "scan.h" nogil:
     enum:
         PADDING "LF_PADDING"
+        LONGEST_HEAD "sizeof(uint64_t[2])"
 
     ctypedef struct Window "lf_window":
         uintptr_t start
+
+    ctypedef struct Head "lf_head":
+        pass
 
     ctypedef struct ByteSet "lf_set":
         pass
@@ -20,11 +24,14 @@ cdef extern from "scan.h" nogil:
     const char* find_high "lf_find_high" (const char* at, const char* end)
     uint64_t unplain_bits "lf_unplain_bits" (const char* at, size_t size)
     int lowest_bit "__builtin_ctzll" (uint64_t bits)
-    const char* past_space "lf_past_space" (const char* at)
     ByteSet set_of "lf_set_of" (uint8_t below, uint8_t a, uint8_t b)
-    bint holds "lf_holds" (const ByteSet* members, uint8_t byte)
     const char* find_among "lf_find_among" (const char* at, const char* end, const ByteSet* members)
-    bint has_word "lf_has_word" (const char* at, const char* word, size_t size, const ByteSet* members, uint8_t ender)
     bint copy_if_plain "lf_copy_if_plain" (char* to, const char* source, size_t size)
-    void copy_padded "lf_copy" (char* to, const char* source, size_t size)
+    bint likely "LF_LIKELY" (bint test)
+    char* put_padded "lf_put" (char* to, const char* source, size_t size)
     bint equal_padded "lf_equal" (const char* a, const char* b, size_t size)
+    bint starts_with "lf_starts_with" (const char* at, const char* prefix, size_t size)
+    Head head_of "lf_head_of" (const char* prefix, size_t size)
+    bint has_head "lf_has_head" (const char* at, const Head* head)
+    void mark_unplain "lf_mark_unplain" (uint64_t* bits, const char* at, size_t size, uint8_t below, uint8_t a, uint8_t b)
+    size_t next_bit "lf_next_bit" (const uint8_t* bits, size_t start)

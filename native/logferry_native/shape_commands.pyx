@@ -12,8 +12,8 @@ from logferry_native.memory cimport Scratch, Span, append, append_byte, contents
 from logferry_native.nodes cimport Node
 from logferry_native.regex cimport MATCHED, Regex
 from logferry_native.rows cimport (
-    NESTED, Field, Row, Rows, Source, Store, Value, add_row, as_value, branch_off, drop_row, end_row, fill_from,
-    find_field, has_field, make_room, set_field, value_of,
+    NESTED, Field, Row, Rows, Source, Store, Value, add_row, as_value, bare_size, branch_off, drop_row, end_row,
+    fill_from, find_field, has_field, line_size, make_room, row_size, set_field, value_of,
 )
 from logferry_native.text cimport write_json_string
 from logferry_native.values cimport key_for
@@ -26,6 +26,24 @@ cdef enum:
 cdef struct Move:
     int old
     uint32_t new
+
+
+cdef inline int add_thinned_row(Rows* out, const Row* row, const char* stays) except -1 nogil:
+    """No two of its fields can have one name, so none is looked for."""
+    cdef const Field* field = row.fields
+    cdef const Field* last = field + row.count
+    cdef size_t size = row_size(&out.keys, row) - line_size(0, row.count)
+    make_room(out, row.count)
+    cdef Field* kept = out.fields
+    while field < last:
+        if stays[field.key]:
+            kept[0] = field[0]
+            kept += 1
+        else:
+            size -= bare_size(out.keys.items, field)
+        field += 1
+    out.field_count, out.bare_sizes = kept - out.fields, size
+    return end_row(out, &row.source)
 
 
 @cython.final
@@ -67,16 +85,9 @@ cdef class Reshape(Command):
         cdef const Move* moves = <const Move*>self.bound_moves.buffer.data
         cdef const char* stays = self.stays.buffer.data
         cdef const Field* field
-        cdef size_t index, count = 0
-        cdef Field* kept
-        if not self.bound_moves.buffer.size:  # no two fields can have one name, so none is looked for
-            make_room(out, row.count)
-            field, kept = row.fields, out.fields
-            for index in range(row.count):
-                kept[count] = field[index]
-                count += stays[field[index].key]
-            out.field_count = count
-            return end_row(out, &row.source)
+        cdef size_t index
+        if not self.bound_moves.buffer.size:
+            return add_thinned_row(out, row, stays)
         for index in range(self.bound_moves.buffer.size // sizeof(Move)):
             field = find_field(row, moves[index].old)
             if field:

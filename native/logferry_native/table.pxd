@@ -7,6 +7,7 @@ cdef extern from *:
 
 cdef enum:
     UNIT = 8  # entries are aligned to this, and referred to by their offset in such units
+    UNHASHED = -1
 
 
 cdef struct Entry:  # then a Timing if the table is timed, then the key, then the value
@@ -38,8 +39,8 @@ cdef class Table:
     cdef size_t[129] prefix_lengths  # how many keys end in each byte, for networks
 
     cdef int64_t hash_of(self, Span key) except -1 nogil
-    cdef Slot* slot_for(self, Span key) except NULL nogil
-    cdef Entry* find(self, Span key) except? NULL nogil
+    cdef Slot* slot_for(self, Span key, int64_t hash=*) except NULL nogil
+    cdef Entry* find(self, Span key, int64_t hash=*) except? NULL nogil
     cdef int put(self, Span key, Span value, const Timing* timing) except -1 nogil
     cdef int remove(self, Span key) except -1 nogil
     cdef int clear(self) except -1 nogil

@@ -101,11 +101,12 @@ cdef class Table:
         append(&self.salted, key.data, key.size)
         return <uint32_t>SIPHASH.hash(self.salted.data, self.salted.size)
 
-    cdef Slot* slot_for(self, Span key) except NULL nogil:
+    cdef Slot* slot_for(self, Span key, int64_t hash=UNHASHED) except NULL nogil:
         """The key's slot, or the empty one where it belongs, with its hash filled in."""
         cdef size_t index, mask = self.slot_count - 1
-        cdef uint32_t hash = self.hash_of(key)
         cdef Span other
+        if hash == UNHASHED:
+            hash = self.hash_of(key)
         index = hash & mask
         while self.slots[index].entry:
             if self.slots[index].hash == hash:
@@ -116,8 +117,8 @@ cdef class Table:
         self.slots[index].hash = hash
         return &self.slots[index]
 
-    cdef Entry* find(self, Span key) except? NULL nogil:
-        cdef uint32_t reference = self.slot_for(key).entry
+    cdef Entry* find(self, Span key, int64_t hash=UNHASHED) except? NULL nogil:
+        cdef uint32_t reference = self.slot_for(key, hash).entry
         return entry_at(self, reference) if reference else NULL
 
     cdef int put(self, Span key, Span value, const Timing* timing) except -1 nogil:

@@ -36,7 +36,7 @@ cdef class Layout:
     cdef int read_row_key(self, const Row* row) except -1 nogil
     cdef int read_values(self, const Row* row) except -1 nogil
     cdef int read_key(self, const Row* row, Columns columns) except -1 nogil
-    cdef Entry* probe(self, Table table) except? NULL nogil
+    cdef Entry* probe(self, Table table, int64_t hash) except? NULL nogil
     cdef int describe_key(self, Span key, Arena* arena, Buffer* scratch, Value* out) except -1 nogil
     cdef int describe_values(self, Span stored, Store store, Buffer* scratch, Value* out) except -1 nogil
 

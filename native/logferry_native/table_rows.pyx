@@ -143,13 +143,13 @@ cdef class Layout:
                 fault = SOUND
         return fault
 
-    cdef Entry* probe(self, Table table) except? NULL nogil:
+    cdef Entry* probe(self, Table table, int64_t hash) except? NULL nogil:
         """The live entry for the key that `read_key` read; of networks, the narrowest that holds it."""
         cdef uint8_t[17] prefix
         cdef Entry* entry
         cdef int bits, fewest
         if not self.networks:
-            entry = table.find(contents(&self.key.buffer))
+            entry = table.find(contents(&self.key.buffer), hash)
             return entry if entry and entry.value_size else NULL
         if not read_address(contents(&self.key.buffer), prefix):
             return NULL

@@ -21,14 +21,14 @@ from logferry_plugins.sources.syslog.frames import Frames
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
 from support import oracles
 from support.language import Witness
-from support.strategies import ORIGIN, batch_of, frame_all
+from support.strategies import ORIGIN, batch_of, frame_all, measured
 
 ROOT = Path(__file__).parents[2]
 
 
 def written(batch):
     """Its output must be JSON in UTF-8, and the same after the spool."""
-    output = batch.to_ndjson()
+    output = measured(batch).to_ndjson()
     assert kernels.unpack(kernels.pack(batch)).to_ndjson() == output
     return [oracles.strict_json(line) for line in output.decode().split("\n")[:-1]]
 

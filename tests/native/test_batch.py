@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from logferry import Batch, concat
 from logferry_native.combine import branch, merge
 from logferry_native.packing import pack, unpack
+from logferry_native.shape_commands import Reshape
 from support.strategies import ORIGIN, events
 
 batches = st.lists(events, max_size=6)
@@ -110,3 +111,15 @@ def test_a_value_that_holds_itself_is_refused():
     loop.append(loop)
     with pytest.raises(ValueError, match="nested more than 256"):
         Batch([{"a": loop}])
+
+
+def test_size_is_the_length_of_the_output_for_plain_text():
+    batch = Batch([{"a": "text", "long": "x" * 100}, {}])
+    assert batch[:1].size == len(batch[:1].to_ndjson()) + 1
+    assert batch[1:].size == len(batch[1:].to_ndjson())
+
+
+def test_an_event_of_more_than_4_gib_has_its_size():
+    copies = [(f"{number:04}", "a") for number in range(4096)]
+    large, _, _ = Reshape(copies, ["a"]).run(Batch([{"a": "x" * 2**20}]))
+    assert large.size == 4096 * (2**20 + len(',"0000":""')) + 3

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from logferry import Batch, Schema
 from logferry.spl.programs import compile_program
+from support.strategies import measured
 
 
 class Witness:
@@ -32,7 +33,7 @@ def run(program, events, dialect="sql", witness=None):
     """The events at each port."""
     batch = events if isinstance(events, Batch) else Batch(events)
     outputs = compile_program(program, dialect, Schema(), {}).run(batch, witness or Witness())
-    return {port: list(events) for port, events in outputs.items()}
+    return {port: list(measured(events)) for port, events in outputs.items()}
 
 
 def value(expression, dialect="sql", **event):

@@ -36,12 +36,18 @@ def batch_of(messages):
     return Batch({"message": message, "n": number} for number, message in enumerate(messages))
 
 
+def measured(batch):
+    """The encoder takes a row's size on trust, so each kernel must have kept it right."""
+    assert batch.size == kernels.unpack(kernels.pack(batch)).size
+    return batch
+
+
 def frame_all(framer, chunks):
     progress, batches = kernels.Progress(), []
     for chunk in chunks:
         while chunk or progress.backlog:
             batch, progress = framer.feed(progress, chunk, ORIGIN, {})
-            batches.append(batch)
+            batches.append(measured(batch))
             chunk = b""
     return [*batches, framer.flush(progress, ORIGIN, {})[0]]
 
