@@ -44,7 +44,14 @@ cdef class Batch:
             end_row(&store.rows, &source)
         self.show(store)
 
+    def __dealloc__(self):
+        if self.store is not None:
+            self.store.lose_viewer()
+
     cdef int show(self, Store store) except -1:
+        if self.store is not None:
+            self.store.lose_viewer()
+        store.viewers += 1
         self.store, self.keys = store, store.keys
         self.rows, self.count = store.rows.items, store.rows.count
         return 0

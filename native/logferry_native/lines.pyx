@@ -2,10 +2,11 @@
 
 cimport cython
 from libc.stdint cimport uint64_t
-from libc.string cimport memchr, memcpy, memset
+from libc.string cimport memchr, memcpy, memset, strlen
 
-from logferry_native.batch cimport Batch, derive, seal
+from logferry_native.batch cimport seal
 from logferry_native.containers cimport Containers
+from logferry_native.keys cimport add_key
 from logferry_native.memory cimport Span, between, keep, take, to_bytes, view
 from logferry_native.multiline cimport Multiline
 from logferry_native.records cimport LANES, Joiner, Record, Stage, next_piece, piece_size
@@ -16,7 +17,7 @@ from logferry_native.rows cimport (
 )
 from logferry_native.scan cimport PADDING, find_unplain
 from logferry_native.text cimport starts_with_bom
-from logferry_native.values cimport from_python, key_for
+from logferry_native.values cimport from_origin, set_fields
 
 import threading
 import time
@@ -30,64 +31,75 @@ cdef enum:
     MAX_CONTAINER_RECORD = 1 << 20
 
 
+cdef extern from *:
+    """
+    /* Padded, as every value is. */
+    static const char lf_piece_names[4][8 + LF_PADDING] = {"", "first", "middle", "last"};
+    static const char lf_lane_names[3][8 + LF_PADDING] = {"", "stdout", "stderr"};
+    """
+    const char* PIECE_NAMES "lf_piece_names" [4]
+    const char* LANE_NAMES "lf_lane_names" [3]
+
+
 @cython.final
 @cython.internal
 cdef class Emitter(Stage):
     """The last stage, which makes the rows."""
 
-    cdef const Row* shared  # the fields and the origin that all of them get
-    cdef Row bare  # that of an empty line
-    cdef size_t bare_sizes
-    cdef int message, piece, stream, timestamp, attrs, malformed
-    cdef Value[4] piece_names
-    cdef Value[3] lane_names
+    cdef Row empty_line  # `message` comes first; every event gets the other fields, and the stream
+    cdef size_t bare_sizes  # of those fields
+    cdef int piece, stream, timestamp, attrs, malformed  # keys, or -1 until an event has the field
 
-    cdef int prepare(self, Batch shared) except -1:
-        self.shared = shared.rows
-        self.message, self.piece, self.stream, self.timestamp, self.attrs, self.malformed = [
-            key_for(&self.rows.keys, name)
-            for name in ("message", "piece", "stream", "timestamp", "attrs", "malformed")
-        ]
-        for index, name in enumerate(("first", "middle", "last"), 1):
-            from_python(&self.rows.arena, name, &self.piece_names[index])
-        for index, name in enumerate(("stdout", "stderr"), 1):
-            from_python(&self.rows.arena, name, &self.lane_names[index])
-        set_field(self.rows, self.message, as_value(between(NULL, NULL), TEXT))
-        fill_from(self.rows, self.shared, -1)
-        for index in range(1, self.rows.field_count):
-            note_if_plain(&self.rows.fields[index])
-        self.bare_sizes = self.rows.bare_sizes
-        end_row(self.rows, &self.shared.source)
-        self.rows.count -= 1
-        self.bare = self.rows.items[self.rows.count]
+    cdef int prepare(self, origin, fields) except -1:
+        cdef Rows* rows = self.rows
+        cdef Source source
+        self.piece = self.stream = self.timestamp = self.attrs = self.malformed = -1
+        from_origin(&rows.arena, origin, &source)
+        set_fields(rows, {"message": "", **fields})
+        set_field(rows, rows.fields[0].key, as_value(between(NULL, NULL), TEXT))
+        for index in range(1, rows.field_count):
+            note_if_plain(&rows.fields[index])
+        self.bare_sizes = rows.bare_sizes
+        end_row(rows, &source)
+        self.empty_line, rows.count = rows.items[0], 0
         return 0
 
     cdef inline int push_line(self, Span text, uint64_t offset) except -1 nogil:
         """`push`, for a record that is nothing but its text."""
         cdef Rows* rows = self.rows
-        cdef size_t count = self.bare.count, index
-        cdef Source source = Source(self.bare.source.stream, offset, 0, rows.count, 0)
+        cdef const Field* shared = self.empty_line.fields
+        cdef size_t count = self.empty_line.count, index
+        cdef Source source = Source(self.empty_line.source.stream, offset, 0, rows.count, 0)
         make_room(rows, count)
-        rows.fields[0] = as_field(self.message, text, TEXT, False)
+        rows.fields[0] = as_field(shared[0].key, text, TEXT, False)
         for index in range(1, count):
-            rows.fields[index] = self.bare.fields[index]
+            rows.fields[index] = shared[index]
         rows.field_count, rows.bare_sizes = count, self.bare_sizes + text.size
         return end_row(rows, &source)
 
     cdef int push(self, Record* record) except -1 nogil:
-        cdef Source source = Source(self.shared.source.stream, record.offset, record.branch, self.rows.count, 0)
-        set_field(self.rows, self.message, as_value(record.text, TEXT))
+        cdef Source source = Source(self.empty_line.source.stream, record.offset, record.branch, self.rows.count, 0)
+        set_field(self.rows, self.empty_line.fields[0].key, as_value(record.text, TEXT))
         if record.piece:
-            set_field(self.rows, self.piece, self.piece_names[<int>record.piece])
+            self.add(&self.piece, b"piece", as_value(span_of(PIECE_NAMES[<int>record.piece]), TEXT))
         if record.malformed:
-            set_field(self.rows, self.malformed, true_value())
+            self.add(&self.malformed, b"malformed", true_value())
         if record.lane:
-            set_field(self.rows, self.stream, self.lane_names[record.lane])
-            set_field(self.rows, self.timestamp, as_value(record.time, TEXT))
+            self.add(&self.stream, b"stream", as_value(span_of(LANE_NAMES[record.lane]), TEXT))
+            self.add(&self.timestamp, b"timestamp", as_value(record.time, TEXT))
         if record.attrs.size:
-            set_field(self.rows, self.attrs, as_value(record.attrs, NESTED))
-        fill_from(self.rows, self.shared, -1)
+            self.add(&self.attrs, b"attrs", as_value(record.attrs, NESTED))
+        fill_from(self.rows, &self.empty_line, -1)
         return end_row(self.rows, &source)
+
+    cdef inline int add(self, int* key, const char* name, Value value) except -1 nogil:
+        if key[0] < 0:
+            key[0] = add_key(&self.rows.keys, span_of(name))
+        return set_field(self.rows, key[0], value)
+
+
+cdef inline Span span_of(const char* text) noexcept nogil:
+    return between(text, text + strlen(text))
 
 
 cdef inline void note_if_plain(Field* field) noexcept:
@@ -180,8 +192,8 @@ cdef class Framer:
             return seal(store), self.unload()
 
     cdef Store load(self, progress, const char* data, size_t size, origin, fields):
-        cdef Batch shared = Batch([fields], [origin])
-        cdef Store store = derive(shared)
+        cdef Store store = Store()
+        cdef double now = time.monotonic()
         cdef bytes held = bytes(progress.text)
         cdef char* text = take(&store.rows.arena, len(held) + size)
         cdef Stage stage
@@ -192,8 +204,8 @@ cdef class Framer:
         self.offset, self.backlog, self.lines_left = progress.offset, False, MAX_LINES
         self.in_pieces, self.cut_short = progress.in_pieces, progress.cut_short
         for stage in (self.containers, self.multiline, self.emitter):
-            stage.rows, stage.now = &store.rows, time.monotonic()
-        self.emitter.prepare(shared)
+            stage.rows, stage.now = &store.rows, now
+        self.emitter.prepare(origin, fields)
         self.containers.load(progress.joins)
         self.multiline.load(progress.joins)
         return store

@@ -76,6 +76,8 @@ cdef class Store:
     cdef const Keys* keys  # its own, or an ancestor's if it only picks rows
     cdef set ancestors
     cdef bytes borrowed  # what its fields point into, beside the arena
+    cdef size_t viewers  # the batches that show its rows
+    cdef void lose_viewer(self) noexcept
     cdef int inherit(self, Store parent) except -1
     cdef size_t own_bytes(self) noexcept
 

@@ -23,6 +23,14 @@ cdef class Store:
         free_keys(&self.rows.keys)
         arena_free(&self.rows.arena)
 
+    cdef void lose_viewer(self) noexcept:
+        """A descendant points to its fields and values, but has copied the rows that it wants."""
+        self.viewers -= 1
+        if not self.viewers:
+            free(self.rows.items)
+            self.rows.items = NULL
+            self.rows.count = self.rows.capacity = 0
+
     cdef int inherit(self, Store parent) except -1:
         """Keep alive all that the parent's rows point into."""
         self.ancestors.add(parent)
