@@ -19,8 +19,8 @@ def down(name, batch):
 
 
 @pytest.fixture
-def spooled_lines(rig):
-    lines = numbered(0, 20_000, width=150)
+def spooled_lines(rig, request):
+    lines = numbered(0, getattr(request, "param", 20_000), width=150)
     rig.write(lines)
     rig.configure()
     rig.answer, answer = down, rig.answer
@@ -70,6 +70,8 @@ def test_damaged_state_is_set_aside_and_nothing_is_lost(rig, spooled_lines, capl
     assert len(list(rig.state.glob("damaged-*.db"))) == bool(damaged)
 
 
+# Enough chunks that the pages which lead to the first of them lie before the cut.
+@pytest.mark.parametrize("spooled_lines", [100_000], indirect=True)
 def test_intact_chunks_are_rescued_from_a_damaged_database(rig, spooled_lines):
     rig.log.unlink()
     database = rig.state / "state.db"

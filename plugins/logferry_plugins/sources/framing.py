@@ -12,7 +12,8 @@ import msgspec
 import logferry
 from logferry import Duration, Option, Problem, Size, kernels
 
-READ_SIZE = 1 << 20
+READ_SIZE = 1280 << 10  # with the usual fields added, it still fits one request of the default size
+_AT_THE_START = kernels.Progress()
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|(?P<le>(?:[\t-~]\0){3}[\t-~])|(?P<be>(?:\0[\t-~]){4})")
 
 
@@ -77,7 +78,7 @@ class LineSource(logferry.Source):
 class Held(msgspec.Struct, omit_defaults=True):
     """What has been read of a stream and is not yet an event. It is saved with the position."""
 
-    progress: kernels.Progress = kernels.Progress()
+    progress: kernels.Progress = _AT_THE_START
     decoder: tuple[str, bytes, int] | None = None
     """A codec's name, and its state."""
 
@@ -103,7 +104,7 @@ class Framing:
         """Raises Undecodable, with `held` unchanged."""
         if not self.is_utf8:
             data = self._to_utf8(held, data)
-        elif held.progress == kernels.Progress() and (found := _UTF16.match(data)):
+        elif held.progress == _AT_THE_START and (found := _UTF16.match(data)):
             codec = "utf-16" + {"le": "-le", "be": "-be"}.get(found.lastgroup or "", "")
             raise Undecodable(f'it is UTF-16; set encoding = "{codec}" on a source of its own')
         events, held.progress = self._framer.feed(held.progress, data, *self._stamp(stream, name, fields))

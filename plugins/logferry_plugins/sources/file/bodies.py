@@ -53,8 +53,8 @@ class Body:
         return os.pread(self.descriptor, size, offset)
 
     def digest(self, end: int) -> int | None:
-        size = min(end, WINDOW)
-        window = self.read(end - size, size)
+        size = WINDOW if end > WINDOW else end
+        window = os.pread(self.descriptor, size, end - size)
         return digest(window) if len(window) == size else None
 
     def read_text(self, offset: int, size: int) -> tuple[int, bytes]:

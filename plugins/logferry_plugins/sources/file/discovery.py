@@ -14,6 +14,8 @@ from logferry_plugins.sources.file.scan import Found, Inode, Scan
 STARTED = "started"
 # Seconds between sweeps, which are spaced out to cost about a hundredth of a core.
 QUICKEST_SWEEP, SLOWEST_SWEEP, SWEEP_SPACING = 0.2, 0.7, 100
+# A read costs much the same for one line as for fifty, so many busy files are read less often.
+SPACING_FOR_A_BUSY_FILE, SLOWEST_FOR_BUSY_FILES = 0.003, 0.4
 QUICKEST_SCAN, SCAN_SPACING = 0.02, 3
 WAITING_RESCAN, FOLLOW_UP_RESCAN, TROUBLE_RESCAN, ROUTINE_RESCAN = 0.1, 2.5, 10.0, 300.0
 
@@ -56,7 +58,8 @@ class Discovery:
         began, spent = time.monotonic(), time.thread_time()
         self.hinted = False
         stirred_before, self._stirred = self._stirred, set()
-        for index in self._sweep.changed():
+        changed = self._sweep.changed()
+        for index in changed:
             generation = self._swept[index]
             if isinstance(generation, str):
                 self._stirred.add(generation)
@@ -73,7 +76,8 @@ class Discovery:
         ):
             self.want_scan()
         spacing = (time.thread_time() - spent) * SWEEP_SPACING
-        self.next_sweep = began + min(max(spacing, QUICKEST_SWEEP), SLOWEST_SWEEP)
+        for_reading = min(len(changed) * SPACING_FOR_A_BUSY_FILE, SLOWEST_FOR_BUSY_FILES)
+        self.next_sweep = began + min(max(spacing, for_reading, QUICKEST_SWEEP), SLOWEST_SWEEP)
 
     def scan(self) -> list[Generation]:
         """Returns the new generations."""

@@ -9,6 +9,7 @@ import xxhash
 
 WINDOW = 1024
 FIRST_MARK = 16
+HEAD_MARK = (WINDOW // FIRST_MARK).bit_length() - 1
 
 
 class Content(Protocol):
@@ -16,8 +17,7 @@ class Content(Protocol):
         """Of the WINDOW bytes before `end`, or of all of them if fewer. None if the content is shorter."""
 
 
-def digest(window: bytes) -> int:
-    return xxhash.xxh3_64_intdigest(window)
+digest = xxhash.xxh3_64_intdigest
 
 
 def mark_offsets(length: int) -> list[int]:
@@ -35,9 +35,13 @@ class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
         """None if the content is shorter than that."""
         if length <= self.length:
             return self
-        digests = [content.digest(end) for end in [*mark_offsets(length)[len(self.marks) :], length]]
-        found = [value for value in digests if value is not None]
-        return Fingerprint(length, (*self.marks, *found[:-1]), found[-1]) if found == digests else None
+        marks = self.marks
+        while (end := FIRST_MARK << len(marks)) <= length:
+            if (mark := content.digest(end)) is None:
+                return None
+            marks += (mark,)
+        last = content.digest(length)
+        return None if last is None else Fingerprint(length, marks, last)
 
     def begins(self, content: Content) -> bool:
         """The content starts with the bytes that this describes."""
@@ -46,9 +50,8 @@ class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
 
     def still_begins(self, content: Content) -> bool:
         """A quicker `begins`, for a file that was just seen to."""
-        head = (WINDOW // FIRST_MARK).bit_length() - 1
         return content.digest(self.length) == self.last and (
-            self.length <= WINDOW or content.digest(WINDOW) == self.marks[head]
+            self.length <= WINDOW or content.digest(WINDOW) == self.marks[HEAD_MARK]
         )
 
     def agrees_with(self, other: Fingerprint) -> bool:

@@ -1,7 +1,10 @@
 """What a file's name says: which log it was rotated from, and whose container wrote it."""
 
+import functools
 import re
+from collections.abc import Mapping
 
+MOST_NAMES_REMEMBERED = 1024
 _DATE = r"(?:\d{6,}|\d{4}[-_.]\d\d(?:[-_.]\d\d)?|\d\d[-_.]\d\d[-_.]\d{4})(?:[-_.T]\d[\d:]*)*Z?"
 _ROTATED = re.compile(rf"(.+?)(?:[-_.]{_DATE}|\.\d+|\.old)")
 _KUBERNETES = (
@@ -31,7 +34,11 @@ def age_by_name(path: str) -> tuple[int, ...]:
     return (-int(found[1]),) if found else tuple(map(int, re.findall(r"\d{1,20}", path)))
 
 
-def fields_of(name: str, path: str, *, containers: bool) -> dict[str, str]:
+@functools.lru_cache(MOST_NAMES_REMEMBERED)
+def fields_of(name: str, path: str, *, containers: bool) -> Mapping[str, str]:
     """A container's log is /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log, or a link to that."""
-    matches = (pattern.search(text) for text in (name, path) for pattern in _KUBERNETES if containers)
-    return {"file": name, **next((found.groupdict() for found in matches if found), {})}
+    for text in (name, path) * containers:
+        for pattern in _KUBERNETES:
+            if found := pattern.search(text):
+                return {"file": name, **found.groupdict()}
+    return {"file": name}

@@ -1,7 +1,7 @@
 """Reads the logs in turns, each one's generations oldest first."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -45,7 +45,9 @@ class Reader:
             log = next(iter(self.queue))
             del self.queue[log]
             unread = self.unread_of(log)
-            generation = min(unread, key=Generation.age_order, default=None)
+            generation = (
+                unread[0] if len(unread) == 1 else min(unread, key=Generation.age_order, default=None)
+            )
             if generation is None or not generation.committed:
                 continue
             before = len(parts)
@@ -145,7 +147,7 @@ class Reader:
         self._note_progress(before)
         self._note_progress(generation)
 
-    def _stream_of(self, generation: Generation) -> tuple[bytes, str, dict[str, str]]:
+    def _stream_of(self, generation: Generation) -> tuple[bytes, str, Mapping[str, str]]:
         fields = fields_of(generation.name, generation.path, containers=self._containers)
         return generation.stream, generation.name, fields
 
