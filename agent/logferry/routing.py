@@ -70,7 +70,7 @@ class Template:
         values = batch
         with self._lock:
             for text, expression in self._expressions.items():
-                values = expression.assign(values, f"\0{text}")
+                values = expression.assign(values, f"\0{text}", alone=len(self._expressions) == 1)
         firsts, groups = group_by(batch, values, [f"\0{text}" for text in self._expressions])
         routed: dict[Destination, list[Batch]] = {}
         columns = {
@@ -114,5 +114,5 @@ class Shards:
     def split(self, batch: Batch) -> list[Batch | None]:
         """For each address, and then for the events whose key is null."""
         with self._lock:
-            values = self._key.assign(batch, "\0")
+            values = self._key.assign(batch, "\0", alone=True)
         return self._router.split(batch, values, "\0")

@@ -18,4 +18,5 @@ class Where(Command):
 
 @final
 class Extend(Command):
-    def __new__(cls, assignments: list[tuple[str, Node]]) -> Extend: ...
+    def __new__(cls, assignments: list[tuple[str, Node]], *, alone: bool = False) -> Extend:
+        """With `alone`, the results have only the new fields, which is quicker."""

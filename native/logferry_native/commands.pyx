@@ -72,8 +72,10 @@ cdef class Extend(Command):
     cdef list names
     cdef Node values
     cdef Scratch keys
+    cdef bint alone
 
-    def __cinit__(self, assignments):
+    def __cinit__(self, assignments, *, bint alone=False):
+        self.alone = alone
         self.names, self.values, self.keys = [name for name, _ in assignments], Node(), Scratch()
         self.values.adopt([value for _, value in assignments])
 
@@ -90,9 +92,11 @@ cdef class Extend(Command):
         cdef Datum result
         cdef Value value
         cdef int index
-        fill_from(out, row, -1)
+        if not self.alone:
+            fill_from(out, row, -1)
         for index in range(self.values.child_count):
-            scope.row.fields, scope.row.count = out.fields, out.field_count  # each sees those before it
+            if not self.alone:  # each sees those before it
+                scope.row.fields, scope.row.count = out.fields, out.field_count
             evaluate_child(self.values, index, scope, &result)
             if result.type == UNKNOWN:
                 remove_field(out, keys[index])

@@ -13,7 +13,8 @@ from logferry_native.rows cimport (
     TEXT, Field, Row, Rows, Source, Store, Value, add_row, as_value, branch_off, end_row, fill_from, find_field,
     has_field, set_field, value_of,
 )
-from logferry_native.table cimport UNHASHED, Entry, Slot, Table, entry_at, key_of, prefetch, stored_value, timing_of
+from logferry_native.scan cimport prefetch
+from logferry_native.table cimport UNHASHED, Entry, Slot, Table, entry_at, key_of, stored_value, timing_of
 from logferry_native.table_changes cimport (
     CLEAR, FULL, LATE, PUT, REMOVE, Change, TableState, read_change, write_change,
 )

@@ -27,6 +27,7 @@ cdef extern from "scan.h" nogil:
     ByteSet set_of "lf_set_of" (uint8_t below, uint8_t a, uint8_t b)
     const char* find_among "lf_find_among" (const char* at, const char* end, const ByteSet* members)
     bint copy_if_plain "lf_copy_if_plain" (char* to, const char* source, size_t size)
+    void prefetch "__builtin_prefetch" (const void* address)
     bint likely "LF_LIKELY" (bint test)
     char* put_padded "lf_put" (char* to, const char* source, size_t size)
     bint equal_padded "lf_equal" (const char* a, const char* b, size_t size)

@@ -2,9 +2,6 @@ from libc.stdint cimport int64_t, uint32_t
 
 from logferry_native.memory cimport Buffer, Span, between
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch" (const void* address) nogil
-
 cdef enum:
     UNIT = 8  # entries are aligned to this, and referred to by their offset in such units
     UNHASHED = -1

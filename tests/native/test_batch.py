@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logferry import Batch, concat
+from logferry import Batch, concat, kernels
 from logferry_native.combine import branch, merge
+from logferry_native.compact import compact
 from logferry_native.packing import pack, unpack
 from logferry_native.shape_commands import Reshape
-from support.strategies import ORIGIN, events
+from support.strategies import ORIGIN, events, frame_all, measured
 
 batches = st.lists(events, max_size=6)
 
@@ -43,10 +44,11 @@ def test_concat_and_merge_keep_every_event(parts):
     assert list(merge(map(Batch, parts))) == [parts[n][p] for p, n in by_position]
 
 
+@pytest.mark.parametrize("copy", [lambda batch: unpack(pack(batch)), compact], ids=["packed", "compact"])
 @given(batches, batches)
-def test_packing_keeps_events_and_origins(first, second):
+def test_a_copy_keeps_events_and_origins(copy, first, second):
     batch = branch(concat([Batch(first), Batch(second)]), 7)
-    restored = unpack(pack(batch))
+    restored = measured(copy(batch))
     assert restored.to_ndjson() == batch.to_ndjson()
     assert list(restored) == list(batch)
     assert origins(restored) == origins(batch)
@@ -123,3 +125,11 @@ def test_an_event_of_more_than_4_gib_has_its_size():
     copies = [(f"{number:04}", "a") for number in range(4096)]
     large, _, _ = Reshape(copies, ["a"]).run(Batch([{"a": "x" * 2**20}]))
     assert large.size == 4096 * (2**20 + len(',"0000":""')) + 3
+
+
+def test_a_compact_part_outlives_its_batch_and_is_small():
+    whole = frame_all(kernels.Framer(1000), [b"".join(b"%0200d\n" % number for number in range(2000))])[0]
+    part, expected, memory = compact(whole[::20]), whole[::20].to_ndjson(), whole.nbytes
+    del whole
+    assert part.to_ndjson() == expected
+    assert part.nbytes < memory / 10

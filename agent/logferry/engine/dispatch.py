@@ -17,7 +17,7 @@ from logferry.options import changing_secrets
 from logferry.routing import Destination
 from logferry_native.batch import Batch
 from logferry_native.combine import merge, number_turns, turns
-from logferry_native.packing import pack, unpack
+from logferry_native.compact import compact
 
 MISSING_FOR_GOOD_AFTER = 600.0
 MOST_MISSING = 10_000
@@ -45,7 +45,7 @@ def lanes_of(sink: Sink, events: Batch, turn: int) -> Lanes:
     return {
         key: (
             # A copy, so that one slow destination does not keep the whole batch in memory.
-            events if len(routed) == 1 else unpack(pack(merge(parts.values()))),
+            events if len(routed) == 1 else compact(merge(parts.values())),
             Route(sink, *parts) if len(parts) == 1 else None,
         )
         for key, parts in routed.items()

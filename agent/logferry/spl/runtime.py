@@ -85,15 +85,21 @@ class Expression:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._filter, self._evaluate = Program.of(Where(node)), Program.of(Extend([(TEMPORARY, node)]))
+        self._filter, self._evaluate = (
+            Program.of(Where(node)),
+            Program.of(Extend([(TEMPORARY, node)], alone=True)),
+        )
 
     def filter(self, batch: Batch, context: Context) -> Batch:
         """The events for which it is true."""
         return self._filter.run(batch, context)[""]
 
-    def assign(self, batch: Batch, field: str) -> Batch:
-        """Every event, with the value in this field; without it where the value is null or fails."""
-        events, failures, _ = Extend([(field, self._node)]).run(number_turns(batch))
+    def assign(self, batch: Batch, field: str, *, alone: bool = False) -> Batch:
+        """Every event, with the value in this field; without it where the value is null or fails.
+
+        With `alone`, its other fields may be left out.
+        """
+        events, failures, _ = Extend([(field, self._node)], alone=alone).run(number_turns(batch))
         if not failures:
             return events
         both = concat([events, batch.take(failures)])
