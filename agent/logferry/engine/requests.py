@@ -75,6 +75,10 @@ class Cutter:
         left = [span for chunk in list(backlog.held.values()) for span in chunk.unsettled_spans()]
         self._uncut = deque(part for span in left for part in self._without_sent(span))
 
+    @property
+    def holds_events(self) -> bool:
+        return bool(self._uncut)
+
     def next_request(self, size: int, *, may_hold_more: bool) -> Request | None:
         """At least one event, if there is one. Without `may_hold_more`, memory comes first."""
         spans: list[Span] = []

@@ -39,7 +39,7 @@ class Wait(NamedTuple):
 
 
 Send = Callable[[Batch, Route | None], Answer]
-AT_ONCE = Wait(0)
+AT_ONCE, FOR_EVENTS = Wait(0), Wait(math.inf, early_for_events=True)
 
 
 class Parked(NamedTuple):
@@ -69,10 +69,12 @@ class Sender:
             self._try_parked_again(send)
         elif self._may_park > 0 and (request := self._next_request()) is not None:
             self._send(send, request)
+            if self._wait is AT_ONCE and not (self._requests or self._parked or self._cutter.holds_events):
+                self._wait = FOR_EVENTS
         elif self._parked:
             self._wait_to_try_parked()
         else:
-            self._wait = Wait(math.inf, early_for_events=True)
+            self._wait = FOR_EVENTS
         return self._wait
 
     def _next_request(self) -> Request | None:
