@@ -5,7 +5,8 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from logferry.components import Sink
 from logferry.config import Node
@@ -21,8 +22,7 @@ MOST_THREADS = 16
 GATHER_FOR = 0.1
 
 
-@dataclass
-class Turn:
+class Turn(Struct):
     sender: Sender
     due: float = 0.0
     early_for_events: bool = True

@@ -4,7 +4,8 @@ import random
 import time
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from logferry.engine.backlog import Backlog, Route, Span
 from logferry.engine.ledger import Ledger
@@ -16,8 +17,7 @@ SIZE_REMEMBERED_FOR = 600.0
 SUCCESSES_BEFORE_GROWING = 4
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     spans: list[Span]
     refused_after: int | None = None
     """How many requests had been accepted when one that held these events was first refused."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from logferry.engine.backlog import Chunk
 from logferry.state import NewLetter
 
 
-@dataclass
-class Receipt:
+class Receipt(Struct):
     """A source's wish to hear when a step's events have left the spools too."""
 
     source: str
@@ -38,8 +38,7 @@ class Receipts:
         return callbacks
 
 
-@dataclass
-class Step:
+class Step(Struct):
     """All that came of one batch: it is stored in one transaction, or not at all."""
 
     saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)

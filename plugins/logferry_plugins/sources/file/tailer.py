@@ -81,6 +81,8 @@ class Tailer:
         discovery, now = self._discovery, time.monotonic()
         swept = not self._feed.once and (now >= discovery.next_sweep or discovery.hinted)
         if swept:
+            if discovery.next_sweep and not self._hints:  # the first lines need not wait for its slow import
+                self._start_hints()
             discovery.sweep()
             self._watch_leaving()
         if now >= discovery.next_scan and (not self._feed.once or self._is_unsettled()):
@@ -120,19 +122,19 @@ class Tailer:
         # Event ids come from a generation's stream id, which must outlive a crash before any is sent.
         self._catalog.save()
         self._feed.emit([], committed if born else None)
-        if not self._feed.once:
-            self._hints = self._hints or self._start_hints()
+        if self._hints:
             self._hints.watch(self._discovery.folders)
 
-    def _start_hints(self) -> Hints:
-        from logferry_plugins.sources.file.hints import Hints  # slow to import, and --once needs none
+    def _start_hints(self) -> None:
+        from logferry_plugins.sources.file.hints import Hints
 
         def look_soon() -> None:
             if not self._discovery.scan_pending:
                 self._discovery.hinted = True
                 self._feed.wake()
 
-        return Hints(look_soon, self._log)
+        self._hints = Hints(look_soon, self._log)
+        self._hints.watch(self._discovery.folders)
 
     def _enqueue_committed(self) -> None:
         while self._uncommitted and self._uncommitted[0].committed:
