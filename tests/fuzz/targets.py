@@ -15,13 +15,14 @@ from logferry import Batch, Schema, kernels
 from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
 from logferry.spl.scanner import BadProgram
+from logferry_native.compact import compact
 from logferry_plugins.sources.hec import events as hec_events
 from logferry_plugins.sources.syslog import minute_near
 from logferry_plugins.sources.syslog.frames import Frames
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
 from support import oracles
 from support.language import Witness
-from support.strategies import ORIGIN, batch_of, frame_all, measured
+from support.strategies import ORIGIN, batch_of, check_against_lines_alone, frame_all, measured
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,7 +30,7 @@ ROOT = Path(__file__).parents[2]
 def written(batch):
     """Its output must be JSON in UTF-8, and the same after the spool."""
     output = measured(batch).to_ndjson()
-    assert kernels.unpack(kernels.pack(batch)).to_ndjson() == output
+    assert kernels.unpack(kernels.pack(batch)).to_ndjson() == compact(batch).to_ndjson() == output
     return [oracles.strict_json(line) for line in output.decode().split("\n")[:-1]]
 
 
@@ -83,6 +84,7 @@ def kv(data):
         key_editor=editor,
     )
     lines += lines  # keys that repeat take a shorter way
+    check_against_lines_alone(kernels.KvParser(tokenizer, keep_source=choice > 127).parse, lines)
     parsed, _ = parser.parse(batch_of(lines))
     found = {int(event["n"]): event["pairs"] for event in written(parsed)}
     # That oracle backtracks: into a pair of backslashes (see test_kv.py), and for seconds on a long line.

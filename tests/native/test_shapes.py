@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logferry import Batch, concat, kernels
+from logferry import kernels
 from logferry.kernels import Separator
-from support.strategies import made_of, measured
+from support.strategies import check_against_lines_alone, made_of
 
 NAMES = [
     "a",
@@ -69,13 +69,6 @@ def families(draw, spell):
             line = line[:at] + draw(NOISE) + line[at + draw(st.integers(0, 2)) :]
         lines.append(line)
     return lines
-
-
-def check_against_lines_alone(parse, lines, **options):
-    events = [{"message": line, "n": number} for number, line in enumerate(lines)]
-    alone = zip(*(parse(Batch([event]), **options) for event in events), strict=True)
-    for together, parts in zip(parse(Batch(events), **options), alone, strict=True):
-        assert measured(together).to_ndjson() == concat(parts).to_ndjson()
 
 
 @pytest.mark.parametrize("name", PARSERS)

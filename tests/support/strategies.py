@@ -2,7 +2,7 @@ import itertools
 
 from hypothesis import strategies as st
 
-from logferry import Batch, Origin, kernels
+from logferry import Batch, Origin, concat, kernels
 
 ORIGIN = Origin(bytes(range(16)), 0, "test.log", 1_700_000_000_000_000_000)
 _LONG = [b"x" * size for size in (13, 15, 16, 17, 31, 61, 64, 70)]  # around the vector widths
@@ -40,6 +40,13 @@ def measured(batch):
     """The encoder takes a row's size on trust, so each kernel must have kept it right."""
     assert batch.size == kernels.unpack(kernels.pack(batch)).size
     return batch
+
+
+def check_against_lines_alone(parse, lines, **options):
+    events = [{"message": line, "n": number} for number, line in enumerate(lines)]
+    alone = zip(*(parse(Batch([event]), **options) for event in events), strict=True)
+    for together, parts in zip(parse(Batch(events), **options), alone, strict=True):
+        assert measured(together).to_ndjson() == concat(parts).to_ndjson()
 
 
 def frame_all(framer, chunks):
