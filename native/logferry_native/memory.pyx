@@ -22,12 +22,15 @@ cdef extern from *:
         mallopt(M_MMAP_THRESHOLD, 4 << 20);
         mallopt(M_TRIM_THRESHOLD, 16 << 20);
     }
+    static void lf_give_back_freed_memory(void) { malloc_trim(0); }
     #else
     static void lf_keep_freed_memory(void) {}
+    static void lf_give_back_freed_memory(void) {}
     #endif
     """
     const size_t LF_LARGEST_SHARED_BLOCK
     void lf_keep_freed_memory()
+    void lf_give_back_freed_memory()
 
 
 cdef extern from "Python.h":
@@ -39,6 +42,11 @@ cdef extern from "Python.h":
 def keep_freed_memory():
     """Have this process reuse freed batches' pages, which cost a fault each to get back."""
     lf_keep_freed_memory()
+
+
+def give_back_freed_memory():
+    """Or the process would stay as large as it was at its busiest."""
+    lf_give_back_freed_memory()
 
 
 cdef int out_of_memory() except -1 with gil:

@@ -1,16 +1,21 @@
+import gc
 import gzip
 import random
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
+import weakref
 
 import pytest
 
 import logferry
+from logferry import kernels
 from logferry.engine.ledger import Ledger
 from logferry.state import WriteFailed
+from logferry_plugins.transforms.lookup import loaders
 from support.rig import free_port, numbered, wait_until
 
 STAYS = "the old one stays"
@@ -330,3 +335,45 @@ def test_no_source_is_stopped_while_the_state_cannot_be_written(rig, monkeypatch
         rig.configure({"host": "other"})
         assert rig.reload() == ["the disk is full"]
     assert rig.agent.lineup.sources["app"] == before
+
+
+def test_reloads_free_the_tables_that_are_not_at_work(rig, monkeypatch):
+    def configure(output_field):
+        lookup = {"type": "lookup", "table_file": "t.csv", "key_fields": ["message"]}
+        rig.configure({}, lookup | {"lookup_value_field": "team", "output_field": output_field})
+
+    def load_file(options, load=loaders.load_file):
+        tables.append(load(options))
+        return tables[-1]
+
+    def tables_in_use():
+        alone, *others = map(sys.getrefcount, [kernels.Table(), *tables])
+        return [count > alone + 1 for count in others]
+
+    tables = []
+    monkeypatch.setattr(loaders, "load_file", load_file)
+    (rig.folder / "t.csv").write_text("message,team\na,red\n")
+    configure("first")
+    rig.start()
+    for output_field in ("second", "third", "third"):
+        configure(output_field)
+        assert rig.reload() == []
+    rig.add("sinks.wrong", type="none")
+    assert rig.reload()
+    wait_until(lambda: tables_in_use() == [False, False, True, False, False])
+
+
+def test_a_replaced_transform_is_freed_though_it_refers_to_itself(rig, request):
+    def reload_with(tag):
+        rig.configure({}, tagging(tag))
+        assert rig.reload() == []
+
+    gc.disable()  # a quiet agent makes too few objects to set off a collection
+    request.addfinalizer(gc.enable)
+    rig.configure({}, tagging("first"))
+    rig.start()
+    reload_with("second")
+    second = weakref.ref(rig.agent.lineup.config.graph.nodes["t1"].component)
+    second().itself = second()
+    reload_with("third")
+    wait_until(lambda: second() is None)

@@ -1,5 +1,6 @@
 """One run: starts its threads, watches over them, and stops them with nothing lost."""
 
+import gc
 import logging
 import time
 from collections import deque
@@ -14,6 +15,7 @@ from logferry.engine.lineup import Interrupted, Lineup
 from logferry.engine.replay import Replay
 from logferry.errors import Fatal
 from logferry.state import State, WriteFailed
+from logferry_native.memory import give_back_freed_memory
 
 log = logging.getLogger("logferry")
 
@@ -21,6 +23,7 @@ WATCH_INTERVAL = 1.0
 DRAIN_INTERVAL = 0.01
 ONCE_PATIENCE = 10.0
 STUCK_AFTER = 300.0
+TIDY_INTERVAL = 20.0
 # Seconds from the start of a stop. systemd and Kubernetes allow at least 30.
 SOURCES_STOP_BY, PIPELINE_STOPS_BY, DRAIN_FOR, SENDERS_STOP_BY = 4.0, 8.0, 2.0, 22.0
 
@@ -38,7 +41,8 @@ class Agent:
         self.first_config, self.once, self._with_sources = config, once, with_sources
         self._crew = Crew()
         self._errands: deque[Callable[[], object]] = deque()
-        self._watched_at = time.monotonic()
+        self._watched_at = self._tidied_at = time.monotonic()
+        self._may_have_garbage = False
 
     def stop(self) -> None:
         """Safe in a signal handler, and from any thread."""
@@ -89,6 +93,7 @@ class Agent:
         while not self._crew.stop_asked:
             if self._errands:
                 self._errands.popleft()()
+                self._may_have_garbage = True
                 continue
             with suppress(WriteFailed):  # the ledger reports a disk that fails
                 self._replay.advance()
@@ -108,6 +113,15 @@ class Agent:
                 self._give_up("the input could not all be read")
                 return
             self._sleep(WATCH_INTERVAL)
+            self._tidy_memory()
+
+    def _tidy_memory(self) -> None:
+        # What a reload replaced is in reference cycles, and Python cannot see how large a table in one is.
+        if self._may_have_garbage:
+            gc.collect()
+        if self._may_have_garbage or time.monotonic() - self._tidied_at > TIDY_INTERVAL:
+            give_back_freed_memory()
+            self._may_have_garbage, self._tidied_at = False, time.monotonic()
 
     def _drain(self) -> bool:
         """All input has been read. False if an errand came first."""

@@ -115,6 +115,8 @@ class Lookup(LookupOptions, name="lookup"):
     def close(self) -> None:
         if self._loader:
             self._loader.stopping.set()
+        # After a reload, the sinks that stay may still refer to the config that this came from.
+        del self._state, self._kernel, self._saved
 
     def apply_ports(self, inputs: Mapping[str, Batch]) -> dict[str, Batch]:
         if inputs.keys() != {MAIN}:
