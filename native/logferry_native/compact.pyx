@@ -47,10 +47,12 @@ cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Ke
         field.key = ids[field.key]
         if slot < comparable and field.data == before.fields[slot].data and field.size == before.fields[slot].size:
             field.data = copy[-1].fields[slot].data
-        else:
+        elif field.size:
             value = take(&rows.arena, field.size)
             put_padded(value, field.data, field.size)
             field.data = value
+        else:
+            field.data = <const char*>fields
         fields[slot] = field
     return 0
 

@@ -16,7 +16,7 @@ cdef int write_value(Buffer* out, Value value) except -1 nogil:
 
 
 cdef inline char* put_easy_fields(char* to, const Key* keys, const Field** rest, const Field* last) noexcept nogil:
-    """As far as the label of the first value that must be escaped. No call in the loop leaves it all the registers."""
+    """As far as the label of the first value that must be escaped. It calls nothing, so all stays in registers."""
     cdef const Field* field = rest[0]
     cdef const Key* key
     cdef const char* data

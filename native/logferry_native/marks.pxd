@@ -1,5 +1,5 @@
 # A line of short fields is scanned once, for a bit on each byte that may end a value. Finding the next bit
-# takes half the time of a scan from where the value starts, and each field has to wait for the one before.
+# is quicker than a scan from where the value starts, and each field has to wait for the one before.
 from libc.stdint cimport uint8_t, uint64_t
 
 from logferry_native.memory cimport Buffer, Span, reserve
