@@ -1,17 +1,16 @@
 """Runs of `logferry run --once`, on every core, from start to exit."""
 
-import os
 import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from whole_agent import workloads
 from whole_agent.contenders import program
-from whole_agent.shipper import ALL_CORES
+from whole_agent.shipper import ALL_CORES, peak_megabytes_of
 
 ROWS = 1_000_000
 PARSED = """
@@ -40,13 +39,16 @@ def _run(work: Path, config: str) -> tuple[float, float]:
     cores = ",".join(map(str, ALL_CORES))
     began = time.monotonic()
     agent = subprocess.Popen(
-        ["taskset", "-c", cores, program("logferry"), "run", "--once", work / "logferry.toml"]
+        ["taskset", "-c", cores, program("logferry"), "run", "--once", "--quiet", work / "logferry.toml"]
     )
-    _, status, usage = os.wait4(agent.pid, 0)
-    agent.returncode = status
-    if status:
+    megabytes = 0.0
+    while agent.poll() is None:  # wait4 would count this process's memory too, which the child began with
+        with suppress(IndexError):  # it has just ended
+            megabytes = peak_megabytes_of(agent.pid)
+        time.sleep(0.005)
+    if agent.returncode:
         raise RuntimeError("logferry failed")
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+    return time.monotonic() - began, megabytes
 
 
 def table() -> None:

@@ -17,6 +17,10 @@ SHIPPER_CORE, *OTHER_CORES = ALL_CORES
 PATIENCE = 300
 
 
+def peak_megabytes_of(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 class Shipper:
     def __init__(self, name: str, job: str, work: Path, endpoint: Endpoint) -> None:
         self.work, self.logs, self.endpoint = work, work / "logs", endpoint
@@ -48,7 +52,8 @@ class Shipper:
         return time.clock_gettime(~self.process.pid << 3 | 2)  # what clock_getcpuclockid(3) gives
 
     def peak_megabytes(self) -> float:
-        return int(self._proc("status").split("VmHWM:")[1].split()[0]) / 1024
+        assert self.process
+        return peak_megabytes_of(self.process.pid)
 
     def megabytes(self) -> float:
         return int(self._proc("status").split("VmRSS:")[1].split()[0]) / 1024
