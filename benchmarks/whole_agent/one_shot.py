@@ -10,7 +10,7 @@ from pathlib import Path
 
 from whole_agent import workloads
 from whole_agent.contenders import program
-from whole_agent.shipper import ALL_CORES, peak_megabytes_of
+from whole_agent.shipper import ALL_CORES, megabytes_of
 
 ROWS = 1_000_000
 PARSED = """
@@ -44,7 +44,7 @@ def _run(work: Path, config: str) -> tuple[float, float]:
     megabytes = 0.0
     while agent.poll() is None:  # wait4 would count this process's memory too, which the child began with
         with suppress(IndexError):  # it has just ended
-            megabytes = peak_megabytes_of(agent.pid)
+            megabytes = megabytes_of(agent.pid, peak=True)
         time.sleep(0.005)
     if agent.returncode:
         raise RuntimeError("logferry failed")

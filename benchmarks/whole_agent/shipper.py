@@ -17,8 +17,9 @@ SHIPPER_CORE, *OTHER_CORES = ALL_CORES
 PATIENCE = 300
 
 
-def peak_megabytes_of(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+def megabytes_of(pid: int, *, peak: bool) -> float:
+    label = "VmHWM:" if peak else "VmRSS:"
+    return int(Path(f"/proc/{pid}/status").read_text().split(label)[1].split()[0]) / 1024
 
 
 class Shipper:
@@ -53,10 +54,11 @@ class Shipper:
 
     def peak_megabytes(self) -> float:
         assert self.process
-        return peak_megabytes_of(self.process.pid)
+        return megabytes_of(self.process.pid, peak=True)
 
     def megabytes(self) -> float:
-        return int(self._proc("status").split("VmRSS:")[1].split()[0]) / 1024
+        assert self.process
+        return megabytes_of(self.process.pid, peak=False)
 
     def descriptors(self) -> int:
         assert self.process
@@ -66,10 +68,6 @@ class Shipper:
         config = self.work / file
         assert old in config.read_text()
         config.write_text(config.read_text().replace(old, new))
-
-    def _proc(self, name: str) -> str:
-        assert self.process
-        return Path(f"/proc/{self.process.pid}/{name}").read_text()
 
 
 @contextmanager

@@ -122,7 +122,7 @@ static inline uint64_t lf_unplain_bits(const char *at, size_t size) {
 }
 
 static inline int lf_none_among(uint64_t mask, size_t lanes) { /* 1 to 16 of them */
-    return !(mask << -lanes * LF_LANE_BITS % 64);
+    return !(mask << (64 - lanes * LF_LANE_BITS));
 }
 
 /* Copies the text if it is all plain. The answer only steers a branch, so the caller need not wait for it. */
@@ -146,20 +146,11 @@ static inline lf_set lf_set_of(uint8_t below, uint8_t a, uint8_t b) {
     return (lf_set){zero + below, zero + a, zero + b};
 }
 
-static inline lf_lanes lf_among(lf_bytes v, const lf_set *set) { return (v < set->below) | (v == set->a) | (v == set->b); }
-
 static inline const char *lf_find_among(const char *at, const char *end, const lf_set *set) {
-    LF_SCAN(lf_among(v, set));
+    LF_SCAN((v < set->below) | (v == set->a) | (v == set->b));
 }
 
-/* Whether the text goes on with a prefix of at least one byte. */
-static inline int lf_starts_with(const char *at, const char *prefix, size_t size) {
-    for (; LF_UNLIKELY(size > 16); at += 16, prefix += 16, size -= 16)
-        if (lf_mask(lf_load(at) != lf_load(prefix))) return 0;
-    return lf_none_among(~lf_mask(lf_load(at) == lf_load(prefix)), size);
-}
-
-/* The same, for a prefix of up to 16 bytes that is matched often. Plain registers answer sooner than vectors. */
+/* A prefix of up to 16 bytes, prepared for being matched often. */
 typedef struct {
     uint64_t bytes[2], mask[2];
 } lf_head;

@@ -31,7 +31,6 @@ cdef extern from "scan.h" nogil:
     bint likely "LF_LIKELY" (bint test)
     char* put_padded "lf_put" (char* to, const char* source, size_t size)
     bint equal_padded "lf_equal" (const char* a, const char* b, size_t size)
-    bint starts_with "lf_starts_with" (const char* at, const char* prefix, size_t size)
     Head head_of "lf_head_of" (const char* prefix, size_t size)
     bint has_head "lf_has_head" (const char* at, const Head* head)
     void mark_unplain "lf_mark_unplain" (uint64_t* bits, const char* at, size_t size, uint8_t below, uint8_t a, uint8_t b)

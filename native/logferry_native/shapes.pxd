@@ -7,7 +7,7 @@ from logferry_native.memory cimport Arena, Span
 from logferry_native.rows cimport (
     Field, Kind, Row, Rows, add_old_fields, as_field, bare_size, end_row, make_room,
 )
-from logferry_native.scan cimport Head, has_head, likely, starts_with
+from logferry_native.scan cimport Head, equal_padded, has_head, likely
 
 
 cdef struct Shape:  # a sequence of different keys
@@ -63,7 +63,7 @@ cdef inline Shape* find_lead(Shape* shape, const char* at, size_t left) noexcept
     if likely(longer.head_size < left and has_head(at, &longer.head)):
         return longer
     while longer.other:
-        if 0 < longer.lead.size < left and starts_with(at, longer.lead.data, longer.lead.size):
+        if 0 < longer.lead.size < left and equal_padded(at, longer.lead.data, longer.lead.size):
             return longer
         longer = longer.other
     return NULL
