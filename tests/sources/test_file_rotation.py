@@ -11,7 +11,9 @@ import msgspec
 import pytest
 
 from logferry.state import schema
-from logferry_plugins.sources.file import identify
+from logferry_plugins.sources.file import catalog, identify, reader
+from logferry_plugins.sources.file.bodies import Survey
+from logferry_plugins.sources.file.reader import Reader
 from support.rig import numbered, wait_until
 
 BANNER = ["banner " + "=" * 5000]
@@ -333,3 +335,95 @@ def test_a_backup_and_an_unpacked_archive_are_not_sent_again(rig):
     sibling(rig, ".1").write_bytes(gzip.decompress(sibling(rig, ".1.gz").read_bytes()))
     rig.run_once()
     assert rig.messages() == numbered(0, 10)
+
+
+def rotate_twice_while_reading_waits(rig, blocked):
+    """Leaves three generations that are known and unread."""
+    released = blocked()
+    for number, suffix in enumerate([".2", ".1", None]):
+        rig.write(numbered(number * 10, number * 10 + 10))
+        wait_until(lambda number=number: known_generations(rig) == number + 2)
+        if suffix:
+            rig.log.rename(sibling(rig, suffix))
+    return released
+
+
+@pytest.mark.parametrize("suffix", [".2", ".1"])
+@pytest.mark.parametrize("once", [False, True])
+def test_a_generation_that_is_compressed_during_a_stop_keeps_its_turn(rig, blocked, suffix, once):
+    released = rotate_twice_while_reading_waits(rig, blocked)
+    rig.agent.stop()
+    released.set()
+    rig.stop()
+    compress(sibling(rig, suffix))
+    rig.configure()
+    rig.run_once() if once else rig.start()
+    rig.wait_for(31)
+    assert rig.messages() == ["first", *numbered(0, 30)]
+
+
+@pytest.mark.parametrize("move", [compress, lambda path: path.rename(path.with_suffix(".3"))])
+def test_a_generation_that_moves_while_it_is_closed_keeps_its_turn(rig, blocked, monkeypatch, move):
+    monkeypatch.setattr(catalog.resource, "getrlimit", lambda which: (0, 0))
+    released = rotate_twice_while_reading_waits(rig, blocked)
+    read = Reader.read
+
+    def move_and_read(reader):
+        if sibling(rig, ".2").exists():
+            move(sibling(rig, ".2"))
+        return read(reader)
+
+    monkeypatch.setattr(Reader, "read", move_and_read)
+    released.set()
+    rig.wait_for(31)
+    assert rig.messages() == ["first", *numbered(0, 30)]
+
+
+def test_the_archive_of_a_generation_that_was_read_holds_up_no_later_line(rig, monkeypatch):
+    monkeypatch.setattr(reader, "GRACE", 0)
+    rig.write("a")
+    rig.configure()
+    rig.start()
+    rig.wait_for(1)
+    rig.log.rename(sibling(rig, ".1"))
+    rig.write("b")
+    rig.wait_for(2)
+    wait_until(lambda: len(open_logs(rig)) == 1)
+    surveying = threading.Event()
+    monkeypatch.setattr(Survey, "advance", lambda survey: surveying.set())
+    compress(sibling(rig, ".1"))
+    wait_until(surveying.is_set)
+    rig.write("c")
+    rig.wait_for(3)
+    assert rig.messages() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("suffixes", [[".3.gz", ".2", ".1"], ["-20260101", "-20260102.gz", "-20260103"]])
+def test_rotations_keep_their_order_while_there_is_no_live_file(rig, suffixes):
+    for number, suffix in enumerate(suffixes):
+        path = sibling(rig, suffix.removesuffix(".gz"))
+        rig.write(numbered(number * 30_000, (number + 1) * 30_000, 50), path)
+        if suffix.endswith(".gz"):
+            compress(path)
+    rig.configure({"paths": ["logs/app.log*"]})
+    rig.run_once()
+    assert rig.messages() == numbered(0, 90_000, 50)
+
+
+def test_numbered_files_that_are_written_side_by_side_take_turns(rig):
+    rig.write(numbered(0, 300_000, 50), sibling(rig, ".1042"))
+    rig.write(["other"], sibling(rig, ".1041"))
+    rig.answer = lambda name, batch: rig.write(["more"], sibling(rig, ".1042"))
+    rig.configure({"paths": ["logs/app.log*"]}, sink={"spool_size": "1B"})
+    rig.start()
+    rig.wait_for(300_001)
+    assert "other" in rig.messages()[:250_000]
+
+
+def test_a_tiny_rotation_with_no_live_file_is_known_in_its_archive(rig):
+    rig.write("a", sibling(rig, ".1"))
+    rig.configure({"paths": ["logs/app.log*"]})
+    rig.run_once()
+    compress(sibling(rig, ".1"))
+    rig.run_once()
+    assert rig.messages() == ["a"]

@@ -14,7 +14,7 @@ from logferry_plugins.sources.file.bodies import Body, Moved, Survey
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.fingerprint import Content, Fingerprint
 from logferry_plugins.sources.file.generation import Generation
-from logferry_plugins.sources.file.names import age_by_name
+from logferry_plugins.sources.file.names import age_by_name, family_of
 from logferry_plugins.sources.file.scan import Found, Inode
 
 FIRST_SAMPLE = 64 << 10
@@ -58,6 +58,8 @@ class Identifier:
         self._catalog = catalog
         self._candidates: dict[Inode, Candidate] = {}
         self._by_first_mark: dict[tuple[str, int], list[Generation]] = {}
+        self._unmarked: dict[str, list[Generation]] = {}
+        """By family, the generations that are too short to have a mark."""
         self.surveys: dict[Inode, Survey] = {}
         """Those that are under way."""
         self.waiting: set[str] = set()
@@ -71,11 +73,13 @@ class Identifier:
         """Returns the new generations."""
         self._refresh(files, predating)
         self.waiting, self.undecided_folders, self._born = set(), set(), list[Generation]()
-        self._by_first_mark = {}
+        self._by_first_mark, self._unmarked = {}, {}
         for generation in self._catalog if files else ():
             if generation.fingerprint.marks:
                 key = os.path.dirname(generation.path), generation.fingerprint.marks[0]
                 self._by_first_mark.setdefault(key, []).append(generation)
+            else:
+                self._unmarked.setdefault(family_of(generation.log), []).append(generation)
         by_log: dict[str, list[Candidate]] = {}
         for candidate in sorted(self._candidates.values(), key=_oldest_first):
             by_log.setdefault(candidate.found.log, []).append(candidate)
@@ -87,7 +91,18 @@ class Identifier:
             except OSError as error:
                 self._catalog.complain(error.filename or log, error)
                 self.undecided_folders.add(os.path.dirname(candidates[0].found.path))
+        self._wait_for_overlooked(folder_changed)
         return self._born
+
+    def _wait_for_overlooked(self, folder_changed: Callable[[str], bool]) -> None:
+        """A scan can miss a file that is being renamed."""
+        for generation in self._catalog:
+            if (
+                generation.homeless
+                and time.monotonic() - generation.moved_at < LOOKALIKE_PAUSE
+                and folder_changed(os.path.dirname(generation.path))
+            ):
+                self.waiting.add(generation.log)
 
     def advance_survey(self) -> bool:
         """Do a little of the oldest survey. True if that ended it."""
@@ -228,9 +243,10 @@ class Identifier:
         return sorted(possible, key=lambda g: (-g.fingerprint.length, g.modified))
 
     def _lookalikes(self, found: Found, fingerprint: Fingerprint | None) -> list[Generation]:
+        short = self._unmarked.get(family_of(found.log), []) if found.compressed else []
         if not fingerprint or not fingerprint.marks:
-            return []
-        return self._by_first_mark.get((os.path.dirname(found.path), fingerprint.marks[0]), [])
+            return short
+        return short + self._by_first_mark.get((os.path.dirname(found.path), fingerprint.marks[0]), [])
 
     def _begins(self, candidate: Candidate, generation: Generation) -> bool:
         """All of the candidate's content is at the start of the generation's file."""

@@ -21,6 +21,11 @@ def rotated_from(name: str) -> list[str]:
     return ([found[1]] if found else []) + ([plain] if plain != name else [])
 
 
+def family_of(log: str) -> str:
+    """app.log, for itself and for any rotation of it."""
+    return next(iter(rotated_from(log)), log)
+
+
 def rotated_before_extension(name: str) -> str | None:
     """app.log, for app-20260301.log.gz."""
     stem, dot, extension = name.removesuffix(".gz").rpartition(".")

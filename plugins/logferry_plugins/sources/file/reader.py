@@ -10,6 +10,7 @@ from logferry_plugins.sources.file.bodies import Moved
 from logferry_plugins.sources.file.catalog import GRACE, Catalog
 from logferry_plugins.sources.file.generation import Generation, Replaced
 from logferry_plugins.sources.file.names import fields_of
+from logferry_plugins.sources.file.succession import Succession
 from logferry_plugins.sources.framing import READ_SIZE, Framing, Undecodable
 
 MOST_LOGS_IN_A_BATCH = 256
@@ -30,6 +31,7 @@ class Reader:
         self._catalog, self._framing, self._want_scan = catalog, framing, want_scan
         self._once, self._containers = once, containers
         self._inflating: set[Generation] = set()
+        self.succession = Succession(catalog)
         self.queue: dict[str, None] = {}
         """The logs that may have something to read, in the order of their turns."""
         self.holding = {generation for generation in catalog if generation.holding}
@@ -44,7 +46,7 @@ class Reader:
         for _ in range(min(len(self.queue), MOST_LOGS_IN_A_BATCH)):
             log = next(iter(self.queue))
             del self.queue[log]
-            unread = self.unread_of(log)
+            unread = [g for g in self.unread_of(log) if g not in self.succession.waiting]
             generation = (
                 unread[0] if len(unread) == 1 else min(unread, key=Generation.age_order, default=None)
             )
@@ -55,6 +57,8 @@ class Reader:
             events += sum(map(len, parts[before:]))
             if generation.unread or len(unread) > 1:
                 self.queue[log] = None
+            if heir := self.succession.after_turn(generation):
+                self.enqueue(heir)
             if room < READ_SIZE // 8 or events >= MOST_EVENTS_IN_A_BATCH:
                 break
         return logferry.concat(parts)

@@ -110,6 +110,7 @@ class Tailer:
 
     def _scan(self) -> None:
         born = self._discovery.scan()
+        self._reader.succession.line_up(self._discovery.identifier.waiting)
         self._leaving = [g for g in self._catalog if not g.live and (g.body or (g.found and g.found.live))]
         self._gone = self._catalog.gone_for_good()
         self._uncommitted += born
