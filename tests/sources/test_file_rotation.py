@@ -14,6 +14,7 @@ from logferry.state import schema
 from logferry_plugins.sources.file import catalog, identify, reader
 from logferry_plugins.sources.file.bodies import Survey
 from logferry_plugins.sources.file.reader import Reader
+from logferry_plugins.sources.file.tailer import Tailer
 from support.rig import numbered, wait_until
 
 BANNER = ["banner " + "=" * 5000]
@@ -427,3 +428,58 @@ def test_a_tiny_rotation_with_no_live_file_is_known_in_its_archive(rig):
     compress(sibling(rig, ".1"))
     rig.run_once()
     assert rig.messages() == ["a"]
+
+
+@contextlib.contextmanager
+def between_two_looks(monkeypatch):
+    arrived, done = threading.Event(), threading.Event()
+    turn = Tailer.turn
+
+    def wait_and_turn(tailer):
+        arrived.set()
+        done.wait()
+        turn(tailer)
+
+    monkeypatch.setattr(Tailer, "turn", wait_and_turn)
+    try:
+        wait_until(arrived.is_set)
+        yield
+    finally:
+        done.set()
+
+
+@pytest.mark.parametrize("banner", [[], BANNER], ids=["tiny", "banner"])
+def test_a_file_that_is_emptied_refilled_and_compressed_unseen_is_read(rig, blocked, monkeypatch, banner):
+    released = blocked()
+    rig.write([*banner, "aaa"])
+    wait_until(lambda: known_generations(rig) == 2)
+    with between_two_looks(monkeypatch):
+        os.truncate(rig.log, 0)
+        rig.write([*banner, *"bcd"])
+        rig.log.rename(sibling(rig, ".1"))
+        compress(sibling(rig, ".1"))
+    time.sleep(0.6)  # for the archive to be identified while nothing is read
+    released.set()
+    wait_until(lambda: "d" in rig.messages())
+    assert rig.messages() == ["first", *banner, *"bcd"]
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_an_empty_archive_is_nobodys_copy(rig, monkeypatch, running):
+    rig.write(numbered(0, 10))
+    rig.configure()
+    rig.start()
+    rig.wait_for(10)
+    if not running:
+        rig.stop()
+    with between_two_looks(monkeypatch) if running else contextlib.nullcontext():
+        sibling(rig, ".2.gz").write_bytes(gzip.compress(b""))
+        time.sleep(0.02)
+        rig.write(numbered(10, 20))
+        rig.log.rename(sibling(rig, ".1"))
+        compress(sibling(rig, ".1"))
+        rig.write(["last"])
+    if not running:
+        rig.start()
+    wait_until(lambda: "last" in rig.messages())
+    assert rig.messages() == [*numbered(0, 20), "last"]

@@ -228,6 +228,9 @@ class Identifier:
             if time.monotonic() - candidate.first_seen < ROTATION_PAUSE:
                 self.waiting.add(found.log)
             return False
+        if not (candidate.fingerprint.length or candidate.unfinished):  # or it would pass for anyone's copy
+            self._pass_over(candidate)
+            return False
         return True
 
     def _heirless(self, found: Found, fingerprint: Fingerprint | None) -> list[Generation]:
@@ -256,7 +259,8 @@ class Identifier:
         if generation.packed:
             return candidate.fingerprint == generation.fingerprint
         try:
-            return candidate.fingerprint.begins(generation.open())
+            # A file that was emptied and refilled holds the candidate, but no longer the generation.
+            return generation.is_in(generation.open()) and candidate.fingerprint.begins(generation.open())
         except (Moved, OSError):
             return False
         finally:
