@@ -483,3 +483,25 @@ def test_an_empty_archive_is_nobodys_copy(rig, monkeypatch, running):
         rig.start()
     wait_until(lambda: "last" in rig.messages())
     assert rig.messages() == [*numbered(0, 20), "last"]
+
+
+def test_a_copytruncate_just_as_a_file_is_first_opened_keeps_the_order(rig, monkeypatch):
+    rig.configure()
+    rig.run_once()
+    rig.write(numbered(0, 100))
+    bear = identify.Identifier._bear
+
+    def rotate_and_bear(identifier, candidate):
+        monkeypatch.setattr(identify.Identifier, "_bear", bear)
+        shutil.copy(rig.log, sibling(rig, ".1"))
+        os.truncate(rig.log, 0)
+        compress(sibling(rig, ".1"))
+        try:
+            bear(identifier, candidate)
+        finally:
+            rig.write(["last"])
+
+    monkeypatch.setattr(identify.Identifier, "_bear", rotate_and_bear)
+    rig.start()
+    rig.wait_for(101)
+    assert rig.messages() == [*numbered(0, 100), "last"]

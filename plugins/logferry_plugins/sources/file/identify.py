@@ -393,11 +393,7 @@ class Identifier:
                         found.path, ValueError("it is cut short or damaged, so only its start is read")
                     )
             elif not generation.fingerprint.length:
-                # Not all of it: its end may be space that a writer has only reserved.
-                sample = len(body.read(0, min(found.size, FIRST_SAMPLE)).rstrip(b"\0"))
-                generation.fingerprint = Fingerprint().grown(body, sample) or Fingerprint()
-                if not (candidate.fingerprint and candidate.fingerprint.agrees_with(generation.fingerprint)):
-                    raise Moved
+                generation.fingerprint = _first_sample(candidate, body)
                 generation.modified = body.status().st_mtime_ns
         except BaseException:
             body.close()
@@ -432,6 +428,18 @@ class Identifier:
         generation.move_to(candidate.found)
         self._catalog.changed.add(generation)
         del self._candidates[candidate.found.inode]
+
+
+def _first_sample(candidate: Candidate, body: Body) -> Fingerprint:
+    """Not of all its content, whose end may be space that a writer has only reserved."""
+    size = min(candidate.found.size, FIRST_SAMPLE)
+    start = body.read(0, size)
+    sample = Fingerprint().grown(body, len(start.rstrip(b"\0")))
+    if len(start) < size or not (
+        sample and candidate.fingerprint and sample.agrees_with(candidate.fingerprint)
+    ):
+        raise Moved  # it was truncated since it was examined
+    return sample
 
 
 def _oldest_first(candidate: Candidate) -> tuple[object, ...]:
