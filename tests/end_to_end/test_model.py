@@ -1,4 +1,4 @@
-"""Random writes, rotations, truncations, restarts and sink faults, against a list of what was written."""
+"""Random writes, rotations, truncations, restarts, reloads and faults, against a list of what was written."""
 
 import gzip
 import os
@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +22,7 @@ from hypothesis.stateful import (
 )
 
 from logferry import Reject, Retry, TooLarge
+from logferry.engine.intake import Intake
 from logferry.state import State, WriteFailed
 from logferry_plugins.sources.file import discovery
 from support.rig import Rig, wait_until
@@ -34,9 +36,10 @@ class Shipping(RuleBasedStateMachine):
         self.rig = Rig(Path(tempfile.mkdtemp()))
         self.rig.answer = self.answer
         self.written, self.poison, self.unwritten_half = [], [], b""
-        self.banners = self.days = 0
+        self.banners = self.days = self.reloads = 0
         self.fault = None
-        self.crashed = False
+        self.crashed = self.held = False
+        self.patches = ExitStack()
 
     def answer(self, name, batch):
         if self.fault == "down":
@@ -46,11 +49,19 @@ class Shipping(RuleBasedStateMachine):
         if any(message.startswith("poison") for message in batch.values("message")):
             raise Reject("poison")
 
+    def ready_unless_held(self, ready):
+        return lambda feed, *timeout: time.sleep(0.002) if self.held else ready(feed, *timeout)
+
     @initialize(
-        glob=st.sampled_from(["app.log", "app.log*", "*.log"]), banner=st.booleans(), dates=st.booleans()
+        glob=st.sampled_from(["app.log", "app.log*", "*.log"]),
+        banner=st.booleans(),
+        dates=st.booleans(),
+        descriptors=st.sampled_from([2, 1024]),
     )
-    def first_start(self, glob, banner, dates):
-        self.has_banner, self.dates = banner, dates
+    def first_start(self, glob, banner, dates, descriptors):
+        self.glob, self.has_banner, self.dates = glob, banner, dates
+        self.patches.enter_context(mock.patch("resource.getrlimit", return_value=(descriptors, descriptors)))
+        self.patches.enter_context(mock.patch.object(Intake, "ready", self.ready_unless_held(Intake.ready)))
         self.rig.configure({"paths": [f"logs/{glob}"]})
         self.rig.run_once()
         self.rig.start()
@@ -110,6 +121,7 @@ class Shipping(RuleBasedStateMachine):
     )
     @rule(delete=st.booleans(), wait=st.sampled_from([0, 0.05]))
     def discard_what_was_shipped(self, delete, wait):
+        self.held = False
         self.write(1, 0, False)
         self.wait_for_all()
         self.rig.stop()  # which commits: a crash cannot undo what the file will no longer hold
@@ -136,6 +148,18 @@ class Shipping(RuleBasedStateMachine):
     def set_fault(self, fault):
         self.fault = fault
 
+    @rule(held=st.booleans())
+    def hold_reading(self, held):
+        """As a full spool does."""
+        self.held = held
+
+    @precondition(lambda self: self.rig.agent)
+    @rule()
+    def reload_with_a_changed_source(self):
+        self.reloads += 1
+        self.rig.configure({"paths": [f"logs/{self.glob}"], "exclude": [f"unrelated-{self.reloads}"]})
+        assert not self.rig.reload()
+
     @rule(seconds=st.sampled_from([0.005, 0.05]))
     def pause(self, seconds):
         time.sleep(seconds)
@@ -150,14 +174,14 @@ class Shipping(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            with self.rig:
+            with self.patches, self.rig:
                 if self.rig.config.exists():
                     self.compare()
         finally:
             shutil.rmtree(self.rig.folder)
 
     def compare(self):
-        self.fault = None
+        self.fault, self.held = None, False
         self.write(1, 0, False)
         if not self.rig.agent:
             self.rig.start()
