@@ -54,7 +54,7 @@ deb:
 docs: $(VENV)/installed
 	$(BIN)/python -m logferry.reference > docs/reference.md
 
-bench: $(VENV)/installed
+bench: $(VENV)/dev-installed
 	$(BIN)/python -m compileall -q agent plugins native
 	PYTHONPATH=benchmarks $(BIN)/python -m whole_agent $(ARGS)
 

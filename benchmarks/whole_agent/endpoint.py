@@ -2,11 +2,14 @@
 
 import gzip
 import json
+import ssl
 import threading
 import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+
+import trustme
 
 
 class Endpoint(ThreadingHTTPServer):
@@ -18,6 +21,13 @@ class Endpoint(ThreadingHTTPServer):
         self.bodies: list[tuple[float, bytes]] = []
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def use_tls(self) -> bytes:
+        """Returns the authority to trust, as PEM."""
+        authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("127.0.0.1").configure_cert(context)
+        self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        return authority.cert_pem.bytes()
 
     def handle_error(self, *args: object) -> None:
         """Shippers are killed mid-request."""

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import ssl
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -82,6 +83,19 @@ def _run(shipper: Shipper, events: int, events_a_line: float, every_core: bool) 
     return Figures(*figures, shipper.peak_megabytes())
 
 
+def _use_tls(shipper: Shipper) -> None:
+    """The system's authorities are trusted too, since loading them is part of the cost."""
+    usual = Path(ssl.get_default_verify_paths().cafile).read_bytes()
+    (shipper.work / "authorities.pem").write_bytes(usual + shipper.endpoint.use_tls())
+    shipper.amend("http://", "https://")
+    shipper.amend(SINK, SINK + 'tls.ca_file = "authorities.pem"\n')
+
+
+def _shards(count: int) -> dict[str, str]:
+    urls = ", ".join(f'"http://127.0.0.1:PORT/{number}"' for number in range(count))
+    return {"url = ": f'shard_key = "user"\nurl = [{urls}]\n# '}
+
+
 def variants() -> None:
     kv, plain = _sample("kv"), _sample("plain")
 
@@ -95,6 +109,8 @@ def variants() -> None:
     show("kv, every core", _measure("kv", kv, every_core=True))
     show("kv, with metrics", _measure("kv", kv, changes={"[sources": "metrics.listen = 19598\n[sources"}))
     show("kv, gzip", _measure("kv", kv, changes={SINK: SINK + 'compression = "gzip"\n'}))
+    show("kv, TLS", _measure("kv", kv, prepare=_use_tls))
+    show("kv, TLS to 20 shards", _measure("kv", kv, changes=_shards(20), prepare=_use_tls))
     for count in (1, 8):
         changes = {SINK: f"{SINK}requests_in_flight = {count}\n"}
         figures = _measure("kv", kv, lines=LINES // 2, changes=changes, prepare=far_away)
@@ -129,17 +145,13 @@ def growth() -> None:
         rests = itertools.cycle(line.replace(" user=", " was=").replace("=debug", "=info") for line in kv)
         return _measure("enrich", map("user={} {}".format, users, rests), prepare=write_table)
 
-    def with_shards(count: int) -> Figures:
-        urls = ", ".join(f'"http://127.0.0.1:PORT/{number}"' for number in range(count))
-        return _measure("kv", kv, changes={"url = ": f'shard_key = "user"\nurl = [{urls}]\n# '})
-
     cases: list[tuple[str, int, Callable[[int], Figures]]] = [
         ("lines", LINES // 2, lambda size: _measure("kv", kv, lines=size)),
         ("files", 100, lambda size: _measure("kv", kv, files=size)),
         ("keys a line", 10, lambda size: with_keys(size, size)),
         ("distinct keys", 1000, lambda size: with_keys(10, size)),
         ("table rows", 100_000, with_table),
-        ("shards", 2, with_shards),
+        ("shards", 2, lambda size: _measure("kv", kv, changes=_shards(size))),
     ]
     for name, size, measure in cases:
         small, large = measure(size), measure(10 * size)

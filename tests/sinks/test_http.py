@@ -2,7 +2,9 @@ import base64
 import json
 import ssl
 import time
+from contextlib import closing
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import trustme
@@ -146,6 +148,25 @@ def secure_receiver(authority, host="127.0.0.1", verify_mode=ssl.CERT_NONE):
     authority.configure_trust(context)
     context.verify_mode = verify_mode
     return Receiver(context)
+
+
+def test_shards_load_the_authorities_once_and_each_is_verified(rig, authority, receiver):
+    with (
+        secure_receiver(authority) as secure,
+        secure_receiver(authority, "other.example") as impostor,
+        mock.patch("ssl.create_default_context", wraps=ssl.create_default_context) as load,
+    ):
+        sound = [receiver.url, f"{secure.url}/1", f"{secure.url}/2"]
+        options = {"url": [*sound, impostor.url], "shard_key": "message", "tls": {"ca_file": "ca.pem"}}
+        rig.configure(sink={"type": "http", **options})
+        with closing(rig.load().graph.nodes["out"].component) as http:
+            load.reset_mock()
+            http.open(None)
+            for url in sound:
+                http.send_to(url, EVENTS)
+            with pytest.raises(Retry, match="certificate is not trusted"):
+                http.send_to(impostor.url, EVENTS)
+        assert (load.call_count, receiver.count, secure.count, impostor.count) == (1, 2, 4, 0)
 
 
 def test_tls_is_verified_by_default(sink, authority):

@@ -1,5 +1,6 @@
 import functools
 import re
+import ssl
 from collections.abc import Iterator
 from typing import Annotated, Literal
 from urllib.parse import quote
@@ -78,6 +79,7 @@ class Http(logferry.Sink, HttpOptions, name="http"):
 
     def open(self, context: logferry.Context) -> None:
         self._clients: dict[str, HttpClient] = {}
+        self._tls_by_scheme: dict[str, ssl.SSLContext | None] = {}
         self._client_for = functools.lru_cache(MOST_URLS_REMEMBERED)(self._find_client)
 
     def send_to(self, address: str, batch: logferry.Batch) -> None:
@@ -102,7 +104,10 @@ class Http(logferry.Sink, HttpOptions, name="http"):
             else starts[start]
         )
         if url not in self._clients:
-            self._clients[url] = self.client(url, self.headers)
+            # A TLS context takes a megabyte and tens of milliseconds to load, so shards share one.
+            if (scheme := url.partition(":")[0]) not in self._tls_by_scheme:
+                self._tls_by_scheme[scheme] = self.tls_for(url)
+            self._clients[url] = self.client(url, self.headers, self._tls_by_scheme[scheme])
         return self._clients[url]
 
     def close(self) -> None:

@@ -86,10 +86,12 @@ class HttpOptions(ConnectionOptions):
         if (self.token is not None) + (self.username is not None) + has_header > 1:
             yield Problem("", "give only one of token, username and an Authorization header")
 
-    def client(self, url: str, headers: Mapping[str, Secret] | None = None) -> HttpClient:
+    def client(
+        self, url: str, headers: Mapping[str, Secret] | None = None, tls: ssl.SSLContext | None = None
+    ) -> HttpClient:
         return HttpClient(
             url,
-            tls=self.tls_for(url),
+            tls=tls or self.tls_for(url),
             timeout=self.timeout,
             headers=headers,
             token=self.token,
