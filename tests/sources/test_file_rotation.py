@@ -505,3 +505,19 @@ def test_a_copytruncate_just_as_a_file_is_first_opened_keeps_the_order(rig, monk
     rig.start()
     rig.wait_for(101)
     assert rig.messages() == [*numbered(0, 100), "last"]
+
+
+def test_an_archive_whose_name_and_inode_are_reused_is_forgotten(rig):
+    rig.configure({"paths": ["logs/app.log*"]})
+    for number in range(3):
+        sibling(rig, ".1.gz").write_bytes(gzip.compress(f"archive number {number}\n".encode()))
+        rig.run_once()
+    assert (len(rig.messages()), known_generations(rig)) == (3, 1)
+
+
+def test_an_archive_that_grows_is_continued(rig):
+    rig.configure({"paths": ["logs/app.log*"]})
+    for number in range(3):
+        rig.write(gzip.compress(f"member number {number}\n".encode()), sibling(rig, ".1.gz"))
+        rig.run_once()
+    assert rig.messages() == [f"member number {number}" for number in range(3)]

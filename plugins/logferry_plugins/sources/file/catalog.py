@@ -3,7 +3,7 @@
 import os
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 
 import logferry
@@ -178,13 +178,16 @@ class Catalog:
             generation.found, generation.moved_at = None, time.monotonic()
             generation.stale = generation.body is not None
 
-    def note_missing(self) -> None:
+    def note_missing(self, seen: Container[Inode]) -> None:
         """After a scan has placed all that it could."""
         for generation in self:
             if generation.found is None and generation.missing_since is None:
                 generation.missing_since = time.time()
                 generation.may_return = (
-                    generation.homeless and not generation.overwritten and _out_of_reach(generation)
+                    generation.homeless
+                    and not generation.overwritten
+                    and generation.inode not in seen  # which then holds something else
+                    and _out_of_reach(generation)
                 )
                 self.changed.add(generation)
 

@@ -88,7 +88,7 @@ class Discovery:
         self._catalog.troubled = False
         unknown = self._catalog.attach(scan.files)
         born = self.identifier.identify(unknown, self._predating(unknown), scan.changed)
-        self._catalog.note_missing()
+        self._catalog.note_missing(scan.files)
         self._watch(scan)
         self.troubled = scan.troubled
         now = time.monotonic()
