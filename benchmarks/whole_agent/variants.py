@@ -111,6 +111,8 @@ def variants() -> None:
     show("kv, gzip", _measure("kv", kv, changes={SINK: SINK + 'compression = "gzip"\n'}))
     show("kv, TLS", _measure("kv", kv, prepare=_use_tls))
     show("kv, TLS to 20 shards", _measure("kv", kv, changes=_shards(20), prepare=_use_tls))
+    by_address = {"url = ": 'url = "http://127.0.0.1:PORT/{ip}"\n# '}
+    show("kv, mixed for 256 destinations", _measure("kv", kv, changes=by_address))
     for count in (1, 8):
         changes = {SINK: f"{SINK}requests_in_flight = {count}\n"}
         figures = _measure("kv", kv, lines=LINES // 2, changes=changes, prepare=far_away)

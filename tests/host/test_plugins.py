@@ -47,6 +47,25 @@ def test_an_event_that_raises_is_a_dead_letter_and_harms_no_other(rig, options):
     )
 
 
+def test_a_plugin_evaluates_an_expression_and_a_failure_is_a_dead_letter(rig):
+    class Label(logferry.Transform, name="label"):
+        def plan(self, plan):
+            self.test = plan.expression("", "regexp_like(n, '^(a+)+$')")
+
+        def open(self, context):
+            self.context = context
+
+        def apply(self, batch):
+            events, values = self.test.evaluate(batch, self.context)
+            return events.with_values("label", [f"is {value}" for value in values])
+
+    rig.components.append(Label)
+    backtracking = {"n": "a" * 40 + "b"}
+    labelled = rig.transform([{"n": "a"}, backtracking, {"other": 1}], {"type": "label"})
+    assert labelled == [{"n": "a", "label": "is True"}, {"other": 1, "label": "is None"}]
+    assert [letter.event[0] for letter in rig.dead_letters()] == [backtracking]
+
+
 def test_process_may_drop_or_multiply(rig):
     class Words(logferry.Transform, name="words"):
         def process(self, event):
