@@ -14,6 +14,7 @@ from logferry.state import schema
 from logferry_plugins.sources.file import catalog, identify, reader
 from logferry_plugins.sources.file.bodies import Survey
 from logferry_plugins.sources.file.reader import Reader
+from logferry_plugins.sources.file.scan import Scan
 from logferry_plugins.sources.file.tailer import Tailer
 from support.rig import numbered, wait_until
 
@@ -521,3 +522,22 @@ def test_an_archive_that_grows_is_continued(rig):
         rig.write(gzip.compress(f"member number {number}\n".encode()), sibling(rig, ".1.gz"))
         rig.run_once()
     assert rig.messages() == [f"member number {number}" for number in range(3)]
+
+
+def test_a_generation_that_scans_miss_while_it_is_renamed_keeps_its_turn(rig, blocked, monkeypatch):
+    released = rotate_twice_while_reading_waits(rig, blocked)
+    rig.agent.stop()
+    released.set()
+    rig.stop()
+    add, renames = Scan._add, {"2": ".3", "3": ".4"}
+
+    def rename_and_add(scan, found):
+        if suffix := renames.pop(found.path[-1], None):
+            time.sleep(0.02)  # so that the folder's time stamp changes
+            os.rename(found.path, sibling(rig, suffix))
+        add(scan, found)
+
+    monkeypatch.setattr(Scan, "_add", rename_and_add)
+    rig.configure()
+    rig.run_once()
+    assert rig.messages() == ["first", *numbered(0, 30)]
