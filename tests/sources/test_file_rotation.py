@@ -350,13 +350,17 @@ def rotate_twice_while_reading_waits(rig, blocked):
     return released
 
 
+def stop_with_three_unread_generations(rig, blocked):
+    released = rotate_twice_while_reading_waits(rig, blocked)
+    rig.agent.stop()  # before the sink is released, or reading would go on
+    released.set()
+    rig.stop()
+
+
 @pytest.mark.parametrize("suffix", [".2", ".1"])
 @pytest.mark.parametrize("once", [False, True])
 def test_a_generation_that_is_compressed_during_a_stop_keeps_its_turn(rig, blocked, suffix, once):
-    released = rotate_twice_while_reading_waits(rig, blocked)
-    rig.agent.stop()
-    released.set()
-    rig.stop()
+    stop_with_three_unread_generations(rig, blocked)
     compress(sibling(rig, suffix))
     rig.configure()
     rig.run_once() if once else rig.start()
@@ -525,10 +529,7 @@ def test_an_archive_that_grows_is_continued(rig):
 
 
 def test_a_generation_that_scans_miss_while_it_is_renamed_keeps_its_turn(rig, blocked, monkeypatch):
-    released = rotate_twice_while_reading_waits(rig, blocked)
-    rig.agent.stop()
-    released.set()
-    rig.stop()
+    stop_with_three_unread_generations(rig, blocked)
     add, renames = Scan._add, {"2": ".3", "3": ".4"}
 
     def rename_and_add(scan, found):
