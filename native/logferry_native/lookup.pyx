@@ -11,7 +11,7 @@ from logferry_native.memory cimport Scratch, Span, append, between, contents, ta
 from logferry_native.packing cimport pack_rows, zeroed_numbers
 from logferry_native.rows cimport (
     TEXT, Field, Row, Rows, Source, Store, Value, add_row, as_value, branch_off, end_row, fill_from, find_field,
-    has_field, set_field, value_of,
+    grow_rows, has_field, set_field, value_of,
 )
 from logferry_native.scan cimport prefetch
 from logferry_native.table cimport UNHASHED, Entry, Slot, Table, entry_at, key_of, stored_value, timing_of
@@ -65,7 +65,8 @@ cdef enum Name:
     EXPIRED_AT
 
 cdef enum:
-    WARMED_AT_ONCE = 32
+    AHEAD = 4  # rows between two steps of `warm`
+    HASHES = 4 * AHEAD
 
 cdef int64_t DAY = 86_400_000
 
@@ -89,6 +90,7 @@ cdef class Lookup:
     cdef Value[<int>TWO_VALUES + 1] kinds, reasons
     cdef uint32_t* key_numbers
     cdef int64_t latest
+    cdef int64_t[HASHES] hashes  # of the next rows' keys
 
     def __cinit__(
         self, TableState state not None, Layout layout not None, key_fields, output_fields, *,
@@ -103,24 +105,25 @@ cdef class Lookup:
             raise ValueError("each value needs an output field, and lateness must be in range")
 
     def run(self, Batch batch not None, bint wait=False):
-        cdef size_t index = 0
-        cdef int64_t[WARMED_AT_ONCE] hashes
+        cdef size_t index = 0, early
         self.bind(batch)
         frame = seal(self.store)
         stores = [pick_from(frame) for _ in range(OUTPUTS)]
         for output, store in enumerate(stores):
             self.outputs[output] = &(<Store>store).rows
+        grow_rows(self.outputs[<int>OUT], batch.count)
         self.late_staged = []
         with nogil:
+            for early in range(2 * AHEAD):
+                self.warm(batch.rows, batch.count, early)
             while index < batch.count and not (wait and self.has_committed):
-                if index % WARMED_AT_ONCE == 0:
-                    self.warm(&batch.rows[index], min(batch.count - index, <size_t>WARMED_AT_ONCE), hashes)
+                self.warm(batch.rows, batch.count, index + 2 * AHEAD)
                 if batch.rows[index].source.turn < IN:
                     self.feed(&batch.rows[index])
                 elif wait:
                     add_row(self.outputs[<int>WAITING], &batch.rows[index])
                 else:
-                    self.look_up(&batch.rows[index], hashes[index % WARMED_AT_ONCE])
+                    self.look_up(&batch.rows[index], self.hashes[index % HASHES])
                 index += 1
         self.store = None
         return [seal(store) for store in stores], self.late_staged, index
@@ -153,9 +156,7 @@ cdef class Lookup:
         self.store = derive(batch)
         for columns in (self.event_keys, self.output_fields, self.names, self.layout.row_keys, self.layout.row_values):
             (<Columns>columns).bind(self.store)
-        for fault, (kind, reason) in _FAULTS.items():
-            from_python(&self.store.rows.arena, kind, &self.kinds[fault])
-            from_python(&self.store.rows.arena, reason, &self.reasons[fault])
+        memset(self.kinds, 0, sizeof(self.kinds))
         self.key_numbers = zeroed_numbers(&self.numbers.buffer, self.store.keys)
         self.latest = time.time_ns() // 1_000_000 + DAY
         return 0
@@ -168,6 +169,10 @@ cdef class Lookup:
         return add_row(self.outputs[<int>output], &rows.items[rows.count])
 
     cdef int report(self, const Row* row, int fault) except -1 nogil:
+        if not self.kinds[fault].text.data:
+            with gil:
+                from_python(&self.store.rows.arena, _FAULTS[fault][0], &self.kinds[fault])
+                from_python(&self.store.rows.arena, _FAULTS[fault][1], &self.reasons[fault])
         fill_from(&self.store.rows, row, -1)
         set_field(&self.store.rows, self.names.keys[<int>ERROR], self.reasons[fault])
         set_field(&self.store.rows, self.names.keys[<int>EXCEPTION], self.kinds[fault])
@@ -194,23 +199,35 @@ cdef class Lookup:
 
     # The `in` port
 
-    cdef int warm(self, const Row* rows, size_t count, int64_t* hashes) except -1 nogil:
-        """A large table is not in the cache. Asking for many rows' memory at once overlaps the waits."""
-        cdef size_t index, mask = self.state.table.slot_count - 1
+    cdef inline int64_t ask_for_slot(self, const Row* row) except -2 nogil:
+        """Returns the hash of the row's key, or UNHASHED."""
+        cdef int64_t hash
+        if self.layout.networks or self.layout.read_key(row, self.event_keys) != SOUND:
+            return UNHASHED
+        hash = self.state.table.hash_of(contents(&self.layout.key.buffer))
+        prefetch(&self.state.table.slots[hash & (self.state.table.slot_count - 1)])
+        return hash
+
+    cdef inline void ask_for_entry(self, int64_t hash) noexcept nogil:
         cdef const Slot* slots = self.state.table.slots
-        cdef size_t at
-        for index in range(count):
-            hashes[index] = UNHASHED
-            if not self.layout.networks and self.layout.read_key(&rows[index], self.event_keys) == SOUND:
-                hashes[index] = self.state.table.hash_of(contents(&self.layout.key.buffer))
-                prefetch(&slots[hashes[index] & mask])
-        for index in range(count):
-            if hashes[index] == UNHASHED:
-                continue
-            at = hashes[index] & mask
-            while slots[at].entry and slots[at].hash != hashes[index]:
+        cdef size_t mask = self.state.table.slot_count - 1, at = hash & mask
+        if hash != UNHASHED:
+            while slots[at].entry and slots[at].hash != hash:
                 at = (at + 1) & mask
             prefetch(entry_at(self.state.table, slots[at].entry))
+            prefetch(entry_at(self.state.table, slots[at].entry) + 2)
+
+    cdef inline int warm(self, const Row* rows, size_t count, size_t index) except -1 nogil:
+        """A large table is not in the cache, so a row's memory is asked for in steps, well before its turn."""
+        cdef const Field* field
+        if index + AHEAD < count:
+            field = find_field(&rows[index + AHEAD], self.event_keys.keys[0])
+            if field:
+                prefetch(field.data)
+        if index < count:
+            self.hashes[index % HASHES] = self.ask_for_slot(&rows[index])
+        if AHEAD <= index < count + AHEAD:
+            self.ask_for_entry(self.hashes[(index - AHEAD) % HASHES])
         return 0
 
     cdef int look_up(self, const Row* row, int64_t hash) except -1 nogil:

@@ -112,7 +112,7 @@ cdef class Table:
             if self.slots[index].hash == hash:
                 other = key_of(self, entry_at(self, self.slots[index].entry))
                 if other.size == key.size and memcmp(other.data, key.data, key.size) == 0:
-                    break
+                    return &self.slots[index]
             index = (index + 1) & mask
         self.slots[index].hash = hash
         return &self.slots[index]

@@ -9,8 +9,9 @@ from logferry_native.addresses cimport AF_INET, AF_INET6, Network, inet_ntop, is
 from logferry_native.batch cimport derive
 from logferry_native.encode cimport write_value
 from logferry_native.keys cimport name_of
-from logferry_native.memory cimport append, append_byte, between, contents, keep, malformed
+from logferry_native.memory cimport append, append_byte, between, contents, keep, malformed, reserve, take
 from logferry_native.rows cimport NESTED, NOTHING, TEXT, Field, Kind, as_value, find_field, value_of
+from logferry_native.scan cimport put_padded
 from logferry_native.table cimport stored_value
 from logferry_native.values cimport key_for
 from logferry_native.varints cimport read_number, read_text, write_text
@@ -109,7 +110,8 @@ cdef class Layout:
             if index + 1 < columns.count:
                 write_text(&self.key.buffer, value_of(field).text)
             else:
-                append(&self.key.buffer, field.data, field.size)
+                put_padded(reserve(&self.key.buffer, field.size), field.data, field.size)
+                self.key.buffer.size += field.size
         return SOUND
 
     cdef int read_row_key(self, const Row* row) except -1 nogil:
@@ -209,12 +211,15 @@ cdef class Layout:
 cdef int next_value(Span* stored, Arena* arena, Value* value) except -1 nogil:
     """Copy the next of an entry's values into the arena. 0 if the row had none there."""
     cdef uint64_t kind
+    cdef Span text
+    cdef char* copy
     read_number(stored, &kind)
     if kind == ABSENT:
         return 0
     if kind > NESTED:
         malformed()
     value.kind = <Kind>kind
-    read_text(stored, &value.text)
-    keep(arena, &value.text)
+    read_text(stored, &text)
+    copy = take(arena, text.size)
+    value.text = between(copy, put_padded(copy, text.data, text.size))
     return 1

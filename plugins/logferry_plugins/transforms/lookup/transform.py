@@ -159,7 +159,9 @@ class Lookup(LookupOptions, name="lookup"):
 
     def _release(self, later: Batch) -> dict[str, Batch]:
         """Look up the events that have waited, if any have, and then these."""
-        if self._waiting and not self._has_table():
+        if not self._waiting:
+            return self._run(later, wait=False)[0]
+        if not self._has_table():
             self._context.log.warning(
                 "the table has not come, so events go on without it; see wait_for_table"
             )
@@ -186,11 +188,11 @@ class Lookup(LookupOptions, name="lookup"):
         )
         if "late" in self._read:
             late = kernels.merge([late_rows, late])
-        else:
+        elif late_rows:
             self._bury(late_rows, ["it is older than what the table has, or has expired"] * len(late_rows))
         if "error" in self._read:
             errors = kernels.merge([explained, errors])
-        else:
+        elif faulty:
             self._bury(faulty, explained.values("error"))
         outputs = {MAIN: out, "discarded": discarded, "late": late, "error": errors}
         return outputs | ({"expired": expired} if "expired" in self._read else {}), events[taken:]
