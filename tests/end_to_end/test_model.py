@@ -1,8 +1,6 @@
-"""Random writes, rotations, truncations, restarts, reloads and faults, against a list of what was written."""
+"""Two logs under random writes, rotations, restarts, reloads and faults, against what was written."""
 
-import gzip
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -26,8 +24,9 @@ from logferry.engine.intake import Intake
 from logferry.state import State, WriteFailed
 from logferry_plugins.sources.file import discovery
 from support.rig import Rig, wait_until
+from support.rotating_log import BANNER, RotatingLog
 
-BANNER = "banner " + "=" * 3000
+NAMES = st.sampled_from(["app", "app", "web"])
 
 
 class Shipping(RuleBasedStateMachine):
@@ -35,8 +34,7 @@ class Shipping(RuleBasedStateMachine):
         super().__init__()
         self.rig = Rig(Path(tempfile.mkdtemp()))
         self.rig.answer = self.answer
-        self.written, self.poison, self.unwritten_half = [], [], b""
-        self.banners = self.days = self.reloads = 0
+        self.poison, self.reloads = [], 0
         self.fault = None
         self.crashed = self.held = False
         self.patches = ExitStack()
@@ -53,81 +51,55 @@ class Shipping(RuleBasedStateMachine):
         return lambda feed, *timeout: time.sleep(0.002) if self.held else ready(feed, *timeout)
 
     @initialize(
-        glob=st.sampled_from(["app.log", "app.log*", "*.log"]),
+        glob=st.sampled_from(["{}.log", "{}.log*", "*.log"]),
         banner=st.booleans(),
         dates=st.booleans(),
         descriptors=st.sampled_from([2, 1024]),
     )
     def first_start(self, glob, banner, dates, descriptors):
-        self.glob, self.has_banner, self.dates = glob, banner, dates
+        self.logs = {
+            name: RotatingLog(self.rig.logs / f"{name}.log", banner=banner, dates=dates)
+            for name in ("app", "web")
+        }
+        self.paths = sorted({f"logs/{glob.format(name)}" for name in self.logs})
         self.patches.enter_context(mock.patch("resource.getrlimit", return_value=(descriptors, descriptors)))
         self.patches.enter_context(mock.patch.object(Intake, "ready", self.ready_unless_held(Intake.ready)))
-        self.rig.configure({"paths": [f"logs/{glob}"]})
+        self.rig.configure({"paths": self.paths})
         self.rig.run_once()
         self.rig.start()
 
-    @rule(count=st.sampled_from([1, 2, 30, 400]), width=st.sampled_from([0, 70]), half=st.booleans())
-    def write(self, count, width, half):
-        lines = [f"{len(self.written) + n} {'x' * width}." for n in range(count)]
-        self.written += lines
-        data = self.unwritten_half + "".join(f"{line}\n" for line in lines).encode()
-        if self.has_banner and not (self.rig.log.exists() and self.rig.log.stat().st_size):
-            data = f"{BANNER}\n".encode() + data
-            self.banners += 1
-        data, self.unwritten_half = (data[:-3], data[-3:]) if half else (data, b"")
-        self.rig.write(data)
-
-    @precondition(lambda self: self.rig.log.exists())
-    @rule()
-    def write_poison(self):
-        self.write(1, 0, False)
-        self.poison.append(f"poison {len(self.poison)}")
-        self.rig.write(self.poison[-1:])
-
-    @precondition(lambda self: self.rig.log.exists())
     @rule(
+        name=NAMES, count=st.sampled_from([1, 2, 30, 400]), width=st.sampled_from([0, 70]), half=st.booleans()
+    )
+    def write(self, name, count, width, half):
+        self.logs[name].write(count, width, half)
+
+    @rule(name=NAMES)
+    def write_poison(self, name):
+        self.logs[name].write()
+        self.poison.append(f"poison {len(self.poison)}")
+        self.logs[name].append(f"{self.poison[-1]}\n".encode())
+
+    @rule(
+        names=st.sampled_from([["app"], ["web"], ["app", "web"]]),
         how=st.sampled_from(["create", "nocreate", "copytruncate"]),
         compress=st.sampled_from([None, "now", "later"]),
     )
-    def rotate(self, how, compress):
-        self.finish_line()
-        log = self.rig.log
-        older = list(self.rig.logs.glob("app.log?*"))
-        if compress:
-            older = [path if path.suffix == ".gz" else self.gzip(path) for path in older]
-        self.days += 1
-        rotated = log.with_name(f"app.log-{20260100 + self.days}" if self.dates else "app.log.1")
-        for path in [] if self.dates else sorted(older, key=lambda path: -int(path.name.split(".")[2])):
-            path.rename(path.with_name(re.sub(r"\d+", lambda number: str(int(number[0]) + 1), path.name)))
-        if how == "copytruncate":
-            shutil.copy(log, rotated)
-            os.truncate(log, 0)
-        else:
-            log.rename(rotated)
-        if how == "create":
-            log.touch()
-        if compress == "now":
-            self.gzip(rotated)
+    def rotate(self, names, how, compress):
+        for log in map(self.logs.get, names):
+            if log.path.exists():
+                log.rotate(how, compress)
 
-    def gzip(self, path):
-        archive, status = path.with_name(f"{path.name}.gz"), path.stat()
-        archive.write_bytes(gzip.compress(path.read_bytes()))
-        os.utime(archive, ns=(status.st_atime_ns, status.st_mtime_ns))
-        path.unlink()
-        return archive
-
-    @precondition(
-        lambda self: self.rig.log.exists() and self.rig.agent and self.fault != "down" and not self.crashed
-    )
-    @rule(delete=st.booleans(), wait=st.sampled_from([0, 0.05]))
-    def discard_what_was_shipped(self, delete, wait):
-        self.held = False
-        self.write(1, 0, False)
-        self.wait_for_all()
+    @precondition(lambda self: self.rig.agent and self.fault != "down" and not self.crashed)
+    @rule(name=NAMES, delete=st.booleans(), wait=st.sampled_from([0, 0.05]))
+    def discard_what_was_shipped(self, name, delete, wait):
+        log, self.held = self.logs[name], False
+        log.write()
+        self.wait_for_all_of(log)
         self.rig.stop()  # which commits: a crash cannot undo what the file will no longer hold
         self.rig.start()
         time.sleep(wait)
-        self.rig.log.unlink() if delete else os.truncate(self.rig.log, 0)
+        log.path.unlink() if delete else os.truncate(log.path, 0)
 
     @rule()
     def stop_or_start(self):
@@ -157,20 +129,15 @@ class Shipping(RuleBasedStateMachine):
     @rule()
     def reload_with_a_changed_source(self):
         self.reloads += 1
-        self.rig.configure({"paths": [f"logs/{self.glob}"], "exclude": [f"unrelated-{self.reloads}"]})
+        self.rig.configure({"paths": self.paths, "exclude": [f"unrelated-{self.reloads}"]})
         assert not self.rig.reload()
 
     @rule(seconds=st.sampled_from([0.005, 0.05]))
     def pause(self, seconds):
         time.sleep(seconds)
 
-    def finish_line(self):
-        if self.unwritten_half:
-            self.rig.write(self.unwritten_half)
-            self.unwritten_half = b""
-
-    def wait_for_all(self):
-        wait_until(lambda: set(self.written) <= set(self.rig.messages()), timeout=15)
+    def wait_for_all_of(self, log):
+        wait_until(lambda: set(log.written) <= set(self.rig.messages()), timeout=15)
 
     def teardown(self):
         try:
@@ -182,18 +149,25 @@ class Shipping(RuleBasedStateMachine):
 
     def compare(self):
         self.fault, self.held = None, False
-        self.write(1, 0, False)
+        for log in self.logs.values():
+            log.write()
         if not self.rig.agent:
             self.rig.start()
-        self.wait_for_all()
+        for log in self.logs.values():
+            self.wait_for_all_of(log)
         self.rig.stop()
         self.rig.run_once()
         ids, messages = self.rig.event_ids(), self.rig.messages()
         assert len(set(zip(ids, messages, strict=True))) == len(set(ids)), "two events share an id"
         assert self.crashed or len(set(ids)) == len(ids)
         once_each = list(dict(zip(ids, messages, strict=True)).values())
-        assert [message for message in once_each if message != BANNER] == self.written
-        assert once_each.count(BANNER) == self.banners
+        for log in self.logs.values():
+            assert log.own_among(once_each) == log.written
+        for event in self.rig.events():
+            assert event["message"].split()[0] in (Path(event["file"]).name.split(".")[0], "banner")
+        banners = sum(log.banners for log in self.logs.values())
+        assert once_each.count(BANNER) == banners
+        assert len(once_each) == banners + sum(len(log.written) for log in self.logs.values())
         buried = {letter.event[0]["message"] for letter in self.rig.dead_letters()}
         assert buried <= set(self.poison)
         assert len(buried) + self.rig.spooled() >= len(self.poison)

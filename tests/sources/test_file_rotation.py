@@ -490,10 +490,11 @@ def test_an_empty_archive_is_nobodys_copy(rig, monkeypatch, running):
     assert rig.messages() == [*numbered(0, 20), "last"]
 
 
-def test_a_copytruncate_just_as_a_file_is_first_opened_keeps_the_order(rig, monkeypatch):
+@pytest.mark.parametrize("lines", [numbered(0, 100), ["a"]], ids=["long", "tiny"])
+def test_a_copytruncate_just_as_a_file_is_first_opened_keeps_the_order(rig, monkeypatch, lines):
     rig.configure()
     rig.run_once()
-    rig.write(numbered(0, 100))
+    rig.write(lines)
     bear = identify.Identifier._bear
 
     def rotate_and_bear(identifier, candidate):
@@ -501,15 +502,13 @@ def test_a_copytruncate_just_as_a_file_is_first_opened_keeps_the_order(rig, monk
         shutil.copy(rig.log, sibling(rig, ".1"))
         os.truncate(rig.log, 0)
         compress(sibling(rig, ".1"))
-        try:
-            bear(identifier, candidate)
-        finally:
-            rig.write(["last"])
+        rig.write(["last"])
+        bear(identifier, candidate)
 
     monkeypatch.setattr(identify.Identifier, "_bear", rotate_and_bear)
     rig.start()
-    rig.wait_for(101)
-    assert rig.messages() == [*numbered(0, 100), "last"]
+    rig.wait_for(len(lines) + 1)
+    assert rig.messages() == [*lines, "last"]
 
 
 def test_an_archive_whose_name_and_inode_are_reused_is_forgotten(rig):

@@ -55,5 +55,7 @@ class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
         )
 
     def agrees_with(self, other: Fingerprint) -> bool:
-        """The marks that both have are equal."""
+        """The samples that both have are equal."""
+        if self.length == other.length:
+            return self == other
         return all(mine == theirs for mine, theirs in zip(self.marks, other.marks, strict=False))

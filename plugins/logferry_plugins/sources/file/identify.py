@@ -14,10 +14,10 @@ from logferry_plugins.sources.file.bodies import Body, Moved, Survey
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.fingerprint import Content, Fingerprint
 from logferry_plugins.sources.file.generation import Generation
-from logferry_plugins.sources.file.names import age_by_name, family_of
+from logferry_plugins.sources.file.names import age_by_name, are_kin, family_of
 from logferry_plugins.sources.file.scan import Found, Inode
 
-FIRST_SAMPLE = 64 << 10
+FIRST_SAMPLE = LONGEST_BANNER = 64 << 10
 # Seconds. A copy or an archive that was written to this recently may be part of a rotation under way.
 ROTATION_PAUSE = 2.0
 LOOKALIKE_PAUSE = 0.5
@@ -237,13 +237,26 @@ class Identifier:
         """The generations without a file that this one might hold, the longest first."""
         own = self._catalog.logs.get(found.log, []) + self._catalog.logs.get(found.name, [])
         # Under another log's name, equal content alone proves nothing: two jobs may write the same lines.
-        others = [g for g in self._lookalikes(found, fingerprint) if g.overwritten or found.compressed]
+        others = [
+            g
+            for g in self._lookalikes(found, fingerprint)
+            if (g.overwritten or found.compressed) and not self._belongs_elsewhere(found, g)
+        ]
         possible = [
             g
             for g in {*own, *others}
             if g.homeless and g.fingerprint.length and self._catalog.may_be(g, found)
         ]
         return sorted(possible, key=lambda g: (-g.fingerprint.length, g.modified))
+
+    def _belongs_elsewhere(self, found: Found, generation: Generation) -> bool:
+        """It is named as another log's rotation, or is a file of a log that has the same banner."""
+        if family_of(found.log) == family_of(generation.log):
+            return False
+        return found.log != found.path.removesuffix(".gz") or any(
+            other.fingerprint.marks and other.fingerprint.agrees_with(generation.fingerprint)
+            for other in self._catalog.logs.get(found.log, ())
+        )
 
     def _lookalikes(self, found: Found, fingerprint: Fingerprint | None) -> list[Generation]:
         short = self._unmarked.get(family_of(found.log), []) if found.compressed else []
@@ -331,8 +344,11 @@ class Identifier:
                 or candidate.unfinished
                 or found.modified <= generation.modified
             )
+            # Its last lines cannot be compared, and may be all that follows another log's banner.
+            is_likely_copy = fingerprint.length >= LONGEST_BANNER or are_kin(found.log, generation.log)
             if (
                 copied_earlier
+                and is_likely_copy
                 and fingerprint.length < generation.fingerprint.length
                 and fingerprint.agrees_with(generation.fingerprint)
                 and not (found.live and found.log == generation.log)

@@ -1,0 +1,61 @@
+"""Logs in one folder that begin alike, as with a CSV header, are never taken for each other."""
+
+import os
+import shutil
+
+import pytest
+
+from support.rig import numbered
+from support.rotating_log import BANNER, gzip_in_place
+
+
+def sent_as(rig, name):
+    return [event["message"] for event in rig.events() if event["file"] == str(rig.logs / name)]
+
+
+@pytest.mark.parametrize("name", ["web.log", "web.log.1", "web.log.1.gz", "web.log.gz"])
+def test_a_shorter_log_is_no_early_copy_of_an_emptied_one(rig, name):
+    rig.configure()
+    rig.run_once()
+    unseen = rig.folder / name.removesuffix(".gz")
+    rig.write([BANNER, "web"], unseen)
+    rig.write([BANNER, *numbered(0, 100)])
+    rig.run_once()
+    os.truncate(rig.log, 0)
+    (gzip_in_place(unseen) if name.endswith(".gz") else unseen).rename(rig.logs / name)
+    rig.run_once()
+    assert sent_as(rig, "app.log") == [BANNER, *numbered(0, 100)]
+    assert sent_as(rig, "web.log") == [BANNER, "web"]
+
+
+@pytest.mark.parametrize("name", ["web.log", "web.log.1", "web.log.1.gz"])
+def test_a_log_that_held_only_its_banner_is_not_continued_in_another(rig, name):
+    web = rig.logs / "web.log"
+    rig.write([BANNER])
+    rig.write([BANNER, "first"], web)
+    rig.configure()
+    rig.run_once()
+    os.truncate(rig.log, 0)
+    os.truncate(web, 0)
+    rig.write([BANNER, "second"], written := rig.logs / name.removesuffix(".gz"))
+    if name.endswith(".gz"):
+        gzip_in_place(written)
+    rig.run_once()
+    assert sent_as(rig, "app.log") == [BANNER]
+    assert sent_as(rig, "web.log") == [BANNER, "first", BANNER, "second"]
+
+
+@pytest.mark.parametrize(("name", "count"), [("app-20260301.log", 100), ("backup.log", 10_000)])
+@pytest.mark.parametrize("read_on", [[], ["late"]])
+def test_a_copytruncate_to_another_watched_name_repeats_nothing(rig, name, count, read_on):
+    lines = [BANNER, *numbered(0, count)]
+    rig.write(lines)
+    rig.configure()
+    copy = shutil.copy(rig.log, rig.folder / name)
+    rig.write(read_on)
+    rig.run_once()
+    copy.rename(rig.logs / name)
+    os.truncate(rig.log, 0)
+    rig.write(["last"])
+    rig.run_once()
+    assert rig.messages() == [*lines, *read_on, "last"]
