@@ -20,7 +20,7 @@ _HOMES = {
     "progress": ["Join", "JoinKind", "Progress"],
     "regex": ["Regex"],
     "separators": ["CharSet", "Separator"],
-    "sweep": ["Sweep"],
+    "sweep": ["Sweep", "created_ns"],
     "syslog": ["FACILITIES", "SEVERITIES", "SyslogParser"],
     "table": ["Table"],
     "table_changes": ["TableState"],
@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from logferry_native.separators import CharSet as CharSet
     from logferry_native.separators import Separator as Separator
     from logferry_native.sweep import Sweep as Sweep
+    from logferry_native.sweep import created_ns as created_ns
     from logferry_native.syslog import FACILITIES as FACILITIES
     from logferry_native.syslog import SEVERITIES as SEVERITIES
     from logferry_native.syslog import SyslogParser as SyslogParser

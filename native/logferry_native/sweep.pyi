@@ -1,6 +1,9 @@
 from collections.abc import Iterable
 from typing import final
 
+def created_ns(path: str) -> int:
+    """When the file was created, or 0 if the system does not say."""
+
 @final
 class Sweep:
     """Each entry is a path with its st_ino, st_size and st_ctime_ns; zeros if it is missing."""

@@ -1,4 +1,4 @@
-"""Notices which of many paths changed, at the bare cost of a stat each."""
+"""What os.stat cannot tell: which of many paths changed, at the bare cost of a stat each, and a file's age."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
@@ -9,6 +9,26 @@ from logferry_native.memory cimport Scratch, append, reserve
 
 import os
 import threading
+
+
+cdef extern from *:
+    """
+    #include <fcntl.h>
+    #include <sys/stat.h>
+    static int64_t lf_created_ns(const char *path) {
+    #ifdef STATX_BTIME
+        struct statx status;
+        if (statx(AT_FDCWD, path, 0, STATX_BTIME, &status) == 0 && status.stx_mask & STATX_BTIME)
+            return status.stx_btime.tv_sec * INT64_C(1000000000) + status.stx_btime.tv_nsec;
+    #endif
+        return 0;
+    }
+    """
+    int64_t lf_created_ns(const char* path)
+
+
+def created_ns(path):
+    return lf_created_ns(os.fsencode(path))
 
 
 cdef struct Look:  # all zero for a path that cannot be seen

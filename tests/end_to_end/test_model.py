@@ -24,7 +24,7 @@ from logferry.engine.intake import Intake
 from logferry.state import State, WriteFailed
 from logferry_plugins.sources.file import discovery
 from support.rig import Rig, wait_until
-from support.rotating_log import BANNER, RotatingLog
+from support.rotating_log import RotatingLog
 
 NAMES = st.sampled_from(["app", "app", "web"])
 
@@ -53,12 +53,15 @@ class Shipping(RuleBasedStateMachine):
     @initialize(
         glob=st.sampled_from(["{}.log", "{}.log*", "*.log"]),
         banner=st.booleans(),
+        twins=st.booleans(),
         dates=st.booleans(),
         descriptors=st.sampled_from([2, 1024]),
     )
-    def first_start(self, glob, banner, dates, descriptors):
+    def first_start(self, glob, banner, twins, dates, descriptors):
         self.logs = {
-            name: RotatingLog(self.rig.logs / f"{name}.log", banner=banner, dates=dates)
+            name: RotatingLog(
+                self.rig.logs / f"{name}.log", tag="" if twins else name, banner=banner, dates=dates
+            )
             for name in ("app", "web")
         }
         self.paths = sorted({f"logs/{glob.format(name)}" for name in self.logs})
@@ -137,7 +140,7 @@ class Shipping(RuleBasedStateMachine):
         time.sleep(seconds)
 
     def wait_for_all_of(self, log):
-        wait_until(lambda: set(log.written) <= set(self.rig.messages()), timeout=15)
+        wait_until(lambda: set(log.written) <= set(log.own_among(self.rig.events())), timeout=15)
 
     def teardown(self):
         try:
@@ -160,14 +163,9 @@ class Shipping(RuleBasedStateMachine):
         ids, messages = self.rig.event_ids(), self.rig.messages()
         assert len(set(zip(ids, messages, strict=True))) == len(set(ids)), "two events share an id"
         assert self.crashed or len(set(ids)) == len(ids)
-        once_each = list(dict(zip(ids, messages, strict=True)).values())
+        once_each = dict(zip(ids, self.rig.events(), strict=True)).values()
         for log in self.logs.values():
             assert log.own_among(once_each) == log.written
-        for event in self.rig.events():
-            assert event["message"].split()[0] in (Path(event["file"]).name.split(".")[0], "banner")
-        banners = sum(log.banners for log in self.logs.values())
-        assert once_each.count(BANNER) == banners
-        assert len(once_each) == banners + sum(len(log.written) for log in self.logs.values())
         buried = {letter.event[0]["message"] for letter in self.rig.dead_letters()}
         assert buried <= set(self.poison)
         assert len(buried) + self.rig.spooled() >= len(self.poison)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -59,3 +60,31 @@ def test_a_copytruncate_to_another_watched_name_repeats_nothing(rig, name, count
     rig.write(["last"])
     rig.run_once()
     assert rig.messages() == [*lines, *read_on, "last"]
+
+
+@pytest.mark.parametrize("name", ["web.log", "web.log.1", "web.log.gz"])
+@pytest.mark.parametrize("discard", [os.unlink, lambda path: os.truncate(path, 0)])
+def test_another_log_with_the_same_lines_is_read_though_it_may_get_the_same_inode(rig, name, discard):
+    lines = ["the backup has started", "the backup is done"]
+    rig.configure()
+    rig.run_once()
+    rig.write(lines)
+    rig.run_once()
+    time.sleep(0.02)  # a tick of the file system's clock
+    discard(rig.log)
+    rig.write(lines, written := rig.logs / name.removesuffix(".gz"))
+    if name.endswith(".gz"):
+        gzip_in_place(written)
+    rig.run_once()
+    assert sent_as(rig, "app.log") == sent_as(rig, "web.log") == lines
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_small_log_that_gets_any_other_name_during_a_stop_is_not_sent_again(rig, compress):
+    rig.write(numbered(0, 5))
+    rig.configure()
+    rig.run_once()
+    renamed = rig.log.rename(rig.logs / "done.log")
+    gzip_in_place(renamed) if compress else rig.write(["late"], renamed)
+    rig.run_once()
+    assert rig.messages() == numbered(0, 5) + ["late"] * (not compress)

@@ -17,6 +17,7 @@ from logferry_plugins.sources.file.reader import Reader
 from logferry_plugins.sources.file.scan import Scan
 from logferry_plugins.sources.file.tailer import Tailer
 from support.rig import numbered, wait_until
+from support.rotating_log import gzip_in_place
 
 BANNER = ["banner " + "=" * 5000]
 
@@ -308,19 +309,22 @@ def test_a_generation_that_is_first_seen_beside_its_archive_is_sent_once(rig, mo
     assert rig.messages() == numbered(0, 5)
 
 
-@pytest.mark.parametrize("archive", ["app-20260301.log", "something-else.log"])
-def test_a_log_that_is_renamed_within_the_glob_and_compressed_is_sent_once(rig, archive):
-    rig.write(numbered(0, 5))
+@pytest.mark.parametrize(
+    ("archive", "pack", "count"),
+    [("app-20260301.log", compress, 5), ("other.log", gzip_in_place, 5), ("other.log", compress, 5000)],
+)
+def test_a_log_that_is_renamed_within_the_glob_and_compressed_is_sent_once(rig, archive, pack, count):
+    rig.write(numbered(0, count))
     rig.configure()
     rig.start()
-    rig.wait_for(5)
-    compress(rig.log.rename(rig.logs / archive))
-    rig.write(numbered(5, 10))
-    rig.wait_for(10)
+    rig.wait_for(count)
+    pack(rig.log.rename(rig.logs / archive))
+    rig.write(["last"])
+    rig.wait_for(count + 1)
     time.sleep(0.3)
     rig.stop()
     rig.run_once()
-    assert rig.messages() == numbered(0, 10)
+    assert rig.messages() == [*numbered(0, count), "last"]
 
 
 def test_a_backup_and_an_unpacked_archive_are_not_sent_again(rig):

@@ -9,18 +9,18 @@ BANNER = "banner " + "=" * 3000
 
 
 class RotatingLog:
-    def __init__(self, path, *, banner, dates):
-        self.path, self.has_banner, self.dates = path, banner, dates
+    def __init__(self, path, *, tag, banner, dates):
+        self.path, self.tag, self.has_banner, self.dates = path, tag, banner, dates
         self.written, self.unwritten_half = [], b""
-        self.banners = self.days = 0
+        self.days = 0
 
     def write(self, count=1, width=0, half=False):
-        lines = [f"{self.path.stem} {len(self.written) + n} {'x' * width}." for n in range(count)]
-        self.written += lines
+        lines = [f"{self.tag} {len(self.written) + n} {'x' * width}." for n in range(count)]
         data = self.unwritten_half + "".join(f"{line}\n" for line in lines).encode()
         if self.has_banner and not (self.path.exists() and self.path.stat().st_size):
             data = f"{BANNER}\n".encode() + data
-            self.banners += 1
+            self.written.append(BANNER)
+        self.written += lines
         data, self.unwritten_half = (data[:-3], data[-3:]) if half else (data, b"")
         self.append(data)
 
@@ -28,8 +28,8 @@ class RotatingLog:
         with self.path.open("ab") as file:
             file.write(data)
 
-    def own_among(self, messages):
-        return [message for message in messages if message.startswith(self.path.stem)]
+    def own_among(self, events):
+        return [event["message"] for event in events if event["file"].startswith(str(self.path))]
 
     def rotate(self, how, compress):
         log = self.path

@@ -10,6 +10,7 @@ import logferry
 from logferry_plugins.sources.file.bodies import Body, Moved, OpenBodies
 from logferry_plugins.sources.file.generation import Generation
 from logferry_plugins.sources.file.globs import Globs
+from logferry_plugins.sources.file.kinship import has_reused_inode
 from logferry_plugins.sources.file.scan import Found, Inode
 
 GENERATION = "generation:"
@@ -134,7 +135,12 @@ class Catalog:
         for generation in sorted(self, key=lambda generation: generation.homeless):
             before, generation.troubled = generation.found, False
             found = unknown.get(generation.inode) or self._where_it_was(generation, files)
-            if found is None or not self.may_be(generation, found) or generation.overwritten:
+            if (
+                found is None
+                or not self.may_be(generation, found)
+                or generation.overwritten
+                or has_reused_inode(found, generation)
+            ):
                 self._miss(generation)
                 continue
             if (found.path, generation.missing_since) != (generation.path, None):

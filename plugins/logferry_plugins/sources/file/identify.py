@@ -14,10 +14,11 @@ from logferry_plugins.sources.file.bodies import Body, Moved, Survey
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.fingerprint import Content, Fingerprint
 from logferry_plugins.sources.file.generation import Generation
-from logferry_plugins.sources.file.names import age_by_name, are_kin, family_of
+from logferry_plugins.sources.file.kinship import is_no_coincidence, is_rotation_of_another
+from logferry_plugins.sources.file.names import age_by_name, family_of
 from logferry_plugins.sources.file.scan import Found, Inode
 
-FIRST_SAMPLE = LONGEST_BANNER = 64 << 10
+FIRST_SAMPLE = 64 << 10
 # Seconds. A copy or an archive that was written to this recently may be part of a rotation under way.
 ROTATION_PAUSE = 2.0
 LOOKALIKE_PAUSE = 0.5
@@ -233,14 +234,21 @@ class Identifier:
             return False
         return True
 
-    def _heirless(self, found: Found, fingerprint: Fingerprint | None) -> list[Generation]:
+    def _heirless(self, candidate: Candidate) -> list[Generation]:
         """The generations without a file that this one might hold, the longest first."""
+        found, fingerprint = candidate.found, candidate.fingerprint
+        assert fingerprint
         own = self._catalog.logs.get(found.log, []) + self._catalog.logs.get(found.name, [])
-        # Under another log's name, equal content alone proves nothing: two jobs may write the same lines.
         others = [
             g
             for g in self._lookalikes(found, fingerprint)
-            if (g.overwritten or found.compressed) and not self._belongs_elsewhere(found, g)
+            if (g.overwritten or found.compressed)
+            and g.homeless
+            and not is_rotation_of_another(found, g)
+            and (
+                candidate.copy_of is g
+                or is_no_coincidence(found, g, min(fingerprint.length, g.fingerprint.length))
+            )
         ]
         possible = [
             g
@@ -248,15 +256,6 @@ class Identifier:
             if g.homeless and g.fingerprint.length and self._catalog.may_be(g, found)
         ]
         return sorted(possible, key=lambda g: (-g.fingerprint.length, g.modified))
-
-    def _belongs_elsewhere(self, found: Found, generation: Generation) -> bool:
-        """It is named as another log's rotation, or is a file of a log that has the same banner."""
-        if family_of(found.log) == family_of(generation.log):
-            return False
-        return found.log != found.path.removesuffix(".gz") or any(
-            other.fingerprint.marks and other.fingerprint.agrees_with(generation.fingerprint)
-            for other in self._catalog.logs.get(found.log, ())
-        )
 
     def _lookalikes(self, found: Found, fingerprint: Fingerprint | None) -> list[Generation]:
         short = self._unmarked.get(family_of(found.log), []) if found.compressed else []
@@ -288,7 +287,12 @@ class Identifier:
                 self._yield_to_replacement(generation, found)
             return False
         lookalikes = self._lookalikes(found, candidate.fingerprint) if found.compressed else []
-        for generation in own + [g for g in lookalikes if g.departed or f"{g.path}.gz" == found.path]:
+        others = [
+            g
+            for g in lookalikes
+            if f"{g.path}.gz" == found.path or (g.departed and not is_rotation_of_another(found, g))
+        ]
+        for generation in own + others:
             if self._may_be_copy(candidate, generation) and self._begins(candidate, generation):
                 candidate.copy_of = generation
                 return generation.live or generation.departed or f"{generation.path}.gz" == found.path
@@ -322,7 +326,7 @@ class Identifier:
 
     def _continues(self, candidate: Candidate) -> bool:
         """It holds all that is known of a generation that has lost its file."""
-        possible = self._heirless(candidate.found, candidate.fingerprint)
+        possible = self._heirless(candidate)
         if candidate.survey and not all(candidate.survey.can_tell(g.fingerprint.length) for g in possible):
             self._drop_survey(candidate)  # a generation was lost since it began
             raise Moved
@@ -338,17 +342,14 @@ class Identifier:
         """It was copied from a generation that we then read further, before the truncation."""
         found, fingerprint = candidate.found, candidate.fingerprint
         assert fingerprint
-        for generation in self._heirless(found, fingerprint):
+        for generation in self._heirless(candidate):
             copied_earlier = (
                 candidate.copy_of is generation
                 or candidate.unfinished
                 or found.modified <= generation.modified
             )
-            # Its last lines cannot be compared, and may be all that follows another log's banner.
-            is_likely_copy = fingerprint.length >= LONGEST_BANNER or are_kin(found.log, generation.log)
             if (
                 copied_earlier
-                and is_likely_copy
                 and fingerprint.length < generation.fingerprint.length
                 and fingerprint.agrees_with(generation.fingerprint)
                 and not (found.live and found.log == generation.log)

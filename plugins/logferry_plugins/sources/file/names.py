@@ -33,11 +33,6 @@ def rotated_before_extension(name: str) -> str | None:
     return found[1] + dot + extension if found else None
 
 
-def are_kin(name: str, log: str) -> bool:
-    """The name may be that of a rotation of the log."""
-    return family_of(name) == family_of(log) or rotated_before_extension(name) == log
-
-
 def age_by_name(path: str) -> tuple[int, ...]:
     """Sorts older rotations first: high numbers, and early dates."""
     found = re.search(r"\.(\d{1,5})(?:\.gz)?$", path)
