@@ -4,11 +4,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from logferry import Fatal, Retry
-from logferry.state import schema
 from support.rig import numbered, wait_until
 
 FORMAT_1 = Path(__file__).parents[1] / "data/state-format-1"
@@ -203,14 +201,9 @@ def test_format_1_opens_whole(rig):
 
 def move_positions(rig, old, new):
     """A position belongs to a path, and the test's folder is not the one that the state was made in."""
-    for key, blob in rig.query("SELECT key, value FROM saved"):
-        value = msgspec.msgpack.decode(schema.verified(blob))
-        value = {k: v.replace(old, new) if isinstance(v, bytes) else v for k, v in value.items()}
-        rig.query(
-            "UPDATE saved SET value = ? WHERE key = ?",
-            schema.with_checksum(msgspec.msgpack.encode(value)),
-            key,
-        )
+    rig.edit_saved(
+        lambda saved: {k: v.replace(old, new) if isinstance(v, bytes) else v for k, v in saved.items()}
+    )
 
 
 def test_generations_rotated_since_the_first_start_are_read_after_the_state_is_lost(rig):

@@ -63,18 +63,20 @@ def test_a_copytruncate_to_another_watched_name_repeats_nothing(rig, name, count
 
 
 @pytest.mark.parametrize("name", ["web.log", "web.log.1", "web.log.gz"])
-@pytest.mark.parametrize("discard", [os.unlink, lambda path: os.truncate(path, 0)])
-def test_another_log_with_the_same_lines_is_read_though_it_may_get_the_same_inode(rig, name, discard):
+@pytest.mark.parametrize("deleted", [False, True])
+def test_another_log_with_the_same_lines_is_read_even_on_the_same_inode(rig, name, deleted):
     lines = ["the backup has started", "the backup is done"]
     rig.configure()
     rig.run_once()
     rig.write(lines)
     rig.run_once()
     time.sleep(0.02)  # a tick of the file system's clock
-    discard(rig.log)
+    rig.log.unlink() if deleted else os.truncate(rig.log, 0)
     rig.write(lines, written := rig.logs / name.removesuffix(".gz"))
     if name.endswith(".gz"):
         gzip_in_place(written)
+    if deleted:
+        rig.pretend_inode_went_to(rig.logs / name)
     rig.run_once()
     assert sent_as(rig, "app.log") == sent_as(rig, "web.log") == lines
 

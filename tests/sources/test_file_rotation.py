@@ -7,10 +7,8 @@ import shutil
 import threading
 import time
 
-import msgspec
 import pytest
 
-from logferry.state import schema
 from logferry_plugins.sources.file import catalog, identify, reader
 from logferry_plugins.sources.file.bodies import Survey
 from logferry_plugins.sources.file.reader import Reader
@@ -203,14 +201,10 @@ def test_a_changed_device_number_repeats_nothing(rig, new_inodes):
     rig.write("b", sibling(rig, ".1"))
     rig.write("c")
     rig.run_once()
-    for key, blob in rig.query("SELECT key, value FROM saved WHERE key LIKE 'generation:%'"):
-        record = msgspec.msgpack.decode(schema.verified(blob))
-        record["inode"] = [record["inode"][0] + 1, record["inode"][1] + 10**9 * new_inodes]
-        rig.query(
-            "UPDATE saved SET value = ? WHERE key = ?",
-            schema.with_checksum(msgspec.msgpack.encode(record)),
-            key,
-        )
+    rig.edit_saved(
+        lambda record: record | {"inode": [record["inode"][0] + 1, record["inode"][1] + 10**9 * new_inodes]},
+        "generation:%",
+    )
     rig.write("d")
     rig.run_once()
     assert rig.messages() == list("abcd")
@@ -545,3 +539,41 @@ def test_a_generation_that_scans_miss_while_it_is_renamed_keeps_its_turn(rig, bl
     rig.configure()
     rig.run_once()
     assert rig.messages() == ["first", *numbered(0, 30)]
+
+
+def test_an_archive_of_only_the_banner_does_not_displace_that_of_an_unread_generation(
+    rig, blocked, monkeypatch
+):
+    released = blocked()
+    rig.write([*BANNER, "a"])
+    wait_until(lambda: known_generations(rig) == 2)
+    rig.log.rename(sibling(rig, ".1"))
+    time.sleep(0.5)  # for the rename to be seen
+    with between_two_looks(monkeypatch):
+        rig.write(["b"], sibling(rig, ".1"))
+        gzip_in_place(sibling(rig, ".1").rename(sibling(rig, ".2")))
+        time.sleep(0.02)
+        rig.write(BANNER, sibling(rig, ".1"))
+        gzip_in_place(sibling(rig, ".1"))
+    time.sleep(0.5)  # for both to be identified while nothing is read
+    rig.write(["last"])
+    wait_until(lambda: known_generations(rig) > 2)
+    rig.agent.stop()
+    released.set()
+    rig.stop()
+    rig.configure()
+    rig.run_once()
+    assert rig.messages() == ["first", *BANNER, "a", "b", *BANNER, "last"]
+
+
+def test_a_later_generation_on_the_inode_of_one_that_held_only_its_banner_keeps_its_turn(rig):
+    rig.write(BANNER)
+    rig.configure()
+    rig.run_once()
+    for suffix, line in ((".2", "a"), (".1", "b")):
+        gzip_in_place(rig.log.rename(sibling(rig, suffix)))
+        time.sleep(0.02)
+        rig.write([*BANNER, line])
+    rig.pretend_inode_went_to(rig.log)
+    rig.run_once()
+    assert rig.messages() == [*BANNER, *BANNER, "a", *BANNER, "b"]

@@ -9,12 +9,14 @@ import sys
 import threading
 from contextlib import closing
 
+import msgspec
+
 import logferry
 from logferry.config import ConfigError, load_config
 from logferry.engine import Agent
 from logferry.registry import Registry
 from logferry.service.attendant import Attendant
-from logferry.state import DeadLetters
+from logferry.state import DeadLetters, schema
 from logferry.testing import wait_until
 
 COMMAND = [sys.executable, "-m", "logferry"]
@@ -144,6 +146,16 @@ class Rig:
     def query(self, sql, *parameters):
         with closing(sqlite3.connect(self.state / "state.db", isolation_level=None)) as connection:
             return connection.execute(sql, parameters).fetchall()
+
+    def edit_saved(self, edit, keys="%"):
+        for key, blob in self.query("SELECT key, value FROM saved WHERE key LIKE ?", keys):
+            value = msgspec.msgpack.encode(edit(msgspec.msgpack.decode(schema.verified(blob))))
+            self.query("UPDATE saved SET value = ? WHERE key = ?", schema.with_checksum(value), key)
+
+    def pretend_inode_went_to(self, path):
+        """File systems reuse inodes, but not on request."""
+        status = path.stat()
+        self.edit_saved(lambda record: record | {"inode": [status.st_dev, status.st_ino]}, "generation:%")
 
     def spooled(self):
         try:

@@ -10,7 +10,6 @@ import logferry
 from logferry_plugins.sources.file.bodies import Body, Moved, OpenBodies
 from logferry_plugins.sources.file.generation import Generation
 from logferry_plugins.sources.file.globs import Globs
-from logferry_plugins.sources.file.kinship import has_reused_inode
 from logferry_plugins.sources.file.scan import Found, Inode
 
 GENERATION = "generation:"
@@ -139,7 +138,7 @@ class Catalog:
                 found is None
                 or not self.may_be(generation, found)
                 or generation.overwritten
-                or has_reused_inode(found, generation)
+                or (found.inode in files and _has_reused_inode(found, generation))
             ):
                 self._miss(generation)
                 continue
@@ -216,6 +215,15 @@ class Catalog:
             g for g in away[:MOST_THAT_MAY_RETURN] if time.time() - (g.missing_since or 0) > MAY_RETURN_FOR
         ]
         return [g for g in missing if not g.may_return] + expired + away[MOST_THAT_MAY_RETURN:]
+
+
+def _has_reused_inode(found: Found, generation: Generation) -> bool:
+    """It was created after the generation's last known write. Its content may be the same."""
+    return (
+        not (generation.body or generation.packed)
+        and found.modified != generation.modified
+        and logferry.kernels.created_ns(found.path) > generation.modified
+    )
 
 
 def _out_of_reach(generation: Generation) -> bool:

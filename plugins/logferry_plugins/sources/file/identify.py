@@ -42,6 +42,10 @@ class Candidate:
         return abs(time.time() - self.found.modified / 1e9)
 
     @property
+    def length(self) -> int:
+        return self.fingerprint.length if self.fingerprint else 0
+
+    @property
     def unfinished(self) -> bool:
         return bool(self.survey and self.survey.broken)
 
@@ -236,18 +240,17 @@ class Identifier:
 
     def _heirless(self, candidate: Candidate) -> list[Generation]:
         """The generations without a file that this one might hold, the longest first."""
-        found, fingerprint = candidate.found, candidate.fingerprint
-        assert fingerprint
+        found = candidate.found
         own = self._catalog.logs.get(found.log, []) + self._catalog.logs.get(found.name, [])
         others = [
             g
-            for g in self._lookalikes(found, fingerprint)
+            for g in self._lookalikes(found, candidate.fingerprint)
             if (g.overwritten or found.compressed)
             and g.homeless
             and not is_rotation_of_another(found, g)
             and (
                 candidate.copy_of is g
-                or is_no_coincidence(found, g, min(fingerprint.length, g.fingerprint.length))
+                or is_no_coincidence(found, g, min(candidate.length, g.fingerprint.length))
             )
         ]
         possible = [
@@ -281,6 +284,8 @@ class Identifier:
     def _is_spare_copy(self, candidate: Candidate) -> bool:
         """Notes whose copy it is. True if it may yet be needed, when that generation loses its file."""
         found = candidate.found
+        if candidate.copy_of and candidate.copy_of.departed:  # a better copy may have turned up
+            candidate.copy_of = None
         own = list(self._catalog.logs.get(found.log, ()))
         if found.live:
             for generation in own:
@@ -306,7 +311,8 @@ class Identifier:
         known_first = generation.born < candidate.first_seen
         if generation.found is None:
             has_copy = any(
-                other.copy_of is generation and other is not candidate for other in self._candidates.values()
+                other.copy_of is generation and other is not candidate and other.length >= candidate.length
+                for other in self._candidates.values()
             )
             return (known_first or found.compressed) and not (
                 has_copy and found.modified > generation.modified

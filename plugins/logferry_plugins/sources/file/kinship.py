@@ -4,7 +4,6 @@ Alone it does not: logs share banners, and two jobs may write the same lines. In
 that repeats a few lines at worst.
 """
 
-import logferry
 from logferry_plugins.sources.file.generation import Generation
 from logferry_plugins.sources.file.names import family_of, rotated_before_extension
 from logferry_plugins.sources.file.scan import Found
@@ -20,16 +19,7 @@ def is_no_coincidence(found: Found, generation: Generation, equal_length: int) -
     return (
         family_of(found.log) == family_of(generation.log)
         or rotated_before_extension(found.log) == generation.log
-        or found.modified == generation.modified  # as gzip and `cp -p` leave it
+        # gzip and `cp -p` keep the time.
+        or (found.modified, equal_length) == (generation.modified, generation.fingerprint.length)
         or equal_length >= LONGEST_COINCIDENCE
-    )
-
-
-def has_reused_inode(found: Found, generation: Generation) -> bool:
-    """It is under another name, and was created after the generation was last written to."""
-    return (
-        generation.body is None
-        and found.path != generation.path
-        and not is_no_coincidence(found, generation, 0)
-        and logferry.kernels.created_ns(found.path) > generation.modified
     )
