@@ -217,3 +217,15 @@ def test_generations_rotated_since_the_first_start_are_read_after_the_state_is_l
     assert rig.command("dead-letters", "list", "CONFIG").returncode == 1
     rig.run_once()
     assert rig.messages() == ["a", "b"]
+
+
+def test_a_rescue_that_runs_out_of_space_is_made_again(rig, small_disk, spooled_lines):
+    rig.log.unlink()
+    rig.query("DROP TABLE dead_letters")
+    fill(small_disk)
+    os.truncate(small_disk / "filler", (small_disk / "filler").stat().st_size - (1 << 20))
+    with pytest.raises(Fatal, match="disk is full"):
+        rig.run_once()
+    (small_disk / "filler").unlink()
+    assert rig.run_once().ok
+    assert rig.messages() == spooled_lines

@@ -34,12 +34,25 @@ def open_checked(path: Path) -> sqlite3.Connection:
             raise
         reason = " ".join(str(error).split())[:200]
     aside = path.with_name(f"damaged-{time.time_ns()}.db")
-    for suffix in ("-wal", "-shm", ""):
-        with suppress(FileNotFoundError):
-            os.rename(f"{path}{suffix}", f"{aside}{suffix}")
-    connection = _open_sound(path)
-    log.error("%s was damaged (%s) and is now %s; %s", path, reason, aside.name, _rescue(aside, connection))
-    return connection
+    log.error("%s was damaged (%s) and is now %s; %s", path, reason, aside.name, _replace(path, aside))
+    return _open_sound(path)
+
+
+def _replace(path: Path, aside: Path) -> str:
+    """The damaged file stays until its rescue is whole, so that a start after a failed one tries again."""
+    rescued = path.with_name("rescued.db")
+    rescued.unlink(missing_ok=True)
+    try:
+        with closing(_open_sound(rescued)) as new:
+            new.execute("PRAGMA journal_mode = OFF")  # a journal would double the space that this needs
+            outcome = _rescue(path, new)
+        for suffix in ("-wal", "-shm", ""):
+            with suppress(FileNotFoundError):
+                os.rename(f"{path}{suffix}", f"{aside}{suffix}")
+        rescued.rename(path)
+    finally:
+        rescued.unlink(missing_ok=True)
+    return outcome
 
 
 def _open_sound(path: Path) -> sqlite3.Connection:
