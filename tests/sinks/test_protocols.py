@@ -75,6 +75,20 @@ def test_a_bulk_whose_answer_is_lost_is_stored_once(rig, receiver):
     assert (cluster.messages, len(receiver.requests), rig.dead_letters()) == (["a", "a"], 2, [])
 
 
+def test_a_refused_document_is_kept_with_the_cause(rig, receiver):
+    cluster = Elasticsearch(receiver)
+    error = {
+        "type": "mapper_parsing_exception",
+        "reason": "failed to parse",
+        "caused_by": {"reason": "no name"},
+    }
+    items = [{"create": {"status": 201}}, {"create": {"status": 400, "error": error}}]
+    receiver.answer = lambda body: reply(200, {"errors": True, "items": items})
+    assert send(rig, cluster, [EVENT, {"": 1}])
+    (letter,) = rig.dead_letters()
+    assert letter.reason == "400 mapper_parsing_exception: failed to parse (no name)"
+
+
 def test_a_200_that_is_no_bulk_answer_delivers_nothing(rig, receiver):
     cluster = Elasticsearch(receiver)
     receiver.answer = lambda body: (200, {}, b"<html>log in</html>")

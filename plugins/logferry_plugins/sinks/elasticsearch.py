@@ -87,9 +87,10 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         if item.status < 300 or item.status == 409:  # it was created by an earlier try
             return None
         error = item.error if isinstance(item.error, dict) else {}
-        reason = self._client.redact(f"{item.status} {error.get('type', '')}: {error.get('reason', '')}")[
-            :300
-        ]
+        reason = f"{item.status} {error.get('type', '')}: {error.get('reason', '')}"
+        if isinstance(cause := error.get("caused_by"), dict):  # the reason may be just "failed to parse"
+            reason += f" ({cause.get('reason', '')})"
+        reason = self._client.redact(reason)[:300]
         if item.status == 404:
             return logferry.NotFound(reason)
         # A closed index answers 400 too, and that is no document's fault.
