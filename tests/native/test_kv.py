@@ -90,6 +90,7 @@ def test_cef(lines):
     st.booleans(),
 )
 def test_logstash(lines, lenient):
+    lines = [line for line in lines if rb"\\ " not in line]  # see the next test
     found = split(
         lines,
         "logstash",

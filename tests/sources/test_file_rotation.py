@@ -577,3 +577,20 @@ def test_a_later_generation_on_the_inode_of_one_that_held_only_its_banner_keeps_
     rig.pretend_inode_went_to(rig.log)
     rig.run_once()
     assert rig.messages() == [*BANNER, *BANNER, "a", *BANNER, "b"]
+
+
+@pytest.mark.parametrize("newer_was_seen", [False, True])
+def test_an_unread_rotation_keeps_its_turn_when_the_live_file_goes(rig, blocked, newer_was_seen):
+    released = blocked(paths=["logs/app.log*", "logs/other.log"])
+    rig.write(["newer"] * newer_was_seen)
+    rig.write(["older"], older := rig.folder / "older")
+    os.utime(older, (time.time() - 10,) * 2)
+    older.rename(sibling(rig, "-20260301"))
+    wait_until(lambda: known_generations(rig) == 2 + newer_was_seen)
+    rig.agent.stop()
+    released.set()
+    rig.stop()
+    rig.write(["newer"] * (not newer_was_seen))
+    rig.log.rename(sibling(rig, "-20260302"))
+    rig.run_once()
+    assert rig.messages() == ["first", "older", "newer"]

@@ -84,6 +84,8 @@ def comparing(relation):
     def meaning(a, b):
         if isinstance(a, str) and isinstance(b, str):
             return relation(a.encode(), b.encode())
+        if all(re.fullmatch("[1-9][0-9]{18,}", str(x)) for x in (a, b)):  # long ids keep all their digits
+            return relation(int(a), int(b))
         convert = truth if bool in (type(a), type(b)) else number
         a, b = convert(a), convert(b)
         return (

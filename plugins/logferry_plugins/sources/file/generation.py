@@ -127,7 +127,8 @@ class Generation:
         return max(0, size - self.offset) * (not self.homeless) + len(progress.text) * progress.backlog
 
     def age_order(self) -> tuple[object, ...]:
-        return self.live, not self.offset, self.modified, self.born, age_by_name(self.path)
+        is_current = self.live and self.name == self.log  # a rotation is live too while its log is missing
+        return is_current, not self.offset, self.modified, self.born, age_by_name(self.path)
 
     def move_to(self, found: Found) -> None:
         if found.path != self.path:

@@ -56,7 +56,7 @@ class Succession:
 
 
 def _age_among_logs(generation: Generation) -> tuple[object, ...]:
-    is_current = generation.live and generation.log == family_of(generation.log)
+    is_current = generation.live and generation.name == family_of(generation.log)
     return is_current, generation.modified, age_by_name(generation.path)
 
 
