@@ -166,6 +166,7 @@ class Shipping(RuleBasedStateMachine):
         once_each = dict(zip(ids, self.rig.events(), strict=True)).values()
         for log in self.logs.values():
             assert log.own_among(once_each) == log.written
+        assert len(once_each) == sum(len(log.written) for log in self.logs.values())
         buried = {letter.event[0]["message"] for letter in self.rig.dead_letters()}
         assert buried <= set(self.poison)
         assert len(buried) + self.rig.spooled() >= len(self.poison)

@@ -10,6 +10,12 @@ from support.rig import numbered
 from support.rotating_log import BANNER, gzip_in_place
 
 
+def write_as(rig, lines, path):
+    rig.write(lines, plain := path.with_name(path.name.removesuffix(".gz")))
+    if plain != path:
+        gzip_in_place(plain)
+
+
 def sent_as(rig, name):
     return [event["message"] for event in rig.events() if event["file"] == str(rig.logs / name)]
 
@@ -18,12 +24,11 @@ def sent_as(rig, name):
 def test_a_shorter_log_is_no_early_copy_of_an_emptied_one(rig, name):
     rig.configure()
     rig.run_once()
-    unseen = rig.folder / name.removesuffix(".gz")
-    rig.write([BANNER, "web"], unseen)
+    write_as(rig, [BANNER, "web"], unseen := rig.folder / name)
     rig.write([BANNER, *numbered(0, 100)])
     rig.run_once()
     os.truncate(rig.log, 0)
-    (gzip_in_place(unseen) if name.endswith(".gz") else unseen).rename(rig.logs / name)
+    unseen.rename(rig.logs / name)
     rig.run_once()
     assert sent_as(rig, "app.log") == [BANNER, *numbered(0, 100)]
     assert sent_as(rig, "web.log") == [BANNER, "web"]
@@ -38,9 +43,7 @@ def test_a_log_that_held_only_its_banner_is_not_continued_in_another(rig, name):
     rig.run_once()
     os.truncate(rig.log, 0)
     os.truncate(web, 0)
-    rig.write([BANNER, "second"], written := rig.logs / name.removesuffix(".gz"))
-    if name.endswith(".gz"):
-        gzip_in_place(written)
+    write_as(rig, [BANNER, "second"], rig.logs / name)
     rig.run_once()
     assert sent_as(rig, "app.log") == [BANNER]
     assert sent_as(rig, "web.log") == [BANNER, "first", BANNER, "second"]
@@ -72,9 +75,7 @@ def test_another_log_with_the_same_lines_is_read_even_on_the_same_inode(rig, nam
     rig.run_once()
     time.sleep(0.02)  # a tick of the file system's clock
     rig.log.unlink() if deleted else os.truncate(rig.log, 0)
-    rig.write(lines, written := rig.logs / name.removesuffix(".gz"))
-    if name.endswith(".gz"):
-        gzip_in_place(written)
+    write_as(rig, lines, rig.logs / name)
     if deleted:
         rig.pretend_inode_went_to(rig.logs / name)
     rig.run_once()

@@ -348,8 +348,7 @@ def rotate_twice_while_reading_waits(rig, blocked):
     return released
 
 
-def stop_with_three_unread_generations(rig, blocked):
-    released = rotate_twice_while_reading_waits(rig, blocked)
+def stop_unread(rig, released):
     rig.agent.stop()  # before the sink is released, or reading would go on
     released.set()
     rig.stop()
@@ -358,7 +357,7 @@ def stop_with_three_unread_generations(rig, blocked):
 @pytest.mark.parametrize("suffix", [".2", ".1"])
 @pytest.mark.parametrize("once", [False, True])
 def test_a_generation_that_is_compressed_during_a_stop_keeps_its_turn(rig, blocked, suffix, once):
-    stop_with_three_unread_generations(rig, blocked)
+    stop_unread(rig, rotate_twice_while_reading_waits(rig, blocked))
     compress(sibling(rig, suffix))
     rig.configure()
     rig.run_once() if once else rig.start()
@@ -526,7 +525,7 @@ def test_an_archive_that_grows_is_continued(rig):
 
 
 def test_a_generation_that_scans_miss_while_it_is_renamed_keeps_its_turn(rig, blocked, monkeypatch):
-    stop_with_three_unread_generations(rig, blocked)
+    stop_unread(rig, rotate_twice_while_reading_waits(rig, blocked))
     add, renames = Scan._add, {"2": ".3", "3": ".4"}
 
     def rename_and_add(scan, found):
@@ -558,9 +557,7 @@ def test_an_archive_of_only_the_banner_does_not_displace_that_of_an_unread_gener
     time.sleep(0.5)  # for both to be identified while nothing is read
     rig.write(["last"])
     wait_until(lambda: known_generations(rig) > 2)
-    rig.agent.stop()
-    released.set()
-    rig.stop()
+    stop_unread(rig, released)
     rig.configure()
     rig.run_once()
     assert rig.messages() == ["first", *BANNER, "a", "b", *BANNER, "last"]
@@ -587,9 +584,7 @@ def test_an_unread_rotation_keeps_its_turn_when_the_live_file_goes(rig, blocked,
     os.utime(older, (time.time() - 10,) * 2)
     older.rename(sibling(rig, "-20260301"))
     wait_until(lambda: known_generations(rig) == 2 + newer_was_seen)
-    rig.agent.stop()
-    released.set()
-    rig.stop()
+    stop_unread(rig, released)
     rig.write(["newer"] * (not newer_was_seen))
     rig.log.rename(sibling(rig, "-20260302"))
     rig.run_once()
