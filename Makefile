@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := $(wildcard $(addprefix native/logferry_native/*.,pyx pxd h))
+NATIVE := $(shell find native -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 SANITIZED := build/sanitized
 
 .PHONY: demo test lint sanitize fuzz model packages deb docs bench bench-kernels
@@ -24,7 +24,7 @@ lint: $(VENV)/dev-installed
 sanitize: $(VENV)/dev-installed
 	LOGFERRY_SANITIZE=1 $(BIN)/python setup.py -q build --build-lib $(SANITIZED) --build-temp $(SANITIZED)-objects
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
-	PYTHONPATH=$(SANITIZED) LOGFERRY_SANITIZE=1 $(BIN)/pytest -n 2 --capture=sys tests/native tests/transforms
+	PYTHONPATH=$(SANITIZED) LOGFERRY_SANITIZE=1 $(BIN)/pytest -n 2 --capture=sys tests/native tests/plugins/transforms
 
 # It needs clang and its runtime. With -j2, two targets run at once.
 FUZZ_SECONDS ?= 600
@@ -52,7 +52,7 @@ deb:
 	packaging/deb/build
 
 docs: $(VENV)/installed
-	$(BIN)/python -m logferry.reference > docs/reference.md
+	$(BIN)/python -m logferry.config.reference > docs/reference.md
 
 bench: $(VENV)/dev-installed
 	$(BIN)/python -m compileall -q agent plugins native

@@ -20,8 +20,8 @@ if sanitized == "fuzz":  # an older clang takes NULL + 0 for an overflow
 
 kernels = Extension(
     "*",
-    ["native/logferry_native/*.pyx"],
-    include_dirs=["native/logferry_native"],
+    ["native/logferry_native/**/*.pyx"],
+    include_dirs=["native/logferry_native/core"],
     libraries=["dl"],
     extra_compile_args=[*SANITIZE, *DEBUG] if sanitized else OPTIMIZE,
     extra_link_args=SANITIZE if sanitized else [],

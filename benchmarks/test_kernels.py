@@ -7,8 +7,8 @@ import pytest
 from logferry import Batch, Origin, Schema, kernels
 from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
-from logferry_native.packing import pack, unpack
-from logferry_native.routing import HashRouter
+from logferry_native.encode.spool import pack, unpack
+from logferry_native.routing.routers import HashRouter
 from logferry_plugins.transforms.mask import Mask
 from support.language import Witness
 from whole_agent import workloads

@@ -53,7 +53,7 @@ spec:
         - operator: Exists
       containers:
         - name: logferry
-          image: registry.example/logferry:0.1.0
+          image: registry.example/logferry:0.2.0
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

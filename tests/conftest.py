@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from logferry.engine import agent, ledger, sender
+from logferry.engine import agent
+from logferry.engine.commit import commit_log
+from logferry.engine.delivery import sender
 from support.receiver import Receiver
 from support.rig import Rig
 
@@ -24,7 +26,7 @@ def own_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name in ("STATE_DIRECTORY", "NOTIFY_SOCKET"):
             monkeypatch.delenv(name)
-    monkeypatch.setattr("logferry.secret._hidden", set())
+    monkeypatch.setattr("logferry.api.secret._hidden", set())
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
 
 
@@ -33,8 +35,8 @@ def hurry(monkeypatch):
     """Shortens the waits of an agent that runs in this process."""
     monkeypatch.setattr(sender, "FIRST_DELAY", 0.005)
     monkeypatch.setattr(sender, "LONGEST_DELAY", 0.05)
-    monkeypatch.setattr(ledger, "COMMIT_INTERVAL", 0.02)
-    monkeypatch.setattr(ledger, "SPILL_AFTER", 0.05)
+    monkeypatch.setattr(commit_log, "COMMIT_INTERVAL", 0.02)
+    monkeypatch.setattr(commit_log, "SPILL_AFTER", 0.05)
     monkeypatch.setattr(agent, "WATCH_INTERVAL", 0.1)
     monkeypatch.setattr(agent, "ONCE_PATIENCE", 0.5)
 

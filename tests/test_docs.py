@@ -1,13 +1,12 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from logferry.config import load_config
-from logferry.reference import reference
-from logferry.registry import Registry
+from logferry.config.reference import reference
+from logferry.config.registry import Registry
+from support.paths import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
     p for p in (ROOT / "examples").rglob("*.toml") if p.parent.name != "plugin" and ".test" not in p.name

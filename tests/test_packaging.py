@@ -1,8 +1,9 @@
 import re
 import textwrap
-from pathlib import Path
 
-PACKAGING = Path(__file__).parents[1] / "packaging"
+from support.paths import ROOT
+
+PACKAGING = ROOT / "packaging"
 
 
 def test_the_daemonsets_config_names_the_node_and_leaves_out_its_own_logs(rig, receiver, monkeypatch):

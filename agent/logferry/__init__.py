@@ -1,21 +1,21 @@
 """logferry's plugin API. docs/plugins.md is its guide."""
 
 from logferry import kernels
-from logferry.components import MAIN, Component, Event, Link, Sink, Source, Transform
-from logferry.context import Context, Feed
-from logferry.errors import Fatal, NotFound, Reject, Retry, TooLarge
-from logferry.hooks import hookimpl
-from logferry.kv_sink import KvSink
-from logferry.option_types import Address, Duration, Size
-from logferry.options import Option, Options, Problem
-from logferry.plan import Dialect, Plan
-from logferry.routing import Destination, Routed, Shards, Template
-from logferry.schema import Schema
-from logferry.secret import Secret, redact
-from logferry.timestamps import format_timestamp
-from logferry_native.batch import Batch
-from logferry_native.combine import concat
-from logferry_native.origin import Origin
+from logferry.api.components import MAIN, Component, Event, Link, Sink, Source, Transform
+from logferry.api.context import Context, Feed
+from logferry.api.errors import Fatal, NotFound, Reject, Retry, TooLarge
+from logferry.api.hooks import hookimpl
+from logferry.api.kv_sink import KvSink
+from logferry.api.option_types import Address, Duration, Size
+from logferry.api.options import Option, Options, Problem
+from logferry.api.plan import Dialect, Plan
+from logferry.api.routing import Destination, Routed, Shards, Template
+from logferry.api.schema import Schema
+from logferry.api.secret import Secret, redact
+from logferry.api.timestamps import format_timestamp
+from logferry_native.events.batch import Batch
+from logferry_native.events.combine import concat
+from logferry_native.events.origin import Origin
 
 __all__ = [
     "MAIN",

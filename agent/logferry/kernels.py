@@ -4,63 +4,63 @@ import importlib
 from typing import TYPE_CHECKING
 
 _HOMES = {
-    "json_bodies": ["bulk_body", "hec_body"],
-    "protobuf_bodies": ["otlp_body", "sls_body"],
-    "routing": ["RangeRouter", "group_by"],
-    "combine": ["merge", "number_turns", "turns"],
-    "json_parser": ["parse_json"],
-    "kv": ["KvParser"],
-    "kv_edit": ["Editor"],
-    "kv_pattern": ["separators_of"],
-    "kv_tokens": ["Tokenizer"],
-    "lines": ["Framer"],
-    "lookup": ["Lookup"],
-    "mask": ["Mask"],
-    "packing": ["pack", "unpack"],
-    "progress": ["Join", "JoinKind", "Progress"],
-    "regex": ["Regex"],
-    "separators": ["CharSet", "Separator"],
-    "sweep": ["Sweep", "created_ns"],
-    "syslog": ["FACILITIES", "SEVERITIES", "SyslogParser"],
-    "table": ["Table"],
-    "table_changes": ["TableState"],
-    "table_rows": ["Layout"],
+    "encode.json_bodies": ["bulk_body", "hec_body"],
+    "encode.protobuf_bodies": ["otlp_body", "sls_body"],
+    "routing.routers": ["RangeRouter", "group_by"],
+    "events.combine": ["merge", "number_turns", "turns"],
+    "parse.json": ["parse_json"],
+    "parse.kv.parser": ["KvParser"],
+    "parse.kv.edit": ["Editor"],
+    "parse.kv.pattern": ["separators_of"],
+    "parse.kv.tokenizer": ["Tokenizer"],
+    "framing.lines": ["Framer"],
+    "lookup.transform": ["Lookup"],
+    "mask.command": ["Mask"],
+    "encode.spool": ["pack", "unpack"],
+    "framing.progress": ["Join", "JoinKind", "Progress"],
+    "values.regex": ["Regex"],
+    "parse.kv.separators": ["CharSet", "Separator"],
+    "files.stat": ["Sweep", "created_ns"],
+    "parse.syslog": ["FACILITIES", "SEVERITIES", "SyslogParser"],
+    "lookup.table": ["Table"],
+    "lookup.changes": ["TableState"],
+    "lookup.layout": ["Layout"],
 }
 
 if TYPE_CHECKING:
-    from logferry_native.combine import merge as merge
-    from logferry_native.combine import number_turns as number_turns
-    from logferry_native.combine import turns as turns
-    from logferry_native.json_bodies import bulk_body as bulk_body
-    from logferry_native.json_bodies import hec_body as hec_body
-    from logferry_native.json_parser import parse_json as parse_json
-    from logferry_native.kv import KvParser as KvParser
-    from logferry_native.kv_edit import Editor as Editor
-    from logferry_native.kv_pattern import separators_of as separators_of
-    from logferry_native.kv_tokens import Tokenizer as Tokenizer
-    from logferry_native.lines import Framer as Framer
-    from logferry_native.lookup import Lookup as Lookup
-    from logferry_native.mask import Mask as Mask
-    from logferry_native.packing import pack as pack
-    from logferry_native.packing import unpack as unpack
-    from logferry_native.progress import Join as Join
-    from logferry_native.progress import JoinKind as JoinKind
-    from logferry_native.progress import Progress as Progress
-    from logferry_native.protobuf_bodies import otlp_body as otlp_body
-    from logferry_native.protobuf_bodies import sls_body as sls_body
-    from logferry_native.regex import Regex as Regex
-    from logferry_native.routing import RangeRouter as RangeRouter
-    from logferry_native.routing import group_by as group_by
-    from logferry_native.separators import CharSet as CharSet
-    from logferry_native.separators import Separator as Separator
-    from logferry_native.sweep import Sweep as Sweep
-    from logferry_native.sweep import created_ns as created_ns
-    from logferry_native.syslog import FACILITIES as FACILITIES
-    from logferry_native.syslog import SEVERITIES as SEVERITIES
-    from logferry_native.syslog import SyslogParser as SyslogParser
-    from logferry_native.table import Table as Table
-    from logferry_native.table_changes import TableState as TableState
-    from logferry_native.table_rows import Layout as Layout
+    from logferry_native.encode.json_bodies import bulk_body as bulk_body
+    from logferry_native.encode.json_bodies import hec_body as hec_body
+    from logferry_native.encode.protobuf_bodies import otlp_body as otlp_body
+    from logferry_native.encode.protobuf_bodies import sls_body as sls_body
+    from logferry_native.encode.spool import pack as pack
+    from logferry_native.encode.spool import unpack as unpack
+    from logferry_native.events.combine import merge as merge
+    from logferry_native.events.combine import number_turns as number_turns
+    from logferry_native.events.combine import turns as turns
+    from logferry_native.files.stat import Sweep as Sweep
+    from logferry_native.files.stat import created_ns as created_ns
+    from logferry_native.framing.lines import Framer as Framer
+    from logferry_native.framing.progress import Join as Join
+    from logferry_native.framing.progress import JoinKind as JoinKind
+    from logferry_native.framing.progress import Progress as Progress
+    from logferry_native.lookup.changes import TableState as TableState
+    from logferry_native.lookup.layout import Layout as Layout
+    from logferry_native.lookup.table import Table as Table
+    from logferry_native.lookup.transform import Lookup as Lookup
+    from logferry_native.mask.command import Mask as Mask
+    from logferry_native.parse.json import parse_json as parse_json
+    from logferry_native.parse.kv.edit import Editor as Editor
+    from logferry_native.parse.kv.parser import KvParser as KvParser
+    from logferry_native.parse.kv.pattern import separators_of as separators_of
+    from logferry_native.parse.kv.separators import CharSet as CharSet
+    from logferry_native.parse.kv.separators import Separator as Separator
+    from logferry_native.parse.kv.tokenizer import Tokenizer as Tokenizer
+    from logferry_native.parse.syslog import FACILITIES as FACILITIES
+    from logferry_native.parse.syslog import SEVERITIES as SEVERITIES
+    from logferry_native.parse.syslog import SyslogParser as SyslogParser
+    from logferry_native.routing.routers import RangeRouter as RangeRouter
+    from logferry_native.routing.routers import group_by as group_by
+    from logferry_native.values.regex import Regex as Regex
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,11 +1,11 @@
 import signal
 import urllib.request
-from pathlib import Path
 
 import pytest
 
 from logferry import Retry
 from support.destinations import Kafka
+from support.paths import ROOT
 from support.rig import Rig, free_port, numbered, wait_until
 from support.servers import accepts
 
@@ -76,7 +76,7 @@ def test_a_group_loses_nothing_when_one_agent_and_its_disk_are_lost(tmp_path, ka
 def test_the_union_example(rig, kafka, monkeypatch):
     monkeypatch.setenv("LOG_TOKEN", "t0ken")
     port, merged = free_port(), f"{kafka.topic}-merged"
-    config = (Path(__file__).parents[2] / "examples/firehose-and-kafka.toml").read_text()
+    config = (ROOT / "examples/firehose-and-kafka.toml").read_text()
     for old, new in [
         ("127.0.0.1:9092", kafka.brokers[0]),
         ("8088", str(port)),

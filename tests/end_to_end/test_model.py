@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 )
 
 from logferry import Reject, Retry, TooLarge
-from logferry.engine.intake import Intake
+from logferry.engine.graph.source_runner import SourceRunner
 from logferry.state import State, WriteFailed
 from logferry_plugins.sources.file import discovery
 from support.rig import Rig, wait_until
@@ -66,7 +66,9 @@ class Shipping(RuleBasedStateMachine):
         }
         self.paths = sorted({f"logs/{glob.format(name)}" for name in self.logs})
         self.patches.enter_context(mock.patch("resource.getrlimit", return_value=(descriptors, descriptors)))
-        self.patches.enter_context(mock.patch.object(Intake, "ready", self.ready_unless_held(Intake.ready)))
+        self.patches.enter_context(
+            mock.patch.object(SourceRunner, "ready", self.ready_unless_held(SourceRunner.ready))
+        )
         self.rig.configure({"paths": self.paths})
         self.rig.run_once()
         self.rig.start()

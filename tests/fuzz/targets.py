@@ -15,16 +15,15 @@ from logferry import Batch, Schema, kernels
 from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
 from logferry.spl.scanner import BadProgram
-from logferry_native.compact import compact
+from logferry_native.events.compact import compact
 from logferry_plugins.sources.hec import events as hec_events
 from logferry_plugins.sources.syslog import minute_near
 from logferry_plugins.sources.syslog.frames import Frames
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
 from support import oracles
 from support.language import Witness
+from support.paths import ROOT
 from support.strategies import ORIGIN, batch_of, check_against_lines_alone, frame_all, measured
-
-ROOT = Path(__file__).parents[2]
 
 
 def written(batch):

@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-from logferry_native import batch
+from logferry_native.events import batch
 
 
 def test_the_kernels_under_test_are_sanitized_just_when_that_is_asked_for():

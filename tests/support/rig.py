@@ -13,9 +13,9 @@ import msgspec
 
 import logferry
 from logferry.config import ConfigError, load_config
+from logferry.config.registry import Registry
 from logferry.engine import Agent
-from logferry.registry import Registry
-from logferry.service.attendant import Attendant
+from logferry.service.host import ServiceHost
 from logferry.state import DeadLetters, schema
 from logferry.testing import wait_until
 
@@ -185,7 +185,7 @@ class Rig:
     def reload(self):
         """Returns the mistakes."""
         results = []
-        self.agent.ask(lambda: results.append(Attendant(self.agent, self.load).reload()))
+        self.agent.ask(lambda: results.append(ServiceHost(self.agent, self.load).reload()))
         wait_until(lambda: results)
         return results[0]
 

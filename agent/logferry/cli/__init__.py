@@ -38,9 +38,9 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(50_000)  # imports make no garbage
+        from logferry.api.errors import Fatal
         from logferry.config import ConfigError
-        from logferry.errors import Fatal
-        from logferry.log import log_to_stderr, safe
+        from logferry.messages.log import log_to_stderr, safe
 
         log_to_stderr()
         try:

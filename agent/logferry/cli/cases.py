@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from logferry.cases import differences, files_beside, read_cases
 from logferry.cli import FAILED
 from logferry.cli.common import CONFIG, config_argument, load
 from logferry.config.document import CASES_SUFFIX
-from logferry.log import printable
+from logferry.engine.dry_run.cases import differences, files_beside, read_cases
+from logferry.messages.log import printable
 
 
 @click.command()

@@ -11,10 +11,10 @@ from pathlib import Path
 import click
 
 from logferry.config import Config, Document, config_of, load_state_dir
+from logferry.config.registry import Registry
 from logferry.engine import Agent, Outcome
-from logferry.registry import Registry
-from logferry.wording import counted
-from logferry_native.memory import keep_freed_memory
+from logferry.messages.phrases import counted
+from logferry_native.core.memory import keep_freed_memory
 
 log = logging.getLogger("logferry")
 MOST_DESCRIPTORS = 65536

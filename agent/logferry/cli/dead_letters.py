@@ -9,18 +9,18 @@ from typing import Any
 
 import click
 
+from logferry.api.errors import Fatal
+from logferry.api.timestamps import format_timestamp
 from logferry.cli import FAILED
 from logferry.cli.common import config_argument, load, run_until_stopped
 from logferry.config import Document, load_state_dir
 from logferry.config.document import SECTIONS
 from logferry.engine import Agent
-from logferry.errors import Fatal
-from logferry.log import printable
-from logferry.state import DeadLetter, DeadLetters, StateLocked, schema
+from logferry.messages.log import printable
+from logferry.messages.phrases import counted
+from logferry.state import DeadLetters, StateLocked, StoredDeadLetter, schema
 from logferry.state.folder import Folder
-from logferry.timestamps import format_timestamp
-from logferry.wording import counted
-from logferry_native.batch import Batch
+from logferry_native.events.batch import Batch
 
 
 class _ListByDefault(click.Group):
@@ -72,7 +72,7 @@ def _is_running(config: Path) -> bool:
     return False
 
 
-def _origin(letter: DeadLetter) -> str:
+def _origin(letter: StoredDeadLetter) -> str:
     if not letter.event:
         return "(damaged)"
     origin = letter.event.origin(0)

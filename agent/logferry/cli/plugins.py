@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 import click
 
-from logferry.components import Component
+from logferry.api.components import Component
 from logferry.config.json_schema import json_schema
-from logferry.log import printable
-from logferry.reference import describe_options
-from logferry.registry import KINDS, Registry
-from logferry.wording import suggest
+from logferry.config.reference import describe_options
+from logferry.config.registry import KINDS, Registry
+from logferry.messages.log import printable
+from logferry.messages.phrases import suggest
 
 WIDTH = 100
 

@@ -6,15 +6,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from logferry.engine.lineup import Lineup
 from logferry.engine.status import ComponentStatus, status_of
+from logferry.engine.topology import Topology
 
 REFRESH_INTERVAL = 0.2
 
 
 @contextmanager
-def showing_progress(lineup: Lineup) -> Iterator[None]:
-    components = [node.component for node in lineup.config.graph.nodes.values() if node.component]
+def showing_progress(topology: Topology) -> Iterator[None]:
+    components = [node.component for node in topology.config.graph.nodes.values() if node.component]
     # The bar would tear the lines that are typed or printed on the same terminal.
     descriptors = [{"stdin": 0, "stdout": 1}.get(component.type_name, -1) for component in components]
     if not (sys.stderr and sys.stderr.isatty()) or any(map(os.isatty, descriptors)):
@@ -30,7 +30,7 @@ def showing_progress(lineup: Lineup) -> Iterator[None]:
     def follow() -> None:
         most = 0
         while not done.wait(REFRESH_INTERVAL):
-            components = status_of(lineup).components
+            components = status_of(topology).components
             lag = sum(component.lag or 0 for component in components)
             most = max(most, lag)
             read, delivered = (sum(map(_out, _of(components, kind))) for kind in ("source", "sink"))
@@ -45,8 +45,8 @@ def showing_progress(lineup: Lineup) -> Iterator[None]:
             done.set()
 
 
-def summary(lineup: Lineup, seconds: float) -> str:
-    components = status_of(lineup).components
+def summary(topology: Topology, seconds: float) -> str:
+    components = status_of(topology).components
     read = sum(map(_out, _of(components, "source")))
     delivered = ", ".join(f"{_out(sink):,} to {sink.name}" for sink in _of(components, "sink"))
     parts = [f"read {read:,} event{'s' * (read != 1)} in {seconds:.1f} s", f"delivered {delivered}"]

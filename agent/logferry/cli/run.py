@@ -14,12 +14,12 @@ import msgspec
 from logferry.cli import FAILED
 from logferry.cli.common import CONFIG, config_argument, load, run_until_stopped, state_dir_of_agent
 from logferry.config import Config, ConfigError
+from logferry.config.registry import KINDS
 from logferry.engine import Agent
-from logferry.log import printable
-from logferry.registry import KINDS
+from logferry.messages.log import printable
+from logferry.messages.phrases import counted
 from logferry.service import control
-from logferry.service.attendant import Attendant
-from logferry.wording import counted
+from logferry.service.host import ServiceHost
 
 
 @click.command()
@@ -36,18 +36,18 @@ def run(config: Path, once: bool, quiet: bool) -> None:
     began, early_hangups = time.monotonic(), []
     signal.signal(signal.SIGHUP, lambda *_: early_hangups.append(True))  # by default it kills
     agent = Agent(load(config), once=once)
-    attendant = Attendant(agent, load_again)
-    signal.signal(signal.SIGHUP, lambda *_: agent.ask(attendant.reload))
+    host = ServiceHost(agent, load_again)
+    signal.signal(signal.SIGHUP, lambda *_: agent.ask(host.reload))
     if early_hangups:
-        agent.ask(attendant.reload)
+        agent.ask(host.reload)
 
     @contextmanager
     def attending() -> Iterator[None]:
-        with attendant.attending():
+        with host.attending():
             if once and not quiet:
                 from logferry.cli.progress import showing_progress
 
-                with showing_progress(agent.lineup):
+                with showing_progress(agent.topology):
                     yield
             else:
                 yield
@@ -56,7 +56,7 @@ def run(config: Path, once: bool, quiet: bool) -> None:
     if once and not quiet:
         from logferry.cli.progress import summary
 
-        click.echo(summary(agent.lineup, time.monotonic() - began), err=True)
+        click.echo(summary(agent.topology, time.monotonic() - began), err=True)
     if not outcome.ok:
         sys.exit(FAILED)
 

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from logferry.cli.common import state_dir_of_agent
-from logferry.log import printable
+from logferry.messages.log import printable
 from logferry.service import control
 
 

@@ -19,11 +19,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from logferry.api.components import MAIN
+from logferry.api.errors import Fatal
 from logferry.cli.common import CONFIG, state_dir_of_agent
-from logferry.components import MAIN
 from logferry.engine.status import ComponentStatus, Status, Traffic
-from logferry.errors import Fatal
-from logferry.log import printable
+from logferry.messages.log import printable
 from logferry.service import control
 
 ANSWER_WAIT = 10.0

@@ -8,13 +8,13 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from logferry.api.errors import explain
+from logferry.api.option_types import Address, Duration, Size
+from logferry.api.options import REQUIRED, Declared, Options, declared_options
+from logferry.api.secret import Secret
 from logferry.config.document import Document, Unusable
 from logferry.config.variables import FromVariable, secret_of
-from logferry.errors import explain
-from logferry.option_types import Address, Duration, Size
-from logferry.options import REQUIRED, Declared, Options, declared_options
-from logferry.secret import Secret
-from logferry.wording import alternatives, describe_type, describe_value, is_table, suggest
+from logferry.messages.phrases import alternatives, describe_type, describe_value, is_table, suggest
 
 T = TypeVar("T", bound=Options)
 

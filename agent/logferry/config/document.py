@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from logferry.api.options import Problem
 from logferry.config import variables
 from logferry.config.toml_file import ConfigError, TomlFile
-from logferry.options import Problem
 
 SECTIONS = ("sources", "transforms", "sinks")
 CASES_SUFFIX = ".test.toml"

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from logferry.components import MAIN, Component, Transform
-from logferry.plan import Plan
-from logferry.wording import suggest
+from logferry.api.components import MAIN, Component, Transform
+from logferry.api.plan import Plan
+from logferry.messages.phrases import suggest
 
 if TYPE_CHECKING:
     from logferry.spl.runtime import Expression

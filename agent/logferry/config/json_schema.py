@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from logferry.components import Component, Transform
+from logferry.api.components import Component, Transform
+from logferry.api.option_types import Address, Duration, Size
+from logferry.api.options import REQUIRED, Declared, declared_options
+from logferry.api.secret import Secret
+from logferry.config.registry import KINDS, Registry
 from logferry.config.settings import Settings
-from logferry.option_types import Address, Duration, Size
-from logferry.options import REQUIRED, Declared, declared_options
-from logferry.registry import KINDS, Registry
-from logferry.secret import Secret
-from logferry.wording import alternatives, is_table, written_default
+from logferry.messages.phrases import alternatives, is_table, written_default
 
 Json = dict[str, Any]
 _VARIABLE: Json = {"type": "string", "pattern": r"\$\{"}

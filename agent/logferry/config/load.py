@@ -9,17 +9,17 @@ from typing import Any
 
 import xxhash
 
-from logferry.components import MAIN, UNNAMED, Component, Transform
+from logferry.api.components import MAIN, UNNAMED, Component, Transform
+from logferry.api.errors import explain
+from logferry.api.options import REQUIRED, Declared, Option, declared_options
 from logferry.config.convert import build, convert
 from logferry.config.document import SECTIONS, Document, Unusable, toml_files_in
 from logferry.config.graph import Graph, Node, Output
 from logferry.config.planning import plan_graph
+from logferry.config.registry import KINDS, Registry
 from logferry.config.settings import Settings
 from logferry.config.toml_file import ConfigError
-from logferry.errors import explain
-from logferry.options import REQUIRED, Declared, Option, declared_options
-from logferry.registry import KINDS, Registry
-from logferry.wording import suggest
+from logferry.messages.phrases import suggest
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 

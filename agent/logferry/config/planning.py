@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from logferry.components import MAIN, Component, Sink, Transform
+from logferry.api.components import MAIN, Component, Sink, Transform
+from logferry.api.errors import Fatal, explain
+from logferry.api.options import changing_secrets, declared_options, values_in
+from logferry.api.plan import Abandoned, Plan
+from logferry.api.schema import Schema
 from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output
-from logferry.errors import Fatal, explain
-from logferry.options import changing_secrets, declared_options, values_in
-from logferry.plan import Abandoned, Plan
-from logferry.schema import Schema
 
 
 def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callable[..., Any]]) -> None:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from logferry.option_types import Address, Size
-from logferry.options import Option, Options
+from logferry.api.option_types import Address, Size
+from logferry.api.options import Option, Options
 
 
 class Metrics(Options):

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from typing import NamedTuple
 
+from logferry.api.errors import Fatal
 from logferry.config import Config
-from logferry.engine.backlog import Backlog
-from logferry.engine.crew import Crew, join
-from logferry.engine.lineup import Interrupted, Lineup
-from logferry.engine.replay import Replay
-from logferry.errors import Fatal
+from logferry.engine.delivery.sink_queue import Lane
+from logferry.engine.graph.replay import Replay
+from logferry.engine.runtime.threads import Threads, join
+from logferry.engine.topology import Interrupted, Topology
 from logferry.state import State, WriteFailed
-from logferry_native.memory import give_back_freed_memory
+from logferry_native.core.memory import give_back_freed_memory
 
 log = logging.getLogger("logferry")
 
@@ -34,12 +34,12 @@ class Outcome(NamedTuple):
 
 
 class Agent:
-    lineup: Lineup
+    topology: Topology
     """From the start of `run`."""
 
     def __init__(self, config: Config, *, once: bool = False, with_sources: bool = True) -> None:
         self.first_config, self.once, self._with_sources = config, once, with_sources
-        self._crew = Crew()
+        self._crew = Threads()
         self._errands: deque[Callable[[], object]] = deque()
         self._watched_at = self._tidied_at = time.monotonic()
         self._may_have_garbage = False
@@ -50,14 +50,14 @@ class Agent:
         self._crew.wake()
 
     def ask(self, errand: Callable[[], object]) -> None:
-        """Have the agent's own thread call it, as `lineup.switch` needs. Safe where `stop` is."""
+        """Have the agent's own thread call it, as `topology.switch` needs. Safe where `stop` is."""
         self._errands.append(errand)
         self._crew.wake()
 
     @property
     def is_stuck(self) -> bool:
         """A transform or the disk has not answered for minutes. A sink that is down does not count."""
-        oldest = min(self._watched_at, self.lineup.pipeline.busy_since or self._watched_at)
+        oldest = min(self._watched_at, self.topology.pipeline.busy_since or self._watched_at)
         return time.monotonic() - oldest > STUCK_AFTER
 
     def run(self, attendance: AbstractContextManager[object] | None = None) -> Outcome:
@@ -67,17 +67,17 @@ class Agent:
         """
         crew = self._crew
         with closing(State(self.first_config.state_dir)) as state:
-            lineup = self.lineup = Lineup(
+            topology = self.topology = Topology(
                 self.first_config, state, crew, once=self.once, with_sources=self._with_sources
             )
-            self._ledger = lineup.ledger
-            self._replay = Replay(state, lineup.pipeline, lineup.ledger, crew.wake)
-            log.addHandler(lineup.meters)
-            self._committer = crew.spawn("state", lineup.ledger.commit_until_closed, blamed=False)
-            self._transformer = crew.spawn("pipeline", lineup.pipeline.run, blamed=False)
+            self._ledger = topology.ledger
+            self._replay = Replay(state, topology.pipeline, topology.ledger, crew.wake)
+            log.addHandler(topology.meters)
+            self._committer = crew.spawn("state", topology.ledger.commit_until_closed, blamed=False)
+            self._transformer = crew.spawn("pipeline", topology.pipeline.run, blamed=False)
             try:
                 with suppress(Interrupted):
-                    lineup.start()
+                    topology.start()
                     self._watched_at = time.monotonic()
                     with attendance or nullcontext():
                         self._watch()
@@ -85,7 +85,7 @@ class Agent:
                 crew.fail(error)
             finally:
                 self._shut_down()
-                log.removeHandler(lineup.meters)
+                log.removeHandler(topology.meters)
             return Outcome(not crew.failed, self._ledger.letters_made.total())
 
     def _watch(self) -> None:
@@ -99,13 +99,13 @@ class Agent:
                 self._replay.advance()
             self._warn_of_full_stores()
             reading = [
-                name for name, (_, thread) in self.lineup.sources.items() if thread in self._crew.running
+                name for name, (_, thread) in self.topology.sources.items() if thread in self._crew.running
             ]
             if not reading and not self._replay.busy:
                 if self._drain():
                     return
                 continue
-            blocked = not any(map(self.lineup.pipeline.has_room_after, reading))
+            blocked = not any(map(self.topology.pipeline.has_room_after, reading))
             stuck = self.once and blocked and not any(map(self._is_sending, self._ledger.backlogs()))
             if not stuck or self._ledger.steps_made != steps_seen:
                 steps_seen, moved_at = self._ledger.steps_made, time.monotonic()
@@ -125,7 +125,7 @@ class Agent:
 
     def _drain(self) -> bool:
         """All input has been read. False if an errand came first."""
-        self.lineup.call(self.lineup.pipeline.end_input if self._with_sources else lambda: None)
+        self.topology.call(self.topology.pipeline.end_input if self._with_sources else lambda: None)
         interval = DRAIN_INTERVAL
         while not self._crew.stop_asked and any(map(self._is_sending, self._ledger.backlogs())):
             if self._errands:
@@ -136,7 +136,7 @@ class Agent:
             self._give_up("not all events were delivered")
         return True
 
-    def _is_sending(self, backlog: Backlog) -> bool:
+    def _is_sending(self, backlog: Lane) -> bool:
         since = backlog.failing_since
         out_of_patience = self.once and since is not None and time.monotonic() - since > ONCE_PATIENCE
         return backlog.undelivered and not out_of_patience
@@ -167,19 +167,19 @@ class Agent:
         self._watched_at = time.monotonic()
 
     def _shut_down(self) -> None:
-        began, lineup = time.monotonic(), self.lineup
-        for intake, _ in lineup.sources.values():
+        began, topology = time.monotonic(), self.topology
+        for intake, _ in topology.sources.values():
             intake.stop()
-        join([thread for _, thread in lineup.sources.values()], began + SOURCES_STOP_BY)
-        lineup.close_handover()
-        lineup.pipeline.finish()
+        join([thread for _, thread in topology.sources.values()], began + SOURCES_STOP_BY)
+        topology.close_handover()
+        topology.pipeline.finish()
         join([self._transformer], began + PIPELINE_STOPS_BY)
         drained_by = time.monotonic() + DRAIN_FOR
         while time.monotonic() < drained_by and any(
             b.undelivered and not b.behind for b in self._ledger.backlogs()
         ):
             time.sleep(DRAIN_INTERVAL)
-        for courier in lineup.couriers.values():
+        for courier in topology.couriers.values():
             courier.halt()
         self._ledger.close()
         self._committer.join()
@@ -187,7 +187,7 @@ class Agent:
             # Once before the wait for requests in flight, in case a kill cuts that short.
             with suppress(WriteFailed):
                 self._ledger.commit_everything()
-            join(lineup.senders, began + SENDERS_STOP_BY)
+            join(topology.senders, began + SENDERS_STOP_BY)
             self._ledger.commit_everything()
         except Fatal as error:
             self._crew.fail(Fatal(f"{error}; what was not saved is read again at the next start"))

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import msgspec
 
-from logferry.components import MAIN
+from logferry.api.components import MAIN
 from logferry.config import Node
-from logferry.engine.backlog import Outlet
-from logferry.engine.lineup import Lineup
-from logferry.log import safe
+from logferry.engine.delivery.sink_queue import SinkQueue
+from logferry.engine.topology import Topology
+from logferry.messages.log import safe
 
 # Seconds for which a failure may last before the agent is unwell, and for which a warning is news.
 PATIENCE, NEWS_FOR = 10.0, 30.0
@@ -49,24 +49,24 @@ class Status(msgspec.Struct):
     at: float = msgspec.field(default_factory=time.monotonic)
 
 
-def status_of(lineup: Lineup) -> Status:
-    components = [_of_component(node, lineup) for node in lineup.config.graph.nodes.values()]
+def status_of(topology: Topology) -> Status:
+    components = [_of_component(node, topology) for node in topology.config.graph.nodes.values()]
     problems = [
         f"sinks.{sink.name} has failed for {sink.failing_for:.0f} s: {sink.trouble}"
         for sink in components
         if sink.failing_for is not None and sink.failing_for >= PATIENCE
     ]
-    problems += ["the dead letters are full, so reading waits"] * lineup.ledger.letters_full
-    problems += ["the state cannot be written, so reading waits"] * lineup.ledger.cannot_write
+    problems += ["the dead letters are full, so reading waits"] * topology.ledger.letters_full
+    problems += ["the state cannot be written, so reading waits"] * topology.ledger.cannot_write
     return Status(components, problems)
 
 
-def _of_component(node: Node, lineup: Lineup) -> ComponentStatus:
+def _of_component(node: Node, topology: Topology) -> ComponentStatus:
     def traffic(ports: list[str], events: Counter[str], size: Counter[str]) -> dict[str, Traffic]:
         return {port: Traffic(events[port], size[port]) for port in ports}
 
     assert node.component
-    meter = lineup.meters.of(node.name)
+    meter = topology.meters.of(node.name)
     status = ComponentStatus(
         node.name,
         node.kind,
@@ -75,15 +75,15 @@ def _of_component(node: Node, lineup: Lineup) -> ComponentStatus:
         traffic([output.port for output in node.outputs()], meter.events_out, meter.bytes_out),
         dict(meter.counts),
         meter.errors,
-        lineup.ledger.letters_made[node.name],
+        topology.ledger.letters_made[node.name],
     )
     if meter.errors and time.monotonic() - meter.last_error_at < NEWS_FOR and node.kind != "sink":
         status.trouble = safe(meter.last_error)
-    if node.kind == "sink" and (outlet := lineup.ledger.outlets.get(node.name)):
+    if node.kind == "sink" and (outlet := topology.ledger.outlets.get(node.name)):
         _add_outlet(status, outlet)
-    if reading := lineup.sources.get(node.name):
+    if reading := topology.sources.get(node.name):
         status.has_ended = not reading.thread.is_alive()
-        status.is_held_back = node.name in lineup.pipeline.paused or not lineup.pipeline.has_room_after(
+        status.is_held_back = node.name in topology.pipeline.paused or not topology.pipeline.has_room_after(
             node.name
         )
         with suppress(Exception):  # a plugin's slip must not blind the operator to the rest
@@ -91,7 +91,7 @@ def _of_component(node: Node, lineup: Lineup) -> ComponentStatus:
     return status
 
 
-def _add_outlet(status: ComponentStatus, outlet: Outlet) -> None:
+def _add_outlet(status: ComponentStatus, outlet: SinkQueue) -> None:
     with outlet.work:
         status.outputs = {MAIN: Traffic(outlet.delivered, outlet.delivered_size)}
         status.retries, status.undelivered = outlet.retries, outlet.undelivered

@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from logferry.errors import Fatal
+from logferry.api.errors import Fatal
 
 FILE_NAME = "control.sock"
 LONGEST_REQUEST = 4096

@@ -14,10 +14,10 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from logferry.api.errors import Fatal
+from logferry.api.option_types import Address
 from logferry.engine import Agent
 from logferry.engine.status import ComponentStatus, status_of
-from logferry.errors import Fatal
-from logferry.option_types import Address
 
 MOST_CLIENTS = 16
 Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
@@ -46,7 +46,7 @@ class _Figures(Collector):
         self._agent, self._reload_failed = agent, reload_failed
 
     def collect(self) -> Iterator[Metric]:
-        status = status_of(self._agent.lineup)
+        status = status_of(self._agent.topology)
         labelled = [([c.name, c.kind, c.type], c) for c in status.components]
         for way, meaning in (("in", "taken in"), ("out", "passed on, or by a sink delivered")):
             for unit, what in (("events", "Events"), ("bytes", "About the size as JSON of the events")):
@@ -131,7 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(200, generate_latest(self.server.registry), "; version=0.0.4")
         elif path in ("/health", "/live"):
             problems = ["the pipeline is stuck"] * agent.is_stuck
-            problems += status_of(agent.lineup).problems if path == "/health" else []
+            problems += status_of(agent.topology).problems if path == "/health" else []
             self._answer(503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode())
         else:
             self._answer(404, b"try /metrics, /health or /live\n")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from logferry.components import UNNAMED
-from logferry.engine.lineup import Lineup
+from logferry.api.components import UNNAMED
+from logferry.engine.topology import Topology
+from logferry.messages.phrases import suggest
 from logferry.service.control import Verdict
-from logferry.wording import suggest
-from logferry_native.batch import Batch
+from logferry_native.events.batch import Batch
 
 MOST_WAITING_BYTES = 4 << 20
 CLIENT_CHECK_INTERVAL = 0.5
@@ -46,17 +46,17 @@ class _Sampler:
         return b"".join(taken)
 
 
-def tap(lineup: Lineup, name: str, rate: float) -> Iterator[bytes]:
-    nodes, ports = lineup.config.graph.nodes, lineup.config.graph.ports()
+def tap(topology: Topology, name: str, rate: float) -> Iterator[bytes]:
+    nodes, ports = topology.config.graph.nodes, topology.config.graph.ports()
     output = ports.get(name.removesuffix(f".{UNNAMED}"))
     if output is None:
         yield msgspec.json.encode(Verdict([f'no component or port "{name}"; {suggest(name, ports)}'])) + b"\n"
         return
-    taps, sampler = lineup.meters.taps_of(nodes[output.component]), _Sampler(output.port, rate)
+    taps, sampler = topology.meters.taps_of(nodes[output.component]), _Sampler(output.port, rate)
     taps.append(sampler)
     try:
         yield msgspec.json.encode(Verdict()) + b"\n"
-        while output.component in lineup.config.graph.nodes:
+        while output.component in topology.config.graph.nodes:
             yield sampler.take()
     finally:
         taps.remove(sampler)

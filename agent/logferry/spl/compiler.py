@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from logferry.schema import Schema
+from logferry.api.schema import Schema
+from logferry.messages.phrases import missing_field, suggest
 from logferry.spl import functions
 from logferry.spl.functions import Arguments, BadArgument
 from logferry.spl.scanner import Scanner
 from logferry.spl.syntax import Apply, Constant, Name, Parser, Tree
-from logferry.wording import missing_field, suggest
-from logferry_native.json_functions import MEMBER
-from logferry_native.nodes import Coalesce, FieldValue, Literal, Node
+from logferry_native.spl.functions.json import MEMBER
+from logferry_native.spl.nodes import Coalesce, FieldValue, Literal, Node
 
 MOST_NODES = 100_000
 MOST_NODE_DEPTH = 400

@@ -4,15 +4,15 @@ import fnmatch
 import re
 from collections.abc import Callable
 
-from logferry.schema import Schema
+from logferry.api.schema import Schema
 from logferry.spl.functions import follow_path
 from logferry.spl.operands import FIELD, FIELD_OR_WILDCARD, Field, Operands
 from logferry.spl.runtime import TEMPORARY, Step
 from logferry.spl.syntax import Name, Tree
-from logferry_native.commands import Extend, Where
-from logferry_native.nodes import FieldValue, Node
-from logferry_native.regex import Regex
-from logferry_native.shape_commands import Expand, Pack, Reshape
+from logferry_native.spl.commands.base import Extend, Where
+from logferry_native.spl.commands.reshape import Expand, Pack, Reshape
+from logferry_native.spl.nodes import FieldValue, Node
+from logferry_native.values.regex import Regex
 
 Column = tuple[Field, Tree]
 

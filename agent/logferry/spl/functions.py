@@ -7,16 +7,23 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timezone, tzinfo
 from typing import Any, NamedTuple, TypeVar
 
-from logferry.plan import Dialect
+from logferry.api.plan import Dialect
+from logferry.messages.phrases import suggest
 from logferry.spl import python_functions, time_formats
 from logferry.spl.syntax import Constant, Tree
-from logferry.wording import suggest
-from logferry_native import json_functions, match_functions, number_functions, text_functions, time_functions
-from logferry_native.json_functions import MEMBER, SCALAR
-from logferry_native.kv_pattern import separators_of
-from logferry_native.kv_tokens import Tokenizer
-from logferry_native.match_functions import HasPairs, RegexExtract, RegexLike, RegexReplace
-from logferry_native.nodes import (
+from logferry_native.parse.kv.pattern import separators_of
+from logferry_native.parse.kv.separators import Separator
+from logferry_native.parse.kv.tokenizer import Tokenizer
+from logferry_native.spl.functions import json as json_functions
+from logferry_native.spl.functions import match as match_functions
+from logferry_native.spl.functions import number as number_functions
+from logferry_native.spl.functions import text as text_functions
+from logferry_native.spl.functions import time as time_functions
+from logferry_native.spl.functions.json import MEMBER, SCALAR
+from logferry_native.spl.functions.match import HasPairs, RegexExtract, RegexLike, RegexReplace
+from logferry_native.spl.functions.text import ChangeCase
+from logferry_native.spl.functions.time import AS_TIMESTAMP, FormatTime, ParseTime
+from logferry_native.spl.nodes import (
     Case,
     Coalesce,
     Compare,
@@ -28,10 +35,7 @@ from logferry_native.nodes import (
     Node,
     PythonCall,
 )
-from logferry_native.regex import Regex
-from logferry_native.separators import Separator
-from logferry_native.text_functions import ChangeCase
-from logferry_native.time_functions import AS_TIMESTAMP, FormatTime, ParseTime
+from logferry_native.values.regex import Regex
 
 T = TypeVar("T")
 ANY_NUMBER = 10**6

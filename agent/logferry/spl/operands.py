@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
+from logferry.messages.phrases import suggest
 from logferry.spl.compiler import Compiler
-from logferry.wording import suggest
 
 T = TypeVar("T")
 FIELD = r"@?[^\W\d][\w.]*"

@@ -3,20 +3,20 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from logferry.schema import Schema
+from logferry.api.schema import Schema
 from logferry.spl.functions import follow_path, tokenizer_for
 from logferry.spl.operands import Operands, unescape_characters
 from logferry.spl.runtime import TEMPORARY, Step
-from logferry_native.combine import merge
-from logferry_native.commands import Extend
-from logferry_native.json_parser import parse_json as parse_json_batch
-from logferry_native.kv import KvParser
-from logferry_native.kv_tokens import Tokenizer
-from logferry_native.nodes import FieldValue
-from logferry_native.parse_commands import ParseCsv, ParsePairs, ParseRegex
-from logferry_native.regex import Regex
-from logferry_native.separators import Separator
-from logferry_native.shape_commands import Reshape
+from logferry_native.events.combine import merge
+from logferry_native.parse.json import parse_json as parse_json_batch
+from logferry_native.parse.kv.parser import KvParser
+from logferry_native.parse.kv.separators import Separator
+from logferry_native.parse.kv.tokenizer import Tokenizer
+from logferry_native.spl.commands.base import Extend
+from logferry_native.spl.commands.parse import ParseCsv, ParsePairs, ParseRegex
+from logferry_native.spl.commands.reshape import Reshape
+from logferry_native.spl.nodes import FieldValue
+from logferry_native.values.regex import Regex
 
 
 def parse_regexp(operands: Operands) -> list[Step]:

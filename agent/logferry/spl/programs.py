@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from logferry.components import UNNAMED
-from logferry.plan import Dialect
-from logferry.schema import Schema
+from logferry.api.components import UNNAMED
+from logferry.api.plan import Dialect
+from logferry.api.schema import Schema
+from logferry.messages.phrases import suggest
 from logferry.spl import field_commands, parse_commands, pasted_thru
 from logferry.spl.compiler import Compiler
 from logferry.spl.operands import Operands
 from logferry.spl.runtime import Dataset, Expression, Program, Step
 from logferry.spl.scanner import BadProgram, Scanner
-from logferry.wording import suggest
 
 MOST_COMMANDS = 1000
 COMMANDS: dict[str, Callable[[Operands], list[Step]]] = {

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from logferry.context import Context
-from logferry.schema import Schema
-from logferry_native.batch import Batch
-from logferry_native.combine import branch, concat, count_turns, merge, number_turns, turns
-from logferry_native.commands import Command, Extend, Where
-from logferry_native.nodes import Node
+from logferry.api.context import Context
+from logferry.api.schema import Schema
+from logferry_native.events.batch import Batch
+from logferry_native.events.combine import branch, concat, count_turns, merge, number_turns, turns
+from logferry_native.spl.commands.base import Command, Extend, Where
+from logferry_native.spl.nodes import Node
 
 TEMPORARY = "\0"
 """Begins the name of a field that only lasts for part of a command."""

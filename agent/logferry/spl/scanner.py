@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from logferry.plan import Dialect
+from logferry.api.plan import Dialect
 
 MOST_CHARACTERS = 100_000
 _EXCERPT_WIDTH = 100

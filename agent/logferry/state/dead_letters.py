@@ -7,17 +7,17 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from logferry.log import printable
-from logferry.secret import redact
+from logferry.api.secret import redact
+from logferry.messages.log import printable
 from logferry.state import schema
-from logferry_native.batch import Batch
-from logferry_native.packing import pack, unpack
+from logferry_native.encode.spool import pack, unpack
+from logferry_native.events.batch import Batch
 
 LONGEST_REASON = 500
 _PAGE = 200
 
 
-class NewLetter(NamedTuple):
+class DeadLetter(NamedTuple):
     component: str
     port: str
     failed_at: int
@@ -25,7 +25,7 @@ class NewLetter(NamedTuple):
     event: bytes
 
     @classmethod
-    def for_each(cls, events: Batch, component: str, port: str, reason: str) -> list[NewLetter]:
+    def for_each(cls, events: Batch, component: str, port: str, reason: str) -> list[DeadLetter]:
         reason, now = printable(redact(reason)[:LONGEST_REASON]), time.time_ns()
         return [
             cls(component, port, now, reason, schema.with_checksum(pack(events[index : index + 1])))
@@ -37,7 +37,7 @@ class NewLetter(NamedTuple):
         return len(self.reason) + len(self.event)
 
 
-class DeadLetter(NamedTuple):
+class StoredDeadLetter(NamedTuple):
     id: int
     component: str
     port: str
@@ -60,16 +60,16 @@ class DeadLetters:
         query = "SELECT id FROM dead_letters WHERE ? IS NULL OR component = ? ORDER BY id"
         return [row[0] for row in self._connection.execute(query, [component, component])]
 
-    def read(self, ids: Sequence[int]) -> Iterator[DeadLetter]:
+    def read(self, ids: Sequence[int]) -> Iterator[StoredDeadLetter]:
         query = "SELECT component, port, failed_at, reason, replay, event FROM dead_letters WHERE id = ?"
         for letter_id in ids:
             for component, port, failed_at, reason, replay, blob in self._connection.execute(
                 query, [letter_id]
             ).fetchall():
                 event = unpack(schema.verified(blob) or b"")
-                yield DeadLetter(letter_id, component, port, failed_at, reason, bool(replay), event)
+                yield StoredDeadLetter(letter_id, component, port, failed_at, reason, bool(replay), event)
 
-    def next_to_replay(self, most_bytes: int) -> list[DeadLetter]:
+    def next_to_replay(self, most_bytes: int) -> list[StoredDeadLetter]:
         query = f"SELECT id FROM dead_letters WHERE replay ORDER BY id LIMIT {_PAGE}"
         letters = []
         for letter in self.read([row[0] for row in self._connection.execute(query)]):
@@ -90,7 +90,7 @@ class DeadLetters:
                 self.delete(ids[start : start + _PAGE * 10])
         schema.give_back_space(self._connection)
 
-    def add(self, letters: Sequence[NewLetter]) -> None:
+    def add(self, letters: Sequence[DeadLetter]) -> None:
         """Within a transaction."""
         query = "INSERT INTO dead_letters (component, port, failed_at, reason, event) VALUES (?, ?, ?, ?, ?)"
         self._connection.executemany(query, letters)

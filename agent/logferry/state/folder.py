@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from logferry.errors import Fatal
+from logferry.api.errors import Fatal
 
 RESERVE_SIZE = 1 << 20
 # The spool leaves this much free, so that positions can still be saved and the spool drained.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import xxhash
 
-from logferry.errors import Fatal
+from logferry.api.errors import Fatal
 
 FILE_NAME = "state.db"
 FORMAT = 1

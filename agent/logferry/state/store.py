@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from logferry.errors import Fatal
+from logferry.api.errors import Fatal
 from logferry.state import recovery, schema
-from logferry.state.dead_letters import DeadLetter, DeadLetters, NewLetter
+from logferry.state.dead_letters import DeadLetter, DeadLetters, StoredDeadLetter
 from logferry.state.folder import Folder, open_private
-from logferry_native.batch import Batch
-from logferry_native.packing import pack, unpack
+from logferry_native.encode.spool import pack, unpack
+from logferry_native.events.batch import Batch
 
 log = logging.getLogger("logferry")
 ROW_OVERHEAD = 48
@@ -49,7 +49,7 @@ class Changes:
     saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
     spooled: dict[int, tuple[str, int, Batch]] = field(default_factory=dict)
     """By chunk id: the sink, the lane, and the events that it has yet to deliver."""
-    letters: list[NewLetter] = field(default_factory=list)
+    letters: list[DeadLetter] = field(default_factory=list)
     replayed: list[int] = field(default_factory=list)
 
 
@@ -163,7 +163,7 @@ class State:
             self._data_version, self.letters_size = version, self._letters.size()
             return True
 
-    def next_to_replay(self, most_bytes: int) -> list[DeadLetter]:
+    def next_to_replay(self, most_bytes: int) -> list[StoredDeadLetter]:
         with self._using():
             return self._letters.next_to_replay(most_bytes)
 

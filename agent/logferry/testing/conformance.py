@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from logferry.components import Event
+from logferry.api.components import Event
 from logferry.testing.harness import Harness, wait_until
 
 MESSAGES = [f"line {number:07}." for number in range(3000)]

@@ -9,16 +9,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from logferry.components import MAIN, Component, Event, Sink, Source
+from logferry.api.components import MAIN, Component, Event, Sink, Source
+from logferry.api.context import Feed
+from logferry.api.hooks import hookimpl
 from logferry.config import Config, Document, Output, config_of
 from logferry.config.load import graph_of
-from logferry.context import Feed
+from logferry.config.registry import Registry
 from logferry.engine import Agent, Outcome
-from logferry.engine.preview import preview
-from logferry.hooks import hookimpl
-from logferry.registry import Registry
+from logferry.engine.dry_run.preview import preview
 from logferry.state import DeadLetters, schema
-from logferry_native.batch import Batch
+from logferry_native.events.batch import Batch
 
 Table = Mapping[str, Any]
 """A component's `type` and options."""

@@ -1,0 +1,1 @@
+"""The plugin API. Plugins import these names from `logferry` itself."""

@@ -1,0 +1,118 @@
+"""Destinations that depend on the event: `{field}` templates, and shards by a key."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from logferry_native.events.batch import Batch
+
+if TYPE_CHECKING:
+    from logferry.spl.runtime import Expression
+
+LONGEST_VALUE = 200
+_PIECE = re.compile(r"\{\{|\}\}|\{((?:[^{}']|'[^']*')+)\}|[{}]|[^{}]+")
+
+
+class Destination(NamedTuple):
+    address: str
+    label: str = ""
+    """The values that chose it, for messages: the address may hold a secret."""
+    problem: str = ""
+    """If there is one, these events have no destination, and are dead letters."""
+
+
+Routed = Mapping[Destination, Batch]
+
+
+def split_template(text: str) -> tuple[list[str], list[str]]:
+    """The literal texts, and the expressions between them. Raises ValueError."""
+    literals, expressions = [""], []
+    for piece in _PIECE.finditer(text):
+        if piece[1]:
+            literals.append("")
+            expressions.append(piece[1])
+        elif piece[0] in "{}":
+            raise ValueError("a field is written {name}; for a brace itself, write {{ or }}")
+        else:
+            literals[-1] += {"{{": "{", "}}": "}"}.get(piece[0], piece[0])
+    return literals, expressions
+
+
+class Template:
+    """Any thread may use it."""
+
+    def __init__(
+        self,
+        literals: list[str],
+        expressions: Mapping[str, Expression],
+        order: list[str],
+        escape: Callable[[bytes], str],
+        vet: Callable[[str], object],
+        fallback: str | None,
+    ) -> None:
+        self.literals, self._expressions, self._order = literals, expressions, order
+        self._escape, self._vet, self._fallback = escape, vet, fallback
+        self._lock = threading.Lock()
+
+    @property
+    def is_fixed(self) -> bool:
+        return not self._order
+
+    def split(self, batch: Batch) -> Routed:
+        if self.is_fixed:
+            return {Destination(self.literals[0]): batch}
+        from logferry_native.events.combine import merge
+        from logferry_native.routing.routers import group_by
+
+        values = batch
+        with self._lock:
+            for text, expression in self._expressions.items():
+                values = expression.assign(values, f"\0{text}", alone=len(self._expressions) == 1)
+        firsts, groups = group_by(batch, values, [f"\0{text}" for text in self._expressions])
+        routed: dict[Destination, list[Batch]] = {}
+        columns = {
+            text: (firsts.values(f"\0{text}"), firsts.texts(f"\0{text}")) for text in self._expressions
+        }
+        for index, group in enumerate(groups):
+            chosen = {
+                text: None if isinstance(kinds[index], list | dict) else texts[index]
+                for text, (kinds, texts) in columns.items()
+            }
+            routed.setdefault(self._destination(chosen), []).append(group)
+        return {destination: merge(parts) for destination, parts in routed.items()}
+
+    def _destination(self, values: Mapping[str, bytes | None]) -> Destination:
+        try:
+            address = self.literals[0]
+            for text, literal in zip(self._order, self.literals[1:], strict=True):
+                value = values[text]
+                if not value or value in (b".", b"..") or len(value) > LONGEST_VALUE:
+                    raise ValueError(f"{{{text}}} is missing, empty, too long or not a name")
+                address += self._escape(value) + literal
+            self._vet(address)
+        except ValueError as error:
+            if self._fallback is not None:
+                return Destination(self._fallback, "the fallback")
+            return Destination("", problem=f"it cannot be routed: {error}")
+        return Destination(
+            address, ", ".join((value or b"").decode(errors="replace") for value in values.values())
+        )
+
+
+class Shards:
+    """Spreads events over addresses by a key. Any thread may use it."""
+
+    def __init__(self, addresses: Sequence[str], key: Expression) -> None:
+        from logferry_native.routing.routers import HashRouter
+
+        self._key, self._router = key, HashRouter(addresses)
+        self._lock = threading.Lock()
+
+    def split(self, batch: Batch) -> list[Batch | None]:
+        """For each address, and then for the events whose key is null."""
+        with self._lock:
+            values = self._key.assign(batch, "\0", alone=True)
+        return self._router.split(batch, values, "\0")

@@ -1,0 +1,1 @@
+"""Queues events for each sink, sends them, and retries what fails."""

@@ -1,0 +1,1 @@
+"""Moves events from the sources, through the transforms, to the sinks' queues."""

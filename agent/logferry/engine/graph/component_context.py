@@ -1,0 +1,76 @@
+"""The host's side of `logferry.Context`."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from logferry.api.components import MAIN
+from logferry.api.context import SupportsClose
+from logferry.api.errors import Fatal
+from logferry.api.secret import redact
+from logferry.config import Config, Node
+from logferry.engine.commit.step import Step
+from logferry.engine.runtime.meters import Meter
+from logferry.state import DeadLetter, State
+from logferry_native.events.batch import Batch
+
+
+class ComponentContext:
+    def __init__(
+        self,
+        node: Node,
+        config: Config,
+        state: State | None,
+        meter: Meter,
+        *,
+        in_flow: bool = False,
+        once: bool = True,
+    ) -> None:
+        """With no state it is a preview's. `in_flow` is for the pipeline's thread."""
+        self.name, self.config_dir, self.state_dir = node.name, config.folder, config.state_dir
+        self.log = logging.getLogger(f"logferry.{node.place}")
+        self._kind, self._state = node.kind, state
+        self._in_flow, self.previewing = in_flow, state is None
+        self._staged = Step()
+        self.state_lost_since = state.lost_since if state else None
+        self.once, self.meter = once, meter
+        self.handover: dict[str, SupportsClose] = {}
+        self.pauses_inputs = False
+        self.on_pause: Callable[[], object] = lambda: None
+
+    def count(self, what: str, number: int = 1) -> None:
+        if number:
+            self.meter.counts[what] += number
+
+    def load(self) -> dict[str, Any]:
+        return self._state.saved(self.name) if self._state else {}
+
+    def save(self, key: str, value: Any) -> None:
+        if self._kind == "sink":
+            raise Fatal("only sources and transforms save state")
+        if not isinstance(key, str):
+            raise TypeError(f"a saved value's key is a str, not {type(key).__name__}")
+        key.encode()  # a key that cannot be stored must fail here, not in a commit
+        encoded = self._staged.saved[self.name, key] = (
+            None if value is None else msgspec.msgpack.encode(value)
+        )
+        self._staged.saved_size += len(encoded or b"")
+
+    def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
+        if not self._in_flow:
+            raise Fatal("only transforms call dead_letter(); a sink raises Reject")
+        if events:
+            if not self.previewing:
+                self.log.warning("an event went to the dead letters: %s", redact(reason)[:200])
+            self._staged.letters += DeadLetter.for_each(events, self.name, port, reason)
+
+    def pause_inputs(self, paused: bool) -> None:
+        self.pauses_inputs = paused
+        self.on_pause()
+
+    def take_staged(self) -> Step:
+        """What was saved and set aside since the last call."""
+        staged, self._staged = self._staged, Step()
+        return staged

@@ -1,0 +1,143 @@
+"""The thread that takes each batch through the flow, and hands the result to the ledger."""
+
+import queue
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from logferry.api.components import MAIN, Sink
+from logferry.config import Graph, Node, Output
+from logferry.engine.commit.commit_log import CommitLog
+from logferry.engine.commit.step import Step
+from logferry.engine.delivery.dispatch import lanes_of
+from logferry.engine.graph.component_context import ComponentContext
+from logferry.engine.graph.flow import Entering, Flow
+from logferry.engine.graph.stage import Stage
+from logferry.engine.runtime.failures import blame
+from logferry_native.events.batch import Batch
+
+
+class Work(NamedTuple):
+    step: Step
+    emitted: Mapping[Output, Batch]
+    replayed: Entering | None = None
+    on_done: Callable[[], object] = lambda: None
+
+
+class Pipeline:
+    def __init__(self, ledger: CommitLog, context_for: Callable[[Node], ComponentContext]) -> None:
+        self._ledger, self._context_for = ledger, context_for
+        self._inbox: queue.SimpleQueue[Work | Callable[[], object] | None] = queue.SimpleQueue()
+        self._flow = Flow(Graph({}), context_for)
+        self._next_ticks: dict[Stage, float] = {}
+        self._sinks_after: dict[str, list[str]] = {}
+        self._batches_given: Counter[str] = Counter()
+        self.paused: set[str] = set()
+        """The sources that a transform holds back."""
+        self.busy_since: float | None = None
+
+    @property
+    def graph(self) -> Graph:
+        return self._flow.graph
+
+    def has_room_after(self, name: str) -> bool:
+        with self._ledger.room:
+            return self._ledger.has_room(self._sinks_after.get(name, ()))
+
+    def submit(self, work: Work | Callable[[], object]) -> None:
+        """A function is called on the pipeline's thread, between two steps."""
+        self._inbox.put(work)
+
+    def finish(self) -> None:
+        """End `run`, once what was submitted is done."""
+        self._inbox.put(None)
+
+    def run(self) -> None:
+        try:
+            while True:
+                self.busy_since = time.monotonic()
+                timeout, self.busy_since = self._tick(), None
+                try:
+                    work = self._inbox.get(timeout=timeout)
+                except queue.Empty:
+                    continue
+                if work is None:
+                    return
+                self.busy_since = time.monotonic()
+                if isinstance(work, Work):
+                    self._run_step(work)
+                else:
+                    work()
+                del work  # or an idle agent would keep its last batch
+        finally:
+            self._flow.close()
+
+    # Between two steps
+
+    def adopt(self, graph: Graph, arrange_sinks: Callable[[], None]) -> None:
+        """Go over to another graph. If one of its transforms cannot open, nothing changes."""
+        old, first = self._flow, Step()
+        flow = Flow(graph, self._context_for, old.stages)
+        flow.open(first, already_open=old.stages)
+        with self._ledger.room:
+            arrange_sinks()
+            self._flow, self._sinks_after = flow, {name: graph.sinks_after(name) for name in graph.nodes}
+        self._ledger.add(first, {})
+        self._next_ticks = {stage: due for stage, due in self._next_ticks.items() if stage in flow.stages}
+        for stage in flow.stages:
+            stage.node, stage.context.on_pause = graph.nodes[stage.node.name], self._follow_pauses
+            if stage not in self._next_ticks:
+                self._schedule(stage)
+        self._follow_pauses()
+        old.close(but=flow.stages)
+
+    def let_go(self, names: Collection[str]) -> None:
+        """These transforms are leaving for good, so they must give up the events that they hold."""
+        for stage in self._flow.stages:
+            if stage.node.name in names:
+                self._produce(stage, stage.transform.finish)
+
+    def end_input(self) -> None:
+        self._next_ticks.clear()
+        for stage in self._flow.stages:
+            if not stage.has_finished:
+                stage.has_finished = True
+                self._produce(stage, stage.transform.finish)
+
+    def _schedule(self, stage: Stage) -> None:
+        self._next_ticks.pop(stage, None)
+        if stage.transform.tick_interval:
+            self._next_ticks[stage] = time.monotonic() + stage.transform.tick_interval
+
+    def _tick(self) -> float | None:
+        """Run the ticks that are due. Returns the seconds until the next."""
+        for stage, due in list(self._next_ticks.items()):
+            if due <= time.monotonic():
+                if self.has_room_after(stage.node.name):
+                    self._produce(stage, stage.transform.tick)
+                self._schedule(stage)
+        return max(0, min(self._next_ticks.values()) - time.monotonic()) if self._next_ticks else None
+
+    def _produce(self, stage: Stage, method: Callable[[], object]) -> None:
+        step = Step()
+        made = self._flow.produce(stage, method, step)
+        if made or step.saved or step.letters:
+            self._run_step(Work(step, made))
+
+    def _follow_pauses(self) -> None:
+        pausing = [stage.node for stage in self._flow.stages if stage.context.pauses_inputs]
+        with self._ledger.room:
+            self.paused = {name for node in pausing for name in self.graph.sources_only_before(node, MAIN)}
+            self._ledger.room.notify_all()
+
+    def _run_step(self, work: Work) -> None:
+        deliveries = {}
+        for name, events in self._flow.run(work.step, dict(work.emitted), work.replayed or {}).items():
+            node = self.graph.nodes[name]
+            assert isinstance(node.component, Sink)
+            self._batches_given[name] += 1
+            with blame(node.place):
+                deliveries[name] = lanes_of(node.component, events, self._batches_given[name])
+        self._ledger.add(work.step, deliveries)
+        work.on_done()

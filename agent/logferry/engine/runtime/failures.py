@@ -1,0 +1,25 @@
+"""Names the component whose exception stops the agent."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from logferry.api.components import Component
+from logferry.api.errors import Fatal, explain
+
+
+@contextmanager
+def blame(place: str) -> Iterator[None]:
+    """Turns any exception into Fatal. One that was not meant stays as its cause, for a traceback."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise Fatal(f"{place}: {explain(error)}") from (None if isinstance(error, Fatal | OSError) else error)
+
+
+def close_with_a_warning(component: Component, log: logging.Logger) -> None:
+    """Its events are safe by now, and after a reload the agent must go on."""
+    try:
+        component.close()
+    except Exception as error:
+        log.warning("%s, as it was closed", explain(error))

@@ -1,0 +1,93 @@
+"""The agent's threads, and what the failure of one means."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from logferry.api.errors import Fatal, explain
+from logferry.engine.runtime.failures import blame
+
+log = logging.getLogger("logferry")
+
+
+class Dismissed(BaseException):
+    """Ends a thread that was given up on. A plugin's `except Exception` lets it through."""
+
+
+class Threads:
+    def __init__(self) -> None:
+        # A SimpleQueue, since a signal handler may put to it.
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self.running: set[threading.Thread] = set()
+        self.stop_asked = self.failed = False
+
+    def wake(self) -> None:
+        self._wakeups.put(None)
+
+    def sleep(self, seconds: float) -> None:
+        """For the agent's own thread: until the time is up, a thread ends or `wake` is called."""
+        with suppress(queue.Empty):
+            self._wakeups.get(timeout=seconds)
+
+    def fail(self, error: BaseException) -> None:
+        unexpected = error.__cause__ if isinstance(error, Fatal) else error
+        log.error("%s", explain(error), exc_info=unexpected)
+        self.failed = True
+
+    def spawn(
+        self, name: str, job: Callable[[], None], *, blamed: bool = True, vital: bool = True
+    ) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                with suppress(Dismissed):
+                    (blame(name)(job) if blamed else job)()
+            except BaseException as error:
+                self.fail(error)
+                self.stop_asked |= vital
+            finally:
+                self.running.discard(threading.current_thread())
+                self.wake()
+
+        # A daemon, so that a plugin that hangs cannot keep the process from ending.
+        thread = threading.Thread(target=guarded, name=name, daemon=True)
+        self.running.add(thread)
+        thread.start()
+        return thread
+
+
+class Gate:
+    """A source or a sink opens on its own thread, and then waits here to hear whether it is wanted."""
+
+    def __init__(self, *, is_open: bool = False) -> None:
+        self._tried, self._decided = threading.Event(), threading.Event()
+        self.error: BaseException | None = None
+        if is_open:
+            self.decide(True)
+
+    def pass_after(self, open_component: Callable[[], object]) -> bool:
+        try:
+            open_component()
+        except (Exception, SystemExit) as error:
+            self.error = error
+        self._tried.set()
+        self._decided.wait()
+        if self._wanted and self.error:
+            raise self.error
+        return self._wanted
+
+    def is_reached_within(self, seconds: float) -> bool:
+        return self._tried.wait(seconds)
+
+    def decide(self, wanted: bool) -> None:
+        self._wanted = wanted
+        self._decided.set()
+
+
+def join(threads: Iterable[threading.Thread], deadline: float) -> None:
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+        if thread.is_alive():
+            log.warning("%s is still busy, and is left behind", thread.name)

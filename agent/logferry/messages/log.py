@@ -1,0 +1,96 @@
+"""The agent's own log, on stderr."""
+
+import logging
+import re
+import sys
+import threading
+import traceback
+from collections import Counter
+from contextlib import suppress
+
+from logferry.api.secret import redact
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+QUIET_SECONDS = 300
+FORGOTTEN_AFTER = 900
+MOST_ALIKE = 10
+ASKED_FOR = {"asked_for": True}
+"""The `extra` of a message that answers the operator, and so is never held back."""
+
+
+def safe(text: str) -> str:
+    """For a message: printable, and with no secret."""
+    return printable(redact(text))
+
+
+def printable(text: str) -> str:
+    """The text on one line, with nothing that a terminal would obey."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+class _SayOnce(logging.Filter):
+    """Holds back a message for as long as it keeps coming, and a flood of messages of one form.
+
+    Good news, at level INFO, ends a component's troubles: the next one is said anew.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_seen: dict[tuple[str, str], float] = {}
+        self._said_alike: Counter[tuple[str, str]] = Counter()
+        self._since = 0.0
+        self._lock = threading.Lock()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        message, form, now = (
+            (record.name, record.getMessage()),
+            (record.name, str(record.msg)),
+            record.created,
+        )
+        with self._lock:
+            if abs(now - self._since) > QUIET_SECONDS:
+                self._said_alike, self._since = Counter(), now
+                self._last_seen = {
+                    m: at for m, at in self._last_seen.items() if abs(now - at) < FORGOTTEN_AFTER
+                }
+            if message in self._last_seen:
+                self._last_seen[message] = now
+                return False
+            if self._said_alike[form] >= MOST_ALIKE and not getattr(record, "asked_for", False):
+                return False
+            self._said_alike[form] += 1
+            if record.levelno <= logging.INFO:
+                self._last_seen = {m: at for m, at in self._last_seen.items() if m[0] != record.name}
+            elif not getattr(record, "asked_for", False):
+                self._last_seen[message] = now
+            return True
+
+
+class _Lines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        place = record.name.partition(".")[2]
+        lines = [
+            ": ".join(
+                filter(None, ["logferry", record.levelname.lower(), place, redact(record.getMessage())])
+            )
+        ]
+        if record.exc_info:
+            lines += redact("".join(traceback.format_exception(record.exc_info[1]))).splitlines()
+        return "\n".join(map(printable, lines))
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar takes it over.
+        with suppress(OSError, AttributeError):
+            sys.stderr.write(self.format(record) + "\n")
+
+
+def log_to_stderr() -> None:
+    handler = _Stderr()
+    handler.setFormatter(_Lines())
+    handler.addFilter(_SayOnce())
+    logger = logging.getLogger("logferry")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+    logging.lastResort = handler  # a plugin's own logger must not show a secret either

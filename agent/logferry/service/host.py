@@ -1,0 +1,109 @@
+"""Attends a running agent: reloads it, and answers for it to commands, Prometheus and systemd."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from logferry.api.errors import Fatal, explain
+from logferry.config import Config, ConfigError
+from logferry.engine import Agent
+from logferry.messages.log import ASKED_FOR, safe
+from logferry.service.control import ControlServer, Request, Verdict
+from logferry.service.systemd import Systemd
+
+if TYPE_CHECKING:
+    from logferry.service.metrics import MetricsServer
+
+log = logging.getLogger("logferry")
+
+
+class ServiceHost:
+    def __init__(self, agent: Agent, load: Callable[[], Config]) -> None:
+        self._agent, self._load, self._systemd = agent, load, Systemd()
+        self._metrics: MetricsServer | None = None
+        self._reload_failed = False
+        self._leaving = threading.Event()
+
+    @contextmanager
+    def attending(self) -> Iterator[None]:
+        config = self._agent.topology.config
+        with ExitStack() as stack:
+            try:
+                stack.callback(ControlServer(config.state_dir, self._answer).close)
+            except OSError as error:
+                log.warning(
+                    "cannot make a socket in %s (%s), so top, tap and reload will not work; SIGHUP will",
+                    config.state_dir,
+                    error.strerror,
+                )
+            self._serve_metrics(config)
+            stack.callback(self._serve_metrics, None)
+            if self._systemd.ping_interval:
+                threading.Thread(target=self._ping, name="watchdog", daemon=True).start()
+            self._systemd.notify("READY=1")
+            stack.callback(self._systemd.notify, "STOPPING=1")
+            stack.callback(self._leaving.set)
+            yield
+
+    def reload(self) -> list[str]:
+        """On the agent's thread. Returns the mistakes, if the old config stays."""
+        self._systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        mistakes = []
+        try:
+            config = self._load()
+            self._serve_metrics(config)
+            self._agent.topology.switch(config)
+            log.info("reloaded the config", extra=ASKED_FOR)
+        except (ConfigError, Fatal) as error:
+            mistakes = list(map(safe, error.lines if isinstance(error, ConfigError) else [explain(error)]))
+            for line in [*mistakes, "the config was not reloaded, and the old one stays at work"]:
+                log.error("%s", line, extra=ASKED_FOR)
+            try:
+                self._serve_metrics(self._agent.topology.config)
+            except Fatal as lost:
+                log.error("%s", lost)
+        self._reload_failed = bool(mistakes)
+        self._systemd.notify("READY=1", "STATUS=" + "The last reload was refused" * bool(mistakes))
+        return mistakes
+
+    def _serve_metrics(self, config: Config | None) -> None:
+        wanted = config.settings.metrics if config and not self._agent.once else None
+        if self._metrics and (wanted is None or wanted.listen != self._metrics.address):
+            self._metrics.close()
+            self._metrics = None
+        if wanted and not self._metrics:
+            from logferry.service.metrics import MetricsServer  # slow to import
+
+            self._metrics = MetricsServer(wanted.listen, self._agent, lambda: self._reload_failed)
+
+    def _ping(self) -> None:
+        while not self._leaving.wait(self._systemd.ping_interval):
+            if self._agent.is_stuck:
+                log.error("a transform or the state's disk has hung; systemd will restart the agent")
+            else:
+                self._systemd.notify("WATCHDOG=1")
+
+    def _answer(self, request: Request) -> Iterator[bytes]:
+        if request.asks == "status":
+            from logferry.engine.status import status_of
+
+            yield msgspec.json.encode(status_of(self._agent.topology)) + b"\n"
+        elif request.asks == "tap":
+            from logferry.service.tap import tap
+
+            yield from tap(self._agent.topology, request.port, request.rate)
+        else:
+            results: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
+            self._agent.ask(lambda: results.put(self.reload()))
+            while not self._leaving.is_set():
+                with suppress(queue.Empty):
+                    yield msgspec.json.encode(Verdict(results.get(timeout=1))) + b"\n"
+                    return

@@ -1,4 +1,0 @@
-from logferry_native.batch import Batch
-
-def compact(batch: Batch) -> Batch:
-    """The same events, in memory of their own."""

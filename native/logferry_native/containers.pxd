@@ -1,8 +1,0 @@
-from logferry_native.memory cimport Scratch
-from logferry_native.records cimport Joiner, Record
-
-
-cdef class Containers(Joiner):
-    cdef bint docker
-    cdef Scratch scratch
-    cdef int read_docker(self, Record* record) except -1 nogil

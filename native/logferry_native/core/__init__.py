@@ -1,0 +1,1 @@
+"""Memory, vector scans, UTF-8, and how events are laid out in memory."""

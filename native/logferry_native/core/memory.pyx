@@ -1,0 +1,122 @@
+"""Arenas and buffers: the only places that allocate."""
+
+cimport cython
+from cpython.ref cimport Py_XDECREF
+from libc.stdlib cimport free, realloc
+
+from logferry_native.core.scan cimport PADDING
+
+
+cdef extern from *:
+    """
+    /* Under the sanitizer each allocation gets a block of its own, so that overruns show. */
+    #ifdef __SANITIZE_ADDRESS__
+    #define LF_LARGEST_SHARED_BLOCK 8
+    #else
+    #define LF_LARGEST_SHARED_BLOCK 65536
+    #endif
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    static void lf_keep_freed_memory(void) {
+        mallopt(M_ARENA_MAX, 1);
+        mallopt(M_MMAP_THRESHOLD, 4 << 20);
+        mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    }
+    static void lf_give_back_freed_memory(void) { malloc_trim(0); }
+    #else
+    static void lf_keep_freed_memory(void) {}
+    static void lf_give_back_freed_memory(void) {}
+    #endif
+    """
+    const size_t LF_LARGEST_SHARED_BLOCK
+    void lf_keep_freed_memory()
+    void lf_give_back_freed_memory()
+
+
+cdef extern from "Python.h":
+    PyObject* PyBytes_FromStringAndSize(const char* data, Py_ssize_t size) except NULL
+    char* PyBytes_AS_STRING(PyObject* owner)
+    int _PyBytes_Resize(PyObject** owner, Py_ssize_t size) except -1
+
+
+def keep_freed_memory():
+    """Have this process reuse freed batches' pages, which cost a fault each to get back."""
+    lf_keep_freed_memory()
+
+
+def give_back_freed_memory():
+    """Or the process would stay as large as it was at its busiest."""
+    lf_give_back_freed_memory()
+
+
+cdef int out_of_memory() except -1 with gil:
+    raise MemoryError
+
+
+cdef int malformed() except -1 nogil:
+    with gil:
+        raise ValueError("the stored data is malformed")
+
+
+cdef void* resize(void* memory, size_t size) except NULL nogil:
+    cdef void* resized = realloc(memory, size or 1)
+    if resized == NULL:
+        out_of_memory()
+    return resized
+
+
+cdef int arena_grow(Arena* arena, size_t size) except -1 nogil:
+    cdef size_t room = max(size + 8, min(arena.nbytes + 512, LF_LARGEST_SHARED_BLOCK))
+    cdef void** block = <void**>resize(NULL, sizeof(void*) + room + PADDING)
+    block[0] = arena.last_block
+    arena.last_block = block
+    arena.cursor = <char*>(block + 1)
+    arena.room = room
+    arena.nbytes += room
+    return 0
+
+
+cdef void arena_free(Arena* arena) noexcept nogil:
+    cdef void** block
+    while arena.last_block:
+        block = <void**>arena.last_block
+        arena.last_block = block[0]
+        free(block)
+    arena.room = arena.nbytes = 0
+
+
+cdef int buffer_grow(Buffer* buffer, size_t extra) except -1 nogil:
+    cdef size_t capacity = max(buffer.size + extra + 1, 2 * buffer.capacity)
+    if buffer.owner:
+        with gil:
+            _PyBytes_Resize(&buffer.owner, capacity + PADDING)
+            buffer.data = PyBytes_AS_STRING(buffer.owner)
+    else:
+        buffer.data = <char*>resize(buffer.data, capacity + PADDING)
+    buffer.capacity = capacity
+    return 0
+
+
+@cython.final
+cdef class Scratch:
+    """Owns a buffer, so that it is freed on every path."""
+
+    def __dealloc__(self):
+        free(self.buffer.data)
+
+
+@cython.final
+cdef class Body:
+    """A buffer that becomes a bytes object without being copied."""
+
+    def __cinit__(self, size_t capacity):
+        self.buffer.owner = PyBytes_FromStringAndSize(NULL, capacity + PADDING)
+        self.buffer.data, self.buffer.capacity = PyBytes_AS_STRING(self.buffer.owner), capacity
+
+    def __dealloc__(self):
+        Py_XDECREF(self.buffer.owner)
+
+    cdef bytes finish(self):
+        """Nothing may be written afterwards."""
+        _PyBytes_Resize(&self.buffer.owner, self.buffer.size)
+        return <bytes>self.buffer.owner

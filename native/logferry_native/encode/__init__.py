@@ -1,0 +1,1 @@
+"""Request bodies, and the format of spooled events."""

@@ -1,0 +1,129 @@
+"""Events as they are stored in spools and dead letters. docs/state.md gives the format."""
+
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from logferry_native.events.batch cimport Batch, seal
+from logferry_native.core.keys cimport add_key, name_of
+from logferry_native.core.memory cimport (
+    Body, Buffer, Scratch, Span, append, append_byte, keep, malformed, reserve, take, view,
+)
+from logferry_native.core.rows cimport (
+    NESTED, Field, Kind, Row, Rows, Source, Store, Stream, as_value, end_row, set_field, value_of,
+)
+from logferry_native.core.varints cimport read_bytes, read_number, read_text, write_number, write_text
+
+cdef enum:
+    REPEATED = 8  # in place of a kind: the value that the event before has at this index
+
+
+cdef int write_source(Buffer* out, const Source* source, bint new_stream) except -1 nogil:
+    append_byte(out, new_stream)
+    if new_stream:
+        append(out, source.stream.id, 16)
+        write_number(out, source.stream.read_at)
+        write_text(out, source.stream.name)
+    write_number(out, source.offset)
+    return write_number(out, source.branch)
+
+
+cdef inline bint same_value(const Field* a, const Field* b) noexcept nogil:
+    return a.data == b.data and a.size == b.size and a.kind == b.kind
+
+
+cdef int pack_rows(Buffer* out, const Keys* keys, const Row* rows, size_t count, uint32_t* numbers) except -1 nogil:
+    """`numbers` has a zero for each key. After a single row it is left so, for the next."""
+    cdef uint32_t named = 0, slot
+    cdef const Row* before = NULL
+    cdef const Row* row
+    cdef const Field* field
+    cdef size_t index
+    for index in range(count):
+        row = &rows[index]
+        write_source(out, &row.source, not before or before.source.stream != row.source.stream)
+        write_number(out, row.count)
+        for slot in range(row.count):
+            field = &row.fields[slot]
+            write_number(out, numbers[field.key])
+            if not numbers[field.key]:
+                named += 1
+                numbers[field.key] = named
+                write_text(out, name_of(keys, field.key))
+            if before and slot < before.count and same_value(field, &before.fields[slot]):
+                append_byte(out, REPEATED)
+            else:
+                append_byte(out, field.kind)
+                write_text(out, value_of(field).text)
+        before = row
+    if count == 1:
+        for slot in range(rows.count):
+            numbers[rows.fields[slot].key] = 0
+    return 0
+
+
+cdef uint32_t* zeroed_numbers(Buffer* scratch, const Keys* keys) except NULL nogil:
+    return <uint32_t*>memset(reserve(scratch, keys.count * sizeof(uint32_t)), 0, keys.count * sizeof(uint32_t))
+
+
+def pack(Batch batch not None):
+    cdef Body packed = Body(min(batch.size, 4 << 20))
+    cdef Scratch scratch = Scratch()
+    with nogil:
+        pack_rows(&packed.buffer, batch.keys, batch.rows, batch.count, zeroed_numbers(&scratch.buffer, batch.keys))
+    return packed.finish()
+
+
+cdef int read_source(Span* rest, Rows* rows, Source* source) except -1 nogil:
+    cdef uint64_t number
+    cdef Stream* stream
+    cdef Span stream_id
+    read_number(rest, &number)
+    if number:
+        stream = <Stream*>take(&rows.arena, sizeof(Stream))
+        read_bytes(rest, 16, &stream_id)
+        memcpy(stream.id, stream_id.data, 16)
+        read_number(rest, &number)
+        stream.read_at = number
+        read_text(rest, &stream.name)
+        source.stream = stream
+    elif not source.stream:
+        malformed()
+    read_number(rest, &source.offset)
+    read_number(rest, &source.branch)
+    source.position = rows.count
+    return 0
+
+
+cdef int read_field(Span* rest, Rows* rows, uint64_t slot) except -1 nogil:
+    cdef uint64_t key, kind
+    cdef Span text
+    read_number(rest, &key)
+    if not key:
+        read_text(rest, &text)
+        key = add_key(&rows.keys, text) + 1
+    read_number(rest, &kind)
+    if key > rows.keys.count:
+        malformed()
+    if kind == REPEATED and rows.count and slot < rows.items[rows.count - 1].count:
+        return set_field(rows, key - 1, value_of(&rows.items[rows.count - 1].fields[slot]))
+    if kind > NESTED:
+        malformed()
+    read_text(rest, &text)
+    return set_field(rows, key - 1, as_value(text, <Kind>kind))
+
+
+def unpack(bytes data not None):
+    cdef Store store = Store()
+    cdef Span rest = view(data)
+    cdef Source source
+    cdef uint64_t count, slot
+    source.stream, source.turn = NULL, 0
+    with nogil:
+        keep(&store.rows.arena, &rest)
+        while rest.size:
+            read_source(&rest, &store.rows, &source)
+            read_number(&rest, &count)
+            for slot in range(count):
+                read_field(&rest, &store.rows, slot)
+            end_row(&store.rows, &source)
+    return seal(store)

@@ -1,0 +1,1 @@
+"""The batch of events that Python sees, and ways to combine and copy batches."""

@@ -1,0 +1,294 @@
+"""The batch: an immutable run of events, and what Python may do with one."""
+
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from logferry_native.json.writer cimport write_rows
+from logferry_native.core.keys cimport copy_keys, find_key, name_of
+from logferry_native.core.memory cimport Body, Span, append_byte, to_bytes, view
+from logferry_native.core.rows cimport (
+    NOTHING, TEXT, Field, Rows, Source, Value, add_row, branch_off, drop_row, end_row, fill_from, find_field,
+    grow_rows, row_size, set_field, value_of,
+)
+from logferry_native.core.text cimport make_utf8
+from logferry_native.events.objects cimport from_origin, from_python, key_for, set_fields, to_origin, to_python, to_str
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+
+from logferry_native.events.origin import Origin, event_id
+
+
+@cython.final
+@cython.no_gc
+cdef class Batch:
+    def __cinit__(self, events=None, origins=None):
+        cdef Store store
+        cdef Source source
+        if events is None:
+            self.show(NO_ROWS)
+            return
+        store, source.turn = Store(), 0
+        if origins is None:
+            from_origin(&store.rows.arena, Origin(os.urandom(16), 0, "", time.time_ns()), &source)
+            pairs = ((event, None) for event in events)
+        else:
+            pairs = zip(events, origins, strict=True)
+        for event, origin in pairs:
+            source.position = source.offset = store.rows.count
+            if origins is not None:
+                from_origin(&store.rows.arena, origin, &source)
+            set_fields(&store.rows, event)
+            end_row(&store.rows, &source)
+        self.show(store)
+
+    def __dealloc__(self):
+        if self.store is not None:
+            self.store.lose_viewer()
+
+    cdef int show(self, Store store) except -1:
+        if self.store is not None:
+            self.store.lose_viewer()
+        store.viewers += 1
+        self.store, self.keys = store, store.keys
+        self.rows, self.count = store.rows.items, store.rows.count
+        return 0
+
+    cdef const Row* row_at(self, Py_ssize_t index) except NULL:
+        if not -<Py_ssize_t>self.count <= index < <Py_ssize_t>self.count:
+            raise IndexError(f"no event {index} in a batch of {self.count}")
+        return &self.rows[index if index >= 0 else index + self.count]
+
+    cdef int key_of(self, str name) except -2:
+        encoded = name.encode()
+        return find_key(self.keys, view(encoded))
+
+    cdef dict event(self, const Row* row):
+        cdef dict event = {}
+        cdef uint32_t index, key
+        if self.names is None:
+            self.names = [None] * self.keys.count
+        for index in range(row.count):
+            key = row.fields[index].key
+            name = self.names[key]
+            if name is None:
+                name = self.names[key] = to_str(name_of(self.keys, key))
+            event[name] = to_python(value_of(&row.fields[index]))
+        return event
+
+    def __len__(self):
+        return self.count
+
+    def __repr__(self):
+        return f"<Batch of {self.count}>"
+
+    def __iter__(self):
+        cdef size_t index
+        for index in range(self.count):
+            yield self.event(&self.rows[index])
+
+    def __getitem__(self, index):
+        cdef Batch part
+        if not isinstance(index, slice):
+            return self.event(self.row_at(index))
+        chosen = range(self.count)[index]
+        if len(chosen) == len(self) and chosen.step == 1:
+            return self
+        if chosen.step != 1 or not chosen:
+            return self.take(chosen)
+        part = seal(self.store)
+        part.rows, part.count = self.row_at(chosen.start), len(chosen)
+        return part
+
+    @property
+    def size(self):
+        cdef size_t index, size = 0
+        if not self.known_size:
+            for index in range(self.count):
+                size += row_size(self.keys, &self.rows[index])
+            self.known_size = size
+        return self.known_size
+
+    @property
+    def nbytes(self):
+        cdef size_t total = self.store.own_bytes()
+        for ancestor in self.store.ancestors:
+            total += (<Store>ancestor).own_bytes()
+        return total
+
+    def count_within(self, size_t size):
+        cdef size_t index, total = 0
+        if self.size <= size:
+            return self.count
+        for index in range(self.count):
+            total += row_size(self.keys, &self.rows[index])
+            if total > size:
+                return index
+
+    def origin(self, Py_ssize_t index):
+        return to_origin(&self.row_at(index).source)
+
+    def positions(self):
+        return [self.rows[index].source.position for index in range(self.count)]
+
+    def values(self, str field not None):
+        cdef int key = self.key_of(field)
+        cdef const Field* found
+        cdef size_t index
+        values = []
+        for index in range(self.count):
+            found = find_field(&self.rows[index], key)
+            values.append(to_python(value_of(found)) if found else None)
+        return values
+
+    def texts(self, str field not None):
+        cdef int key = self.key_of(field)
+        cdef Store spare = Store()
+        cdef const Field* found
+        cdef size_t index
+        cdef Span text
+        texts = [None] * len(self)
+        for index in range(self.count):
+            found = find_field(&self.rows[index], key)
+            if found and found.kind != NOTHING:
+                text = value_of(found).text
+                if found.kind == TEXT:
+                    make_utf8(&spare.rows.arena, &text)
+                texts[index] = to_bytes(text)
+        return texts
+
+    def field_names(self):
+        cdef bytearray used = bytearray(self.keys.count)
+        cdef char* marks = used
+        cdef size_t index, slot
+        for index in range(self.count):
+            for slot in range(self.rows[index].count):
+                marks[self.rows[index].fields[slot].key] = True
+        return [to_str(name_of(self.keys, key)) for key, mark in enumerate(used) if mark]
+
+    def event_ids(self):
+        cdef const Source* source
+        cdef uint64_t[4] identity
+        cdef size_t index
+        ids = []
+        for index in range(self.count):
+            source = &self.rows[index].source
+            memcpy(identity, source.stream.id, 16)
+            identity[2], identity[3] = source.offset, source.branch
+            ids.append(event_id((<char*>identity)[:32]))
+        return ids
+
+    def with_values(self, str field not None, values):
+        cdef Store store = derive(self)
+        cdef int key = key_for(&store.rows.keys, field)
+        cdef const Row* row
+        cdef Value value
+        for index, item in zip(range(self.count), values, strict=True):
+            row = self.row_at(index)
+            fill_from(&store.rows, row, key if item is None else -1)
+            if item is not None:
+                from_python(&store.rows.arena, item, &value)
+                set_field(&store.rows, key, value)
+            end_row(&store.rows, &row.source)
+        return seal(store)
+
+    def map(self, str field not None, function):
+        cdef Store store = derive(self)
+        cdef int key = self.key_of(field)
+        cdef const Field* found
+        cdef size_t index
+        cdef Value value
+        for index in range(self.count):
+            found = find_field(&self.rows[index], key)
+            item = to_python(value_of(found)) if found else None
+            if item is None:
+                add_row(&store.rows, &self.rows[index])
+                continue
+            from_python(&store.rows.arena, function(item), &value)
+            fill_from(&store.rows, &self.rows[index], -1)
+            set_field(&store.rows, key, value)
+            end_row(&store.rows, &self.rows[index].source)
+        return seal(store)
+
+    def map_events(self, function, on_error=None):
+        cdef Store store = Store()
+        cdef size_t index, before
+        store.inherit(self.store)
+        for index in range(self.count):
+            before = store.rows.count
+            try:
+                add_events(&store.rows, function(self.event(&self.rows[index])), self.rows[index].source)
+            except Exception as error:
+                if on_error is None:
+                    raise
+                drop_row(&store.rows)
+                store.rows.count = before
+                on_error(index, error)
+        return seal(store)
+
+    def filter(self, predicate):
+        return self.take([index for index, event in enumerate(self) if predicate(event)])
+
+    def take(self, indexes):
+        cdef Store store = pick_from(self)
+        for index in indexes:
+            add_row(&store.rows, self.row_at(index))
+        return seal(store)
+
+    def to_ndjson(self):
+        cdef Body out = Body(self.size + self.size // 8)
+        with nogil:
+            write_rows(&out.buffer, self.keys, self.rows, self.count, c'\n')
+        return out.finish()
+
+    def to_json_array(self):
+        cdef Body out = Body(self.size + self.size // 8)
+        with nogil:
+            append_byte(&out.buffer, c'[')
+            write_rows(&out.buffer, self.keys, self.rows, self.count, c',')
+            out.buffer.size -= self.count > 0
+            append_byte(&out.buffer, c']')
+        return out.finish()
+
+
+cdef Store NO_ROWS = Store()
+
+
+cdef int add_events(Rows* rows, object result, Source source) except -1:
+    """Add what a function made of one event: None, an event, or several."""
+    cdef Source expanded = source
+    if result is None:
+        return 0
+    if isinstance(result, (dict, Mapping, str, bytes)) or not isinstance(result, Iterable):
+        set_fields(rows, result)
+        return end_row(rows, &source)
+    for index, event in enumerate(result, 1):
+        expanded.branch = branch_off(source.branch, index)
+        set_fields(rows, event)
+        end_row(rows, &expanded)
+    return 0
+
+
+cdef Store derive(Batch parent):
+    """An empty store in which the parent's key ids, rows and values are all valid."""
+    cdef Store store = Store()
+    store.inherit(parent.store)
+    copy_keys(&store.rows.keys, parent.keys)
+    grow_rows(&store.rows, parent.count)
+    return store
+
+
+cdef Store pick_from(Batch parent):
+    """Like derive, but only for add_row: it shares the parent's keys."""
+    cdef Store store = Store()
+    store.inherit(parent.store)
+    store.keys = parent.keys
+    return store
+
+
+cdef Batch seal(Store store):
+    cdef Batch batch = Batch.__new__(Batch)
+    batch.show(store)
+    return batch

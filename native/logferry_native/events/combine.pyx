@@ -1,0 +1,136 @@
+"""Several batches made into one."""
+
+from libc.stdint cimport uint32_t, uint64_t
+from libc.stdlib cimport qsort
+
+from logferry_native.events.batch cimport Batch, derive, pick_from, seal
+from logferry_native.core.keys cimport Keys, add_key, name_of
+from logferry_native.core.memory cimport Buffer, Scratch, reserve
+from logferry_native.core.rows cimport Row, Rows, Store, add_row, branch_off, end_row, grow_rows, set_field, value_of
+
+
+cdef bint translate_keys(Keys* keys, const Keys* theirs, uint32_t* ids) except -1 nogil:
+    """Fill `ids` with our id for each of their keys. True if any differs from theirs."""
+    cdef uint32_t key
+    cdef bint differs = False
+    for key in range(theirs.count):
+        ids[key] = add_key(keys, name_of(theirs, key))
+        differs |= ids[key] != key
+    return differs
+
+
+cdef int add_translated(Rows* rows, const Row* row, const uint32_t* ids) except -1 nogil:
+    cdef uint32_t index
+    for index in range(row.count):
+        set_field(rows, ids[row.fields[index].key], value_of(&row.fields[index]))
+    return end_row(rows, &row.source)
+
+
+cdef Store join(list batches):
+    cdef Batch batch = batches[0]
+    cdef Store store = derive(batch)
+    cdef Scratch scratch = Scratch()
+    cdef const Keys* translated = batch.keys
+    cdef uint32_t* ids = NULL
+    cdef bint differs = False
+    cdef size_t index
+    grow_rows(&store.rows, sum(map(len, batches)))
+    for batch in batches:
+        store.inherit(batch.store)
+        with nogil:
+            if batch.keys != translated:
+                translated = batch.keys
+                ids = <uint32_t*>reserve(&scratch.buffer, translated.count * sizeof(uint32_t))
+                differs = translate_keys(&store.rows.keys, translated, ids)
+            for index in range(batch.count):
+                if differs:
+                    add_translated(&store.rows, &batch.rows[index], ids)
+                else:
+                    add_row(&store.rows, &batch.rows[index])
+    return store
+
+
+cdef struct Ranked:
+    uint64_t rank
+    Row row
+
+
+cdef int compare_ranks(const void* left, const void* right) noexcept nogil:
+    return -1 if (<const Ranked*>left).rank < (<const Ranked*>right).rank else 1
+
+
+cdef int sort_by_position(Rows* rows, Buffer* scratch) except -1 nogil:
+    cdef Ranked* ranked = <Ranked*>reserve(scratch, rows.count * sizeof(Ranked))
+    cdef size_t index
+    for index in range(rows.count):
+        ranked[index] = Ranked(<uint64_t>rows.items[index].source.position << 32 | index, rows.items[index])
+    qsort(ranked, rows.count, sizeof(Ranked), compare_ranks)
+    for index in range(rows.count):
+        rows.items[index] = ranked[index].row
+    return 0
+
+
+cdef list with_events(batches):
+    return [batch for batch in batches if (<Batch?>batch) is not None and len(batch)]
+
+
+def concat(batches):
+    cdef list parts = with_events(batches)
+    cdef Store store
+    cdef size_t index
+    if len(parts) < 2:
+        return parts[0] if parts else Batch()
+    store = join(parts)
+    for index in range(store.rows.count):
+        store.rows.items[index].source.position = index
+    return seal(store)
+
+
+def merge(batches):
+    cdef list parts = with_events(batches)
+    cdef Scratch scratch = Scratch()
+    cdef Store store
+    if len(parts) < 2:
+        return parts[0] if parts else Batch()
+    store = join(parts)
+    with nogil:
+        sort_by_position(&store.rows, &scratch.buffer)
+    return seal(store)
+
+
+def branch(Batch batch not None, uint64_t way):
+    cdef Store store = pick_from(batch)
+    cdef size_t index
+    with nogil:
+        grow_rows(&store.rows, batch.count)
+        for index in range(batch.count):
+            add_row(&store.rows, &batch.rows[index])
+            store.rows.items[index].source.branch = branch_off(batch.rows[index].source.branch, way)
+    return seal(store)
+
+
+def number_turns(Batch batch not None, int mark=-1):
+    cdef Store store = pick_from(batch)
+    cdef size_t index
+    with nogil:
+        grow_rows(&store.rows, batch.count)
+        for index in range(batch.count):
+            add_row(&store.rows, &batch.rows[index])
+            store.rows.items[index].source.turn = index if mark < 0 else mark
+    return seal(store)
+
+
+def turns(Batch batch not None):
+    return [batch.rows[index].source.turn for index in range(batch.count)]
+
+
+def count_turns(batches, size_t limit):
+    cdef bytearray seen = bytearray(limit)
+    cdef char* marks = seen
+    cdef Batch batch
+    cdef size_t index
+    for batch in with_events(batches):
+        for index in range(batch.count):
+            if batch.rows[index].source.turn < limit:
+                marks[batch.rows[index].source.turn] = True
+    return seen.count(1)

@@ -1,0 +1,74 @@
+"""A copy of a batch that keeps no other batch's memory alive."""
+
+from libc.stdint cimport uint32_t
+from libc.string cimport memset
+
+from logferry_native.events.batch cimport Batch, seal
+from logferry_native.core.keys cimport Keys, add_key, name_of
+from logferry_native.core.memory cimport Arena, Scratch, keep, reserve, take
+from logferry_native.core.rows cimport Field, Row, Rows, Store, Stream, grow_rows, new_row
+from logferry_native.core.scan cimport prefetch, put_padded
+
+cdef enum:
+    CACHE_LINE = 64
+    ROWS_AHEAD = 4
+
+
+cdef inline void warm(const void* start) noexcept nogil:
+    cdef int line
+    for line in range(4):
+        prefetch(<const char*>start + line * CACHE_LINE)
+
+
+cdef const Stream* copy_stream(Arena* arena, const Stream* stream) except NULL nogil:
+    cdef Stream* copy = <Stream*>take(arena, sizeof(Stream))
+    copy[0] = stream[0]
+    keep(arena, &copy.name)
+    return copy
+
+
+cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Keys* keys, int* ids) except -1 nogil:
+    """What it shares with the row `before`, which may be NULL, the copies share too."""
+    cdef Field* fields = <Field*>take(&rows.arena, row.count * sizeof(Field))
+    cdef Row* copy = new_row(rows)
+    cdef uint32_t slot, comparable = before.count if before else 0
+    cdef Field field
+    cdef char* value
+    copy[0] = row[0]
+    copy.fields = fields
+    if before and before.source.stream == row.source.stream:
+        copy.source.stream = copy[-1].source.stream
+    else:
+        copy.source.stream = copy_stream(&rows.arena, row.source.stream)
+    for slot in range(row.count):
+        field = row.fields[slot]
+        if ids[field.key] < 0:
+            ids[field.key] = add_key(&rows.keys, name_of(keys, field.key))
+        field.key = ids[field.key]
+        if slot < comparable and field.data == before.fields[slot].data and field.size == before.fields[slot].size:
+            field.data = copy[-1].fields[slot].data
+        elif field.size:
+            value = take(&rows.arena, field.size)
+            put_padded(value, field.data, field.size)
+            field.data = value
+        else:
+            field.data = <const char*>fields
+        fields[slot] = field
+    return 0
+
+
+def compact(Batch batch not None):
+    cdef Store store = Store()
+    cdef Scratch scratch = Scratch()
+    cdef size_t index, ids_size = batch.keys.count * sizeof(int)
+    cdef int* ids = <int*>memset(reserve(&scratch.buffer, ids_size), -1, ids_size)
+    cdef const Row* rows = batch.rows
+    with nogil:
+        grow_rows(&store.rows, batch.count)
+        for index in range(batch.count):
+            # The rows of one destination lie far apart, where the processor does not look ahead by itself.
+            if index + 2 * ROWS_AHEAD < batch.count and rows[index + ROWS_AHEAD].count:
+                warm(rows[index + 2 * ROWS_AHEAD].fields)
+                warm(rows[index + ROWS_AHEAD].fields.data)
+            copy_row(&store.rows, &rows[index], &rows[index - 1] if index else NULL, batch.keys, ids)
+    return seal(store)

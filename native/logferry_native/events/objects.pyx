@@ -1,0 +1,175 @@
+"""Fields to Python objects and back, for the plugins that ask."""
+
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
+from libc.stdint cimport UINT32_MAX
+from libc.string cimport memcpy
+
+from logferry_native.json.writer cimport write_value
+from logferry_native.json.reader cimport MAX_DEPTH
+from logferry_native.core.keys cimport add_key
+from logferry_native.core.memory cimport Buffer, Scratch, append_byte, between, contents, keep, take, to_bytes, view
+from logferry_native.core.rows cimport BOOLEAN, BYTES, NESTED, NOTHING, NUMBER, TEXT, Stream, set_field
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from datetime import date
+
+from logferry_native.events.origin import Origin
+
+
+class SpelledNumber(float):
+    """A number that Python would spell otherwise, such as 1.10. It is written as it was read."""
+
+    __slots__ = ("spelling",)
+
+
+cdef object spelled(str spelling):
+    number = SpelledNumber(spelling)
+    number.spelling = spelling
+    return number
+
+
+def _read_integer(str spelling):
+    # Python refuses very long integers, and has no integer -0.
+    return spelled(spelling) if len(spelling) > 4000 or spelling == "-0" else int(spelling)
+
+
+def _read_float(str spelling):
+    number = float(spelling)
+    return number if repr(number) == spelling else spelled(spelling)
+
+
+cdef object read_json = json.JSONDecoder(parse_int=_read_integer, parse_float=_read_float).decode
+
+
+cdef str to_str(Span text):
+    return PyUnicode_DecodeUTF8(text.data, text.size, "replace")
+
+
+cdef object to_python(Value value):
+    if value.kind == BYTES:
+        return to_bytes(value.text)
+    text = to_str(value.text)
+    if value.kind == TEXT:
+        return text
+    if value.kind == NUMBER:
+        return _read_float(text) if "." in text or "e" in text or "E" in text else _read_integer(text)
+    return read_json(text)
+
+
+cdef int keep_str(Arena* arena, object text, Span* span) except -1:
+    cdef Py_ssize_t size
+    try:
+        span.data = PyUnicode_AsUTF8AndSize(text, &size)
+        span.size = size
+    except UnicodeEncodeError:  # lone surrogates, as in a path that is not UTF-8
+        repaired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+        span[0] = view(repaired)
+    return keep(arena, span)
+
+
+cdef int write_python(Arena* arena, Buffer* out, object item, int depth) except -1:
+    cdef Value value
+    cdef bint is_map = isinstance(item, Mapping)
+    if not is_map and not isinstance(item, (list, tuple)):
+        from_python(arena, item, &value)
+        return write_value(out, value)
+    if depth > MAX_DEPTH:
+        raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
+    append_byte(out, c'{' if is_map else c'[')
+    for index, member in enumerate(item):
+        if index:
+            append_byte(out, c',')
+        if is_map:
+            write_python(arena, out, checked_name(member), depth)
+            append_byte(out, c':')
+            member = item[member]
+        write_python(arena, out, member, depth + 1)
+    return append_byte(out, c'}' if is_map else c']')
+
+
+cdef int from_python(Arena* arena, object item, Value* value) except -1:
+    cdef Scratch scratch
+    if isinstance(item, (bytes, bytearray)):
+        data = bytes(item)
+        value.kind, value.text = BYTES, view(data)
+        keep(arena, &value.text)
+    elif not isinstance(item, str) and isinstance(item, (list, tuple, Mapping)):
+        scratch = Scratch()
+        write_python(arena, &scratch.buffer, item, 1)
+        value.kind, value.text = NESTED, contents(&scratch.buffer)
+        keep(arena, &value.text)
+    else:
+        keep_str(arena, spell(item, value), &value.text)
+    if value.text.size > UINT32_MAX:
+        raise ValueError("a value is larger than 4 GiB")
+    return 0
+
+
+cdef object spell(object item, Value* value):
+    """A scalar as text. Sets the value's kind."""
+    value.kind = TEXT
+    if isinstance(item, str):
+        return item
+    if isinstance(item, date):
+        return item.isoformat()
+    if item is None:
+        value.kind = NOTHING
+        return "null"
+    if isinstance(item, bool):
+        value.kind = BOOLEAN
+        return "true" if item else "false"
+    value.kind = NUMBER
+    if isinstance(item, int):
+        return int.__repr__(item)
+    if isinstance(item, SpelledNumber):
+        return item.spelling
+    if not isinstance(item, float):
+        raise TypeError(f"an event holds JSON values and bytes, not {type(item).__name__}")
+    if not math.isfinite(item):
+        raise ValueError(f"JSON has no number {item}")
+    return float.__repr__(item)
+
+
+cdef object checked_name(object name):
+    if not isinstance(name, str):
+        raise TypeError(f"a field's name is a str, not {type(name).__name__}")
+    return name
+
+
+cdef int key_for(Keys* keys, object name) except -1:
+    cdef Py_ssize_t size
+    cdef const char* data = PyUnicode_AsUTF8AndSize(checked_name(name), &size)
+    return add_key(keys, between(data, data + size))
+
+
+cdef int set_fields(Rows* rows, object event) except -1:
+    """Put an event's fields in the row under construction."""
+    cdef Value value
+    if not isinstance(event, (dict, Mapping)):
+        raise TypeError(f"an event is a dict, not {type(event).__name__}")
+    for name, item in event.items():
+        from_python(&rows.arena, item, &value)
+        set_field(rows, key_for(&rows.keys, name), value)
+    return 0
+
+
+cdef object to_origin(const Source* source):
+    cdef const Stream* stream = source.stream
+    name = os.fsdecode(to_bytes(stream.name))
+    return Origin(stream.id[:16], source.offset, name, stream.read_at, source.branch)
+
+
+cdef int from_origin(Arena* arena, object origin, Source* source) except -1:
+    cdef bytes stream_id = origin.stream, name = os.fsencode(origin.name)
+    cdef Stream* stream = <Stream*>take(arena, sizeof(Stream))
+    if stream_id is None or len(stream_id) != 16:
+        raise ValueError("an origin's stream is 16 bytes")
+    memcpy(stream.id, <const char*>stream_id, 16)
+    stream.read_at = origin.read_at
+    stream.name = view(name)
+    keep(arena, &stream.name)
+    source.stream, source.offset, source.branch = stream, origin.offset, origin.branch
+    return 0

@@ -1,0 +1,1 @@
+"""System calls of the `file` source that are too slow or missing in Python."""

@@ -1,0 +1,80 @@
+"""What os.stat cannot tell: which of many paths changed, at the bare cost of a stat each, and a file's age."""
+
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcmp, memset, strlen
+from posix.stat cimport stat, struct_stat
+
+from logferry_native.core.memory cimport Scratch, append, reserve
+
+import os
+import threading
+
+
+cdef extern from *:
+    """
+    #include <fcntl.h>
+    #include <sys/stat.h>
+    static int64_t lf_created_ns(const char *path) {
+    #ifdef STATX_BTIME
+        struct statx status;
+        if (statx(AT_FDCWD, path, 0, STATX_BTIME, &status) == 0 && status.stx_mask & STATX_BTIME)
+            return status.stx_btime.tv_sec * INT64_C(1000000000) + status.stx_btime.tv_nsec;
+    #endif
+        return 0;
+    }
+    """
+    int64_t lf_created_ns(const char* path)
+
+
+def created_ns(path):
+    return lf_created_ns(os.fsencode(path))
+
+
+cdef struct Look:  # all zero for a path that cannot be seen
+    uint64_t inode
+    int64_t size
+    int64_t changed_ns
+
+
+@cython.final
+cdef class Sweep:
+    cdef object lock
+    cdef Scratch paths  # each ends in a NUL
+    cdef Scratch looks
+    cdef size_t count
+
+    def __cinit__(self, entries):
+        cdef Look look
+        cdef bytes encoded
+        self.lock, self.paths, self.looks = threading.Lock(), Scratch(), Scratch()
+        for path, inode, size, changed_ns in entries:
+            encoded = os.fsencode(path)
+            if b"\0" in encoded:
+                raise ValueError("a path holds a NUL")
+            look = Look(inode, size, changed_ns)
+            append(&self.paths.buffer, <const char*>encoded, len(encoded) + 1)
+            append(&self.looks.buffer, &look, sizeof(look))
+            self.count += 1
+
+    def changed(self):
+        cdef Scratch scratch = Scratch()
+        cdef size_t* found = <size_t*>reserve(&scratch.buffer, self.count * sizeof(size_t))
+        cdef Look* looks = <Look*>self.looks.buffer.data
+        cdef const char* path = self.paths.buffer.data
+        cdef size_t index, count = 0
+        cdef struct_stat status
+        cdef Look look
+        with self.lock:
+            with nogil:
+                for index in range(self.count):
+                    memset(&look, 0, sizeof(look))
+                    if stat(path, &status) == 0:
+                        look.inode, look.size = status.st_ino, status.st_size
+                        look.changed_ns = <int64_t>status.st_ctim.tv_sec * 1_000_000_000 + status.st_ctim.tv_nsec
+                    if memcmp(&look, &looks[index], sizeof(look)):
+                        looks[index] = look
+                        found[count] = index
+                        count += 1
+                    path += strlen(path) + 1
+        return [found[index] for index in range(count)]

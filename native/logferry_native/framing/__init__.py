@@ -1,0 +1,1 @@
+"""Cuts bytes into lines, and joins lines into events."""

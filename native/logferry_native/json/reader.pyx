@@ -1,0 +1,297 @@
+"""A strict reader of padded JSON text (RFC 8259), which leaves numbers as they are spelled."""
+
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memcmp
+
+from logferry_native.core.marks cimport Marks, next_mark
+from logferry_native.core.memory cimport append_byte, between, contents, keep, take
+from logferry_native.core.rows cimport BOOLEAN, NESTED, NOTHING, NUMBER, TEXT, Kind
+from logferry_native.core.scan cimport find_unplain, likely, next_unplain
+from logferry_native.core.shapes cimport Shape, Stride, begin_stride, end_stride, find_lead, take_value
+from logferry_native.core.text cimport (
+    REPLACEMENT, is_digit, put_char, read_char, read_unicode_escape, starts_with_bom, write_json_string,
+)
+
+cdef enum:  # what a skip has passed over
+    ESCAPES = 1
+    UNTIDY = 2  # white space, or a character that the encoder would not write as it stands
+
+
+cdef inline bint is_space(char byte) noexcept nogil:
+    return <uint8_t>byte <= c' ' and (byte == c' ' or byte == c'\n' or byte == c'\t' or byte == c'\r')
+
+
+cdef inline const char* skip_space(const char* at, const char* end, int* seen) noexcept nogil:
+    while at < end and is_space(at[0]):
+        seen[0] |= UNTIDY
+        at += 1
+    return at
+
+
+cdef inline int read_escape(const char* at, const char* end, uint32_t* code) noexcept nogil:
+    """The escape's length, or 0."""
+    cdef char letter = at[1] if end - at > 1 else 0
+    if letter == c'u':
+        return read_unicode_escape(at, end, code)
+    if letter == c'"' or letter == c'\\' or letter == c'/':
+        code[0] = letter
+    else:
+        code[0] = (
+            10 if letter == c'n' else 9 if letter == c't' else 13 if letter == c'r'
+            else 8 if letter == c'b' else 12 if letter == c'f' else 0
+        )
+    return 2 if code[0] else 0
+
+
+# Each skip starts at a token's first byte, and returns its end or NULL.
+
+cdef const char* skip_odd_string(const char* at, const char* end, int* seen) noexcept nogil:
+    cdef uint32_t code = 0
+    cdef int length
+    while at < end:
+        if at[0] == c'"':
+            return at + 1
+        if at[0] == c'\\':
+            length = read_escape(at, end, &code)
+            if not length:
+                return NULL
+            seen[0] |= ESCAPES | (UNTIDY if code == REPLACEMENT else 0)
+        else:
+            length = read_char(at, end, &code)
+            if code < 0x20:
+                return NULL
+            if length < 0 or code < 0xA0:
+                seen[0] |= UNTIDY
+        at = find_unplain(at + abs(length), end)
+    return NULL
+
+
+cdef inline const char* skip_string(const char* at, const char* end, int* seen) noexcept nogil:
+    at = find_unplain(at + 1, end)
+    return at + 1 if at < end and at[0] == c'"' else skip_odd_string(at, end, seen)
+
+
+cdef inline const char* skip_top_string(Reader* reader, const char* at, int* seen) noexcept nogil:
+    at = next_unplain(&reader.window, at + 1, reader.end)
+    return at + 1 if at < reader.end and at[0] == c'"' else skip_odd_string(at, reader.end, seen)
+
+
+cdef inline const char* skip_digits(const char* at, const char* end) noexcept nogil:
+    cdef const char* start = at
+    while at < end and is_digit(at[0]):
+        at += 1
+    return at if at > start else NULL
+
+
+cdef const char* skip_number(const char* at, const char* end) noexcept nogil:
+    at += at[0] == c'-'
+    at = at + 1 if at < end and at[0] == c'0' else skip_digits(at, end)
+    if at and at < end and at[0] == c'.':
+        at = skip_digits(at + 1, end)
+    if at and at < end and (at[0] == c'e' or at[0] == c'E'):
+        at += 1
+        at = skip_digits(at + (at < end and (at[0] == c'+' or at[0] == c'-')), end)
+    return at
+
+
+cdef inline const char* skip_word(const char* at, const char* end, const char* word, int size) noexcept nogil:
+    return at + size if end - at >= size and memcmp(at, word, size) == 0 else NULL
+
+
+cdef inline const char* skip_colon(const char* at, const char* end, int* seen) noexcept nogil:
+    at = skip_space(at, end, seen)
+    return skip_space(at + 1, end, seen) if at < end and at[0] == c':' else NULL
+
+
+cdef const char* skip_nested(const char* at, const char* end, int depth, int* seen) noexcept nogil:
+    cdef char closer = c'}' if at[0] == c'{' else c']'
+    cdef Kind kind
+    if depth > MAX_DEPTH:
+        return NULL
+    at = skip_space(at + 1, end, seen)
+    if at < end and at[0] == closer:
+        return at + 1
+    while at < end:
+        if closer == c'}':
+            at = skip_string(at, end, seen) if at[0] == c'"' else NULL
+            at = skip_colon(at, end, seen) if at else NULL
+        at = skip_value(at, end, depth + 1, &kind, seen) if at else NULL
+        if not at:
+            break
+        at = skip_space(at, end, seen)
+        if at < end and at[0] == closer:
+            return at + 1
+        if at == end or at[0] != c',':
+            break
+        at = skip_space(at + 1, end, seen)
+    return NULL
+
+
+cdef inline const char* skip_value(
+    const char* at, const char* end, int depth, Kind* kind, int* seen
+) noexcept nogil:
+    if at == end:
+        return NULL
+    if at[0] == c'"':
+        kind[0] = TEXT
+        return skip_string(at, end, seen)
+    if at[0] == c'{' or at[0] == c'[':
+        kind[0] = NESTED
+        return skip_nested(at, end, depth, seen)
+    if at[0] == c't' or at[0] == c'f':
+        kind[0] = BOOLEAN
+        return skip_word(at, end, b"true", 4) if at[0] == c't' else skip_word(at, end, b"false", 5)
+    if at[0] == c'n':
+        kind[0] = NOTHING
+        return skip_word(at, end, b"null", 4)
+    kind[0] = NUMBER
+    return skip_number(at, end)
+
+
+cdef int unescape(Arena* arena, Span* text) except -1 nogil:
+    """Decode the inside of a string that skip_string accepted."""
+    cdef const char* at = text.data
+    cdef const char* end = at + text.size
+    cdef char* to = take(arena, text.size)
+    cdef uint32_t code = 0
+    text.data = to
+    while at < end:
+        if at[0] == c'\\':
+            at += read_escape(at, end, &code)
+            to += put_char(to, code)
+        else:
+            to[0] = at[0]
+            to += 1
+            at += 1
+    text.size = to - text.data
+    return 0
+
+
+cdef int tidy(Reader* reader, Span* text) except -1 nogil:
+    """Rewrite a valid nested value so that the encoder may copy it as it is."""
+    cdef const char* at = text.data
+    cdef const char* end = at + text.size
+    cdef const char* after
+    cdef Span inside
+    cdef int seen
+    reader.scratch.size = 0
+    while at < end:
+        if at[0] == c'"':
+            seen = 0
+            after = skip_string(at, end, &seen)
+            inside = between(at + 1, after - 1)
+            if seen & ESCAPES:
+                unescape(reader.arena, &inside)
+            write_json_string(reader.scratch, inside)
+            at = after
+        else:
+            if not is_space(at[0]):
+                append_byte(reader.scratch, at[0])
+            at += 1
+    text[0] = contents(reader.scratch)
+    return keep(reader.arena, text)
+
+
+cdef inline Step read_value(Reader* reader, const char* at, int depth, Value* value) except FAILED nogil:
+    cdef int seen = 0
+    if at < reader.end and at[0] == c'"':
+        value.kind, reader.at = TEXT, skip_top_string(reader, at, &seen)
+    else:
+        reader.at = skip_value(at, reader.end, depth, &value.kind, &seen)
+    if not reader.at:
+        return MALFORMED
+    if value.kind == TEXT:
+        value.text = between(at + 1, reader.at - 1)
+        if seen & ESCAPES:
+            unescape(reader.arena, &value.text)
+    else:
+        value.text = between(at, reader.at)
+        if seen & UNTIDY:
+            tidy(reader, &value.text)
+    return FOUND
+
+
+cdef Step read_odd_value(Reader* reader, const char* at, Value* value) except FAILED nogil:
+    """Of a member. Not inline, so that the loop for the usual ones keeps its registers."""
+    return read_value(reader, at, 2, value)
+
+
+cdef bint open_reader(Reader* reader, Span text, char opener) noexcept nogil:
+    """False unless the text begins with `opener`. The caller sets `arena` and `scratch`."""
+    cdef int seen = 0
+    reader.end = text.data + text.size
+    reader.at = skip_space(text.data + 3 * starts_with_bom(text.data, reader.end), reader.end, &seen)
+    reader.closer = c'}' if opener == c'{' else c']'
+    reader.started, reader.window.start = False, 0
+    return reader.at < reader.end and reader.at[0] == opener
+
+
+cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogil:
+    """FINISHED means that the whole text was valid. Do not call again after it, or after MALFORMED."""
+    cdef const char* end = reader.end
+    cdef const char* after
+    cdef int seen = 0
+    cdef const char* at = skip_space(reader.at + (not reader.started), end, &seen)
+    if at == end:
+        return MALFORMED
+    if at[0] == reader.closer:
+        return FINISHED if skip_space(at + 1, end, &seen) == end else MALFORMED
+    if reader.started:
+        if at[0] != c',':
+            return MALFORMED
+        at = skip_space(at + 1, end, &seen)
+    reader.started = True
+    if reader.closer == c'}':
+        after = skip_top_string(reader, at, &seen) if at < end and at[0] == c'"' else NULL
+        if not after:
+            return MALFORMED
+        name[0] = between(at + 1, after - 1)
+        if seen & ESCAPES:
+            unescape(reader.arena, name)
+        at = skip_colon(after, end, &seen)
+        if not at:
+            return MALFORMED
+    reader.value_at = at
+    return read_value(reader, at, 2, value)
+
+
+cdef int take_usual_members(Reader* reader, Shapes shapes, Walk* walk, Rows* rows) except -1 nogil:
+    """Before read_next on an object: take the members whose keys came at this point of an earlier one."""
+    cdef Marks marks = walk.marks
+    cdef const char* text = marks.text
+    cdef size_t done = reader.at - text, size = reader.end - text, at, stop
+    cdef Shape* longer
+    cdef Stride stride
+    cdef Value value
+    begin_stride(&stride, shapes, walk, rows)
+    while True:
+        longer = find_lead(stride.shape, text + done, size - done)
+        if not longer:
+            break
+        at = done + longer.lead.size
+        stop = next_mark(marks, at + 1)
+        if likely(text[at] == c'"' and text[stop] == c'"' and stop < size):
+            take_value(&stride, longer, between(text + at + 1, text + stop), TEXT, True)
+            done = stop + 1
+        elif read_odd_value(reader, text + at, &value) == FOUND:
+            take_value(&stride, longer, value.text, value.kind, False)
+            done = reader.at - text
+        else:
+            break
+    end_stride(&stride, walk, rows)
+    reader.at, reader.started = text + done, rows.field_count > 0
+    return 0
+
+
+cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil:
+    """Instead of read_next: all of the text as one value. Gives FINISHED or MALFORMED."""
+    cdef int seen = 0
+    if read_value(reader, reader.at, 1, value) == FOUND and skip_space(reader.at, reader.end, &seen) == reader.end:
+        return FINISHED
+    return MALFORMED
+
+
+cdef Step read_document(Reader* reader, Span text, Value* value) except FAILED nogil:
+    """Text that holds a JSON value of any kind. Gives FINISHED or MALFORMED."""
+    open_reader(reader, text, 0)
+    return read_whole(reader, value)

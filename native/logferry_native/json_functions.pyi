@@ -1,5 +1,0 @@
-from logferry_native.nodes import Function
-
-MEMBER: Function
-SCALAR: Function
-FUNCTIONS: dict[str, Function]

@@ -1,0 +1,1 @@
+"""The table of the `lookup` transform, and the probes into it."""

@@ -1,0 +1,3 @@
+from logferry_native.core.memory cimport Span
+
+cdef Span value_after_key(Span text, Span key) noexcept nogil

@@ -1,3 +1,0 @@
-from logferry_native.memory cimport Span
-
-cdef Span value_after_key(Span text, Span key) noexcept nogil

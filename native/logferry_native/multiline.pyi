@@ -1,6 +1,0 @@
-from typing import final
-
-from logferry_native.records import Joiner
-
-@final
-class Multiline(Joiner): ...

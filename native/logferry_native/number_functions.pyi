@@ -1,5 +1,0 @@
-from logferry_native.nodes import Function
-
-OPERATORS: dict[str, Function]
-CASTS: dict[str, Function]
-FUNCTIONS: dict[str, Function]

@@ -1,8 +1,0 @@
-from libc.stdint cimport uint32_t
-
-from logferry_native.keys cimport Keys
-from logferry_native.memory cimport Buffer
-from logferry_native.rows cimport Row
-
-cdef uint32_t* zeroed_numbers(Buffer* scratch, const Keys* keys) except NULL nogil
-cdef int pack_rows(Buffer* out, const Keys* keys, const Row* rows, size_t count, uint32_t* numbers) except -1 nogil

@@ -1,0 +1,1 @@
+"""Parsers that turn the text of an event into fields."""

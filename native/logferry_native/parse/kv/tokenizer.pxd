@@ -1,0 +1,42 @@
+from logferry_native.parse.kv.fast_path cimport Usual
+from logferry_native.core.memory cimport Arena, Span
+from logferry_native.core.rows cimport Value
+from logferry_native.parse.kv.separators cimport Found, Separator
+
+cdef enum Dialect:
+    LOGFMT
+    LOGSTASH
+    QUERY
+    CEF
+    PLAIN  # no quotes and no escapes
+
+cdef struct Cursor:
+    Span text
+    const char* at
+    const char* end
+    Found field_found
+    Found value_found
+    Span token_end  # the next field separator that no backslash escapes
+    const char* unclosed_until[5]  # by opener: a search for its closer before here would fail again
+
+
+cdef class Tokenizer:
+    cdef Dialect dialect
+    cdef Separator fields, values
+    cdef bint lenient, has_regex, brackets, bare_keys
+    cdef Usual usual
+    cdef int start(self, Cursor* cursor, Arena* arena, Span text) except -1 nogil
+    cdef int next_pair(self, Cursor* cursor, Arena* arena, Span* key, Value* value) except -1 nogil
+    cdef bint has_value_separator(self, Arena* arena, Span text) except -1 nogil
+    cdef inline Span token_end(self, Cursor* cursor) noexcept nogil
+    cdef inline Span value_separator(self, Cursor* cursor, const char* key_end) noexcept nogil
+    cdef inline int read_value(self, Cursor* cursor, Arena* arena, Span* value) except -1 nogil
+    cdef inline bint closes(self, Cursor* cursor, const char* quote) noexcept nogil
+    cdef const char* logfmt_closer(self, Cursor* cursor, int opener, bint* decode) noexcept nogil
+    cdef const char* logstash_closer(self, Cursor* cursor, int opener) noexcept nogil
+
+
+cdef enum:
+    CEF_HEADER_FIELDS = 7
+
+cdef bint cut_cef_header(Arena* arena, Span* text, Span* fields) except -1 nogil

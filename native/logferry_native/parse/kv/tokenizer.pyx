@@ -1,0 +1,223 @@
+"""The one kv tokenizer. Its time is linear in the text, whatever the text holds."""
+
+cimport cython
+from libc.string cimport memcmp, memset
+
+from logferry_native.parse.kv.escapes cimport decode_cef, decode_go, decode_percent, go_escape_length
+from logferry_native.core.memory cimport between
+from logferry_native.core.rows cimport TEXT, true_value
+from logferry_native.core.scan cimport find_byte, find_either
+from logferry_native.parse.kv.separators cimport BLANKS, PATTERN, TWO_BYTES, find
+from logferry_native.core.text cimport is_digit, make_utf8
+
+cdef const char* CLOSERS = b"\"')]>"
+
+
+cdef inline int opener_index(char byte, bint brackets) noexcept nogil:
+    if byte == c'"' or byte == c"'":
+        return byte == c"'"
+    if not brackets:
+        return -1
+    return 2 if byte == c'(' else 3 if byte == c'[' else 4 if byte == c'<' else -1
+
+
+cdef inline bint is_escaped(const char* start, const char* at) noexcept nogil:
+    cdef const char* run = at
+    while run > start and run[-1] == c'\\':
+        run -= 1
+    return (at - run) % 2 and at[0] != c'\n'
+
+
+cdef inline const char* skip_spaces(const char* at, const char* end) noexcept nogil:
+    while at < end and at[0] == c' ':
+        at += 1
+    return at
+
+
+@cython.final
+cdef class Tokenizer:
+    def __cinit__(
+        self, str format not None, Separator fields not None, Separator values not None, *,
+        bint lenient=False, bint brackets=False, bint bare_keys=False,
+    ):
+        self.dialect = <Dialect><int>("logfmt", "logstash", "query", "cef", "plain").index(format)
+        self.fields, self.values = fields, values
+        self.lenient, self.brackets, self.bare_keys = lenient, brackets, bare_keys
+        self.has_regex = fields.way == PATTERN or values.way == PATTERN
+        self.usual.has_quotes, self.usual.assigns = self.dialect != PLAIN, values.first_byte
+        if fields.way == BLANKS:
+            self.usual.below = 0x21
+        else:
+            self.usual.first, self.usual.second = fields.first_byte, fields.second_byte
+        for byte in range(256):
+            self.usual.separates[byte] = byte < self.usual.below or byte in (self.usual.first, self.usual.second)
+            self.usual.starts_bare[byte] = not self.usual.separates[byte] and byte not in b"\"' (<["
+        self.usual.applies = (
+            self.dialect != QUERY and self.dialect != CEF and (fields.way == BLANKS or fields.way == TWO_BYTES)
+            and values.way == TWO_BYTES and values.first_byte == values.second_byte
+            and values.first_byte >= self.usual.below
+            and values.first_byte != self.usual.first and values.first_byte != self.usual.second
+            and c'"' != self.usual.first and c'"' != self.usual.second
+        )
+
+    cdef int start(self, Cursor* cursor, Arena* arena, Span text) except -1 nogil:
+        if self.has_regex:
+            make_utf8(arena, &text)
+        memset(cursor, 0, sizeof(Cursor))
+        cursor.text, cursor.at, cursor.end = text, text.data, text.data + text.size
+        if self.dialect == QUERY and text.size and text.data[0] == c'?':
+            cursor.at += 1
+        return 0
+
+    cdef bint has_value_separator(self, Arena* arena, Span text) except -1 nogil:
+        cdef Cursor cursor
+        self.start(&cursor, arena, text)
+        return find(self.values, cursor.text, cursor.at, &cursor.value_found).size > 0
+
+    cdef inline Span token_end(self, Cursor* cursor) noexcept nogil:
+        cdef Span found
+        if cursor.token_end.data < cursor.at:
+            found = find(self.fields, cursor.text, cursor.at, &cursor.field_found)
+            if self.dialect == LOGSTASH:
+                while found.size and is_escaped(cursor.at, found.data):
+                    found = find(self.fields, cursor.text, found.data + 1, &cursor.field_found)
+            cursor.token_end = found
+        return cursor.token_end
+
+    cdef inline Span value_separator(self, Cursor* cursor, const char* key_end) noexcept nogil:
+        """The separator that makes this token a pair, or an empty span."""
+        cdef Span found = find(self.values, cursor.text, cursor.at, &cursor.value_found)
+        cdef Span escaped = between(key_end, key_end)
+        if self.dialect == LOGSTASH or self.dialect == CEF:
+            while found.data < key_end and is_escaped(cursor.at, found.data):
+                if self.dialect == LOGSTASH:  # which settles for an escaped one if there is no other
+                    escaped = found
+                found = find(self.values, cursor.text, found.data + 1, &cursor.value_found)
+        if found.size and found.data <= (skip_spaces(key_end, cursor.end) if self.lenient else key_end):
+            return found
+        return escaped
+
+    cdef int next_pair(self, Cursor* cursor, Arena* arena, Span* key, Value* value) except -1 nogil:
+        """1 for a pair, 0 at the end."""
+        cdef Span stop, separator
+        while cursor.at < cursor.end:
+            stop = self.token_end(cursor)
+            if stop.data == cursor.at:
+                cursor.at += stop.size
+                continue
+            separator = self.value_separator(cursor, stop.data)
+            key[0] = between(cursor.at, min(separator.data, stop.data))
+            if not separator.size:
+                cursor.at = stop.data + stop.size
+                if not self.bare_keys:
+                    continue
+                value[0] = true_value()
+            else:
+                # Logstash ends a key at the spaces before its separator only when given a pattern.
+                while self.lenient and self.has_regex and key.size and key.data[key.size - 1] == c' ':
+                    key.size -= 1
+                cursor.at = separator.data + separator.size
+                if not key.size and self.dialect == LOGSTASH:
+                    continue
+                if self.lenient:
+                    cursor.at = skip_spaces(cursor.at, cursor.end)
+                value.kind = TEXT
+                self.read_value(cursor, arena, &value.text)
+            if key.size:
+                if self.dialect == QUERY:
+                    decode_percent(arena, key)
+                return 1
+        return 0
+
+    cdef inline int read_value(self, Cursor* cursor, Arena* arena, Span* value) except -1 nogil:
+        cdef const char* closer = NULL
+        cdef bint decode = False
+        cdef Span stop
+        cdef int opener = opener_index(cursor.at[0], self.brackets) if cursor.at < cursor.end else -1
+        if opener >= 0 and cursor.at >= cursor.unclosed_until[opener]:
+            if self.dialect == LOGSTASH:
+                closer = self.logstash_closer(cursor, opener)
+            elif self.dialect == LOGFMT or opener > 1:
+                closer = self.logfmt_closer(cursor, opener, &decode)
+        if closer:
+            value[0] = between(cursor.at + 1, closer)
+            cursor.at = closer + 1
+        else:
+            stop = self.token_end(cursor)
+            value[0] = between(cursor.at, stop.data)
+            cursor.at = stop.data + stop.size
+        if decode:
+            decode_go(arena, value)
+        elif self.dialect == QUERY:
+            decode_percent(arena, value)
+        elif self.dialect == CEF:
+            decode_cef(arena, value, c'=')
+        return 0
+
+    cdef inline bint closes(self, Cursor* cursor, const char* quote) noexcept nogil:
+        if self.dialect == LOGSTASH and quote + 1 < cursor.end and quote[1] == c'\n':
+            return True
+        return find(self.fields, cursor.text, quote + 1, &cursor.field_found).data == quote + 1
+
+    cdef const char* logfmt_closer(self, Cursor* cursor, int opener, bint* decode) noexcept nogil:
+        """Backslashes are escapes inside double quotes, until one turns out not to be."""
+        cdef char closer = CLOSERS[opener]
+        cdef bint escapes = closer == c'"', escaped = False
+        cdef const char* at = cursor.at + 1
+        cdef int length
+        while True:
+            at = find_either(at, cursor.end, closer, c'\\' if escapes else closer)
+            if at == cursor.end:
+                cursor.unclosed_until[opener] = at
+                return NULL
+            if at[0] != closer:
+                length = go_escape_length(at, cursor.end)
+                escapes = escaped = length > 0
+                at += length or 1
+            elif self.closes(cursor, at):
+                decode[0] = escaped
+                return at
+            else:
+                at += 1
+
+    cdef const char* logstash_closer(self, Cursor* cursor, int opener) noexcept nogil:
+        """The first unescaped closer, if a separator follows it; else the last escaped one that does."""
+        cdef const char* at = cursor.at
+        cdef const char* escaped = NULL
+        while True:
+            at = find_byte(at + 1, cursor.end, CLOSERS[opener])
+            if at == cursor.end:
+                break
+            if self.closes(cursor, at):
+                if not is_escaped(cursor.at, at):
+                    return at
+                escaped = at
+            elif at[-1] != c'\\':
+                break
+        if not escaped:
+            cursor.unclosed_until[opener] = at
+        return escaped
+
+
+cdef bint cut_cef_header(Arena* arena, Span* text, Span* fields) except -1 nogil:
+    """If the text has a header, give its fields and leave only the extension in `text`."""
+    cdef const char* end = text.data + text.size
+    cdef const char* at = find_byte(text.data, end, c'C')
+    cdef const char* start
+    cdef int index
+    while at < end and not (end - at > 4 and memcmp(at, b"CEF:", 4) == 0 and is_digit(at[4])):
+        at = find_byte(at + 1, end, c'C')
+    if at == end:
+        return False
+    at += 4
+    for index in range(CEF_HEADER_FIELDS):
+        start = at
+        while at < end and at[0] != c'|':
+            at += 2 if at[0] == c'\\' and at + 1 < end else 1
+        if at == end and index < CEF_HEADER_FIELDS - 1:
+            return False
+        fields[index] = between(start, at)
+        decode_cef(arena, &fields[index], c'|')
+        at += at < end
+    text[0] = between(at, end)
+    return True

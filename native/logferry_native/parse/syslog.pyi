@@ -1,0 +1,21 @@
+from collections.abc import Callable, Mapping
+from typing import final
+
+from logferry_native.events.batch import Batch
+from logferry_native.events.origin import Origin
+
+FIELDS: tuple[str, ...]
+SEVERITIES: tuple[str, ...]
+FACILITIES: tuple[str, ...]
+
+@final
+class SyslogParser:
+    def __new__(cls, minute_of: Callable[[int, int, int, int], int | None]) -> SyslogParser:
+        """`minute_of(month, day, hour, minute)` is when that minute began, in seconds since the epoch."""
+    def parse(
+        self, messages: list[tuple[bytes, str | None]], origin: Origin, fields: Mapping[str, str]
+    ) -> Batch:
+        """Each message comes with its sender's address. `fields` are for the messages that lack them.
+
+        The events take the offsets from the origin's on.
+        """

@@ -1,0 +1,1 @@
+"""Splits a batch by destination."""

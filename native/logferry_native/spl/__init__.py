@@ -1,0 +1,1 @@
+"""Runs the programs and expressions that `logferry.spl` compiles."""

@@ -1,0 +1,1 @@
+"""The commands that a program can pipe events through."""

@@ -1,0 +1,22 @@
+from typing import final
+
+from typing_extensions import disjoint_base
+
+from logferry_native.events.batch import Batch
+from logferry_native.spl.nodes import Node
+
+@disjoint_base
+class Command:
+    """It belongs to one thread at a time."""
+
+    def run(self, batch: Batch) -> tuple[Batch, dict[int, str], int]:
+        """The result; why each event that is left out failed, by its turn; how often a regex gave up."""
+
+@final
+class Where(Command):
+    def __new__(cls, condition: Node) -> Where: ...
+
+@final
+class Extend(Command):
+    def __new__(cls, assignments: list[tuple[str, Node]], *, alone: bool = False) -> Extend:
+        """With `alone`, the results have only the new fields, which is quicker."""

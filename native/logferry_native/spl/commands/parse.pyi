@@ -1,0 +1,35 @@
+from collections.abc import Iterable
+from typing import final
+
+from typing_extensions import disjoint_base
+
+from logferry_native.spl.commands.base import Command
+from logferry_native.values.regex import Regex
+
+@disjoint_base
+class Parse(Command): ...
+
+@final
+class ParseRegex(Parse):
+    def __new__(
+        cls, source: str, names: Iterable[str | None], regex: Regex, *, overwrite: bool = True
+    ) -> ParseRegex: ...
+
+@final
+class ParsePairs(Parse):
+    def __new__(
+        cls, source: str, names: Iterable[str], regex: Regex, prefix: str, *, overwrite: bool = True
+    ) -> ParsePairs: ...
+
+@final
+class ParseCsv(Parse):
+    def __new__(
+        cls,
+        source: str,
+        names: Iterable[str],
+        delimiter: str,
+        quote: str,
+        strict: bool,
+        *,
+        overwrite: bool = True,
+    ) -> ParseCsv: ...

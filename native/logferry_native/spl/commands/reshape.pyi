@@ -1,0 +1,29 @@
+from collections.abc import Iterable
+from typing import final
+
+from logferry_native.spl.commands.base import Command
+from logferry_native.spl.nodes import Node
+from logferry_native.values.regex import Regex
+
+@final
+class Reshape(Command):
+    """Copies each move's (new, old) field. Of the undropped rest, it keeps only or all but the matches."""
+
+    def __new__(
+        cls,
+        moves: Iterable[tuple[str, str]] = (),
+        dropped: Iterable[str] = (),
+        patterns: Iterable[str] = (),
+        *,
+        keep_matching: bool = False,
+    ) -> Reshape: ...
+
+@final
+class Pack(Command):
+    def __new__(
+        cls, target: str, included: Regex | None, excluded: Regex | None, strip: str, keep: bool
+    ) -> Pack: ...
+
+@final
+class Expand(Command):
+    def __new__(cls, members: Node, target: str, dropped: str | None, limit: int) -> Expand: ...

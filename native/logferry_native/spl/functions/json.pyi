@@ -1,0 +1,5 @@
+from logferry_native.spl.nodes import Function
+
+MEMBER: Function
+SCALAR: Function
+FUNCTIONS: dict[str, Function]

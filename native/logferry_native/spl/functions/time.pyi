@@ -1,0 +1,16 @@
+from datetime import tzinfo
+from typing import final
+
+from logferry_native.spl.nodes import Call, Function, Node
+
+AS_TIMESTAMP: Function
+FUNCTIONS: dict[str, Function]
+
+@final
+class ParseTime(Call):
+    def __new__(cls, text: Node, format: str, zone: tzinfo | None) -> ParseTime:
+        """No zone is the machine's own."""
+
+@final
+class FormatTime(Call):
+    def __new__(cls, time: Node, format: str, zone: tzinfo | None) -> FormatTime: ...

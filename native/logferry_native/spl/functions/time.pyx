@@ -1,0 +1,199 @@
+"""Functions of time. A time is RFC 3339 text, or milliseconds since the epoch."""
+
+cimport cython
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdio cimport snprintf
+
+from logferry_native.values.datum cimport (
+    STRING, Datum, Scope, give_integer, give_null, give_real, give_scratch, give_text,
+)
+from logferry_native.values.timestamps cimport (
+    Instant, Reading, from_number, in_range, local_seconds, put_instant, read_instant, read_parts,
+)
+from logferry_native.core.memory cimport append_byte, between, reserve, take
+from logferry_native.spl.nodes cimport Call, define
+
+from datetime import datetime, timedelta, timezone
+
+
+cdef extern from "<time.h>" nogil:
+    ctypedef long time_t
+    struct tm:
+        long tm_gmtoff
+        const char* tm_zone
+    tm* gmtime_r(const time_t* seconds, tm* parts)
+    size_t strftime(char* to, size_t size, const char* format, const tm* parts)
+
+cdef enum:
+    REMEMBERED = 64
+    DAY = 86400
+
+cdef object EPOCH = datetime(1970, 1, 1)
+
+
+cdef struct Offset:
+    int64_t minute
+    int seconds
+    char[16] name
+
+
+@cython.final
+@cython.internal
+cdef class Zone:
+    """A zone's offsets. Python is asked once for each minute that turns up."""
+
+    cdef object zone  # None is the machine's own
+    cdef bint from_local
+    cdef Offset[REMEMBERED] known
+
+    def __cinit__(self, zone, bint from_local):
+        self.zone, self.from_local = zone, from_local
+        for index in range(REMEMBERED):
+            self.known[index].minute = INT64_MAX
+
+    cdef const Offset* at(self, int64_t seconds) except NULL nogil:
+        cdef int64_t minute = seconds // 60 - (seconds % 60 < 0)
+        cdef Offset* offset = &self.known[minute & (REMEMBERED - 1)]
+        if offset.minute != minute:
+            with gil:
+                self.ask(offset, minute)
+        return offset
+
+    cdef int ask(self, Offset* offset, int64_t minute) except -1:
+        # Kept clear of the first and the last year, where datetime overflows.
+        moment = EPOCH + timedelta(minutes=min(max(minute, -10**9), 4 * 10**9))
+        if not self.from_local:
+            moment = moment.replace(tzinfo=timezone.utc).astimezone(self.zone)
+        else:
+            moment = moment.replace(tzinfo=self.zone) if self.zone else moment.astimezone()
+        name = (moment.tzname() or "").encode()
+        snprintf(offset.name, sizeof(offset.name), b"%s", <const char*>name)
+        offset.minute, offset.seconds = minute, int(moment.utcoffset().total_seconds())
+        return 0
+
+
+cdef int give_instant(Scope* scope, Datum* out, Instant instant) except -1 nogil:
+    cdef char* to = take(scope.arena, 32)
+    return give_text(out, between(to, to + put_instant(to, instant)))
+
+
+@cython.final
+cdef class ParseTime(Call):
+    cdef bytes format_bytes
+    cdef const char* format
+    cdef Zone zone
+    cdef bint zone_given
+
+    def __cinit__(self, text, str format not None, zone):
+        self.prepare([text], "t")
+        self.format_bytes = format.encode()
+        self.format = self.format_bytes
+        self.zone, self.zone_given = Zone(zone, True), zone is not None
+
+    cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
+        cdef Reading reading
+        cdef Instant instant
+        # A name such as CST could be anywhere.
+        if not read_parts(x.text, self.format, &reading) or (
+            reading.has_zone_name and not (reading.has_offset or self.zone_given)
+        ):
+            return give_null(out)
+        instant.seconds, instant.nanos = reading.epoch, reading.nanos
+        if not reading.has_epoch and not self.place(&reading, scope.row.source.stream.read_at, &instant.seconds):
+            return give_null(out)
+        return give_instant(scope, out, instant) if in_range(instant.seconds) else give_null(out)
+
+    cdef bint place(self, const Reading* reading, int64_t read_at, int64_t* seconds) except -1 nogil:
+        """With no year, take the latest that puts it no more than a day after the time of reading."""
+        cdef int64_t latest = read_at // 1_000_000_000 + DAY
+        cdef int year = 1971 + latest // 31_556_952, tries = 10  # enough to reach a leap year
+        if reading.has_year:
+            year, tries, latest = reading.year, 1, INT64_MAX
+        while tries:
+            if local_seconds(reading, year, seconds) and seconds[0] - DAY <= latest:
+                seconds[0] -= reading.offset if reading.has_offset else self.zone.at(seconds[0]).seconds
+                if seconds[0] <= latest:
+                    return True
+            year, tries = year - 1, tries - 1
+        return False
+
+
+@cython.final
+cdef class FormatTime(Call):
+    cdef bytes format_bytes
+    cdef const char* format
+    cdef Zone zone
+
+    def __cinit__(self, time, str format not None, zone):
+        self.prepare([time], "a")
+        self.format_bytes = format.encode()
+        self.format = self.format_bytes
+        self.zone = Zone(zone, False)
+
+    cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
+        cdef const char* at = self.format
+        cdef const Offset* offset
+        cdef Instant instant
+        cdef time_t local
+        cdef tm parts
+        cdef char[3] code
+        if not read_instant(x, &instant):
+            return give_null(out)
+        offset = self.zone.at(instant.seconds)
+        local = instant.seconds + offset.seconds
+        gmtime_r(&local, &parts)
+        parts.tm_gmtoff, parts.tm_zone = offset.seconds, <char*>offset.name
+        while at[0]:
+            if at[0] != c'%' or not at[1]:
+                append_byte(scope.scratch, at[0])
+                at += 1
+                continue
+            code[0], code[1], code[2] = c'%', at[1], 0
+            scope.scratch.size += put_code(reserve(scope.scratch, 64), code, &parts, instant)
+            at += 2
+        return give_scratch(scope, out, STRING)
+
+
+cdef size_t put_code(char* to, const char* code, const tm* parts, Instant instant) noexcept nogil:
+    if code[1] == c'f':
+        return snprintf(to, 64, b"%06d", instant.nanos // 1000)
+    if code[1] == c's':
+        return snprintf(to, 64, b"%lld", <long long>instant.seconds)
+    return strftime(to, 64, code, parts)
+
+
+cdef int time(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
+    return give_integer(out, scope.now // 1_000_000)
+
+
+cdef int as_timestamp(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
+    cdef Instant instant
+    return give_instant(scope, out, instant) if read_instant(x, &instant) else give_null(out)
+
+
+cdef int from_unixtime(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
+    cdef Instant instant
+    return give_instant(scope, out, instant) if from_number(x, 1, &instant) else give_null(out)
+
+
+cdef int to_unixtime(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
+    cdef Instant instant
+    if not read_instant(x, &instant):
+        return give_null(out)
+    return give_real(out, instant.seconds + instant.nanos / 1e9) if instant.nanos else give_integer(out, instant.seconds)
+
+
+cdef int to_millis(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
+    cdef Instant instant
+    if not read_instant(x, &instant):
+        return give_null(out)
+    return give_integer(out, 1000 * instant.seconds + instant.nanos // 1_000_000)
+
+
+AS_TIMESTAMP = define(as_timestamp, "a")
+FUNCTIONS = {
+    "from_unixtime": define(from_unixtime, "n"),
+    "time": define(time, ""),
+    "to_millis": define(to_millis, "a"),
+    "to_unixtime": define(to_unixtime, "a"),
+}

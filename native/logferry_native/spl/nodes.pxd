@@ -1,0 +1,38 @@
+from logferry_native.values.datum cimport Datum, Scope
+from logferry_native.core.rows cimport Store
+
+cdef enum:
+    MAX_ARGUMENTS = 64
+
+ctypedef int (*Apply)(Scope* scope, Datum* arguments, int count, Datum* out) except -1 nogil
+
+
+cdef class Node:
+    cdef tuple children
+    cdef void** child  # the same nodes, where no GIL is needed
+    cdef int child_count
+    cdef readonly int depth
+    cdef readonly double size  # in nodes, counting a shared one each time
+    cdef int adopt(self, children) except -1
+    cdef int bind(self, Store store) except -1
+    cdef int evaluate(self, Scope* scope, Datum* out) except -1 nogil
+
+
+cdef class Call(Node):
+    cdef char[65] takes
+    cdef Apply function
+    cdef int prepare(self, arguments, str takes) except -1
+    cdef int apply(self, Scope* scope, Datum* arguments, Datum* out) except -1 nogil
+
+
+cdef class Function:
+    cdef Apply function
+    cdef str takes
+    cdef readonly int least, most
+
+
+cdef Function define(Apply function, str takes)
+
+
+cdef inline int evaluate_child(Node node, int index, Scope* scope, Datum* out) except -1 nogil:
+    return (<Node>node.child[index]).evaluate(scope, out)

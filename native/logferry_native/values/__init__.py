@@ -1,0 +1,1 @@
+"""Typed values, and the timestamps, IP addresses and patterns that parsers and expressions share."""

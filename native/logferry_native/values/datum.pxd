@@ -1,0 +1,68 @@
+from libc.stdint cimport int64_t
+
+from logferry_native.core.memory cimport Arena, Buffer, Span
+from logferry_native.core.rows cimport Row, Value
+
+cdef enum Type:
+    UNKNOWN  # SQL's null
+    TRUTH
+    INTEGER
+    REAL
+    STRING
+    BINARY
+    DOCUMENT
+
+cdef enum:
+    MAX_VALUE_SIZE = 128 << 20
+    UNORDERED = 2
+
+
+cdef struct Datum:
+    Type type
+    int64_t integer  # also a truth
+    double real  # also set for an integer
+    Span text  # padded; for a number or a truth, its spelling in the event, or NULL
+
+
+cdef struct Scope:  # what an expression is evaluated in
+    Row row
+    Arena* arena
+    Buffer* scratch  # free again whenever a function returns
+    int64_t now  # nanoseconds since the epoch
+    bint gave_up  # a regex that only extracts has hit its limit
+
+
+cdef int fail(const char* reason) except -1 nogil
+cdef void load(Value value, Datum* out) noexcept nogil
+cdef int store(Scope* scope, Datum* datum, Value* value) except -1 nogil
+cdef int make_text(Scope* scope, Datum* datum) except -1 nogil
+cdef bint make_number(Datum* datum) noexcept nogil
+cdef bint make_integer(Datum* datum) noexcept nogil
+cdef bint make_truth(Datum* datum) noexcept nogil
+cdef int compare(Datum* left, Datum* right) noexcept nogil
+cdef int give_real(Datum* out, double number) noexcept nogil
+cdef int give_whole(Datum* out, double number) noexcept nogil
+cdef int give_scratch(Scope* scope, Datum* out, Type type) except -1 nogil
+cdef int add_to_scratch(Scope* scope, Span text) except -1 nogil
+
+
+# Each `give` returns 0, so that a function can end with it.
+
+cdef inline int give_null(Datum* out) noexcept nogil:
+    out.type = UNKNOWN
+    return 0
+
+
+cdef inline int give_truth(Datum* out, bint truth) noexcept nogil:
+    out.type, out.integer, out.text.data = TRUTH, truth != 0, NULL
+    return 0
+
+
+cdef inline int give_integer(Datum* out, int64_t number) noexcept nogil:
+    out.type, out.integer, out.real, out.text.data = INTEGER, number, number, NULL
+    return 0
+
+
+cdef inline int give_text(Datum* out, Span text) noexcept nogil:
+    out.type, out.text = STRING, text
+    return 0

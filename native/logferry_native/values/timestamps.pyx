@@ -1,0 +1,265 @@
+"""Reading times by strptime's codes, and writing them as RFC 3339. Names are English."""
+
+from libc.math cimport fabs, llround
+from libc.string cimport memcpy, memset, strlen
+
+from logferry_native.values.datum cimport INTEGER, STRING, make_number
+from logferry_native.core.memory cimport between
+from logferry_native.core.text cimport is_digit
+
+
+cdef extern from "<strings.h>" nogil:
+    int strncasecmp(const char* a, const char* b, size_t size)
+
+cdef const char** MONTHS = [
+    b"January", b"February", b"March", b"April", b"May", b"June", b"July", b"August", b"September",
+    b"October", b"November", b"December", NULL,
+]
+cdef const char** DAYS = [b"Monday", b"Tuesday", b"Wednesday", b"Thursday", b"Friday", b"Saturday", b"Sunday", NULL]
+cdef const char** HALF_DAYS = [b"AM", b"PM", NULL]
+cdef const char** UTC_NAMES = [b"UTC", b"GMT", b"Z", NULL]
+
+
+# Each reader moves `rest` past what it has read.
+
+cdef inline void advance(Span* rest, size_t size) noexcept nogil:
+    rest.data += size
+    rest.size -= size
+
+
+cdef inline bint take_byte(Span* rest, char byte) noexcept nogil:
+    cdef bint there = rest.size and rest.data[0] == byte
+    advance(rest, there)
+    return there
+
+
+cdef inline bint is_blank(char byte) noexcept nogil:
+    return byte == c' ' or c'\t' <= byte <= c'\r'
+
+
+cdef bint take_number(Span* rest, int least_digits, int most_digits, int most, int* number) noexcept nogil:
+    cdef int digits = 0
+    number[0] = 0
+    while digits < most_digits and rest.size and is_digit(rest.data[0]):
+        number[0] = 10 * number[0] + rest.data[0] - c'0'
+        advance(rest, 1)
+        digits += 1
+    return digits >= least_digits and number[0] <= most
+
+
+cdef int take_name(Span* rest, const char** names) noexcept nogil:
+    """The index of the name, which may be cut to three letters; or -1."""
+    cdef int index = 0
+    cdef size_t size
+    while names[index]:
+        size = strlen(names[index])
+        if rest.size < size or strncasecmp(rest.data, names[index], size):
+            size = min(size, <size_t>3)
+        if rest.size >= size and strncasecmp(rest.data, names[index], size) == 0:
+            advance(rest, size)
+            return index
+        index += 1
+    return -1
+
+
+cdef bint take_fraction(Span* rest, int* nanos) noexcept nogil:
+    cdef const char* start = rest.data
+    cdef int digits
+    if not take_number(rest, 1, 9, 999_999_999, nanos):
+        return False
+    for digits in range(rest.data - start, 9):
+        nanos[0] *= 10
+    while rest.size and is_digit(rest.data[0]):
+        advance(rest, 1)
+    return True
+
+
+cdef bint take_offset(Span* rest, Reading* reading) noexcept nogil:
+    cdef int sign, hours, minutes = 0
+    reading.has_offset = True
+    if take_name(rest, UTC_NAMES) >= 0:
+        return True
+    sign = 1 if take_byte(rest, c'+') else -1 if take_byte(rest, c'-') else 0
+    if not sign or not take_number(rest, 2, 2, 23, &hours):
+        return False
+    if (take_byte(rest, c':') or (rest.size and is_digit(rest.data[0]))) and not take_number(rest, 2, 2, 59, &minutes):
+        return False
+    reading.offset = sign * (3600 * hours + 60 * minutes)
+    return True
+
+
+cdef bint take_zone_name(Span* rest, Reading* reading) noexcept nogil:
+    cdef const char* start = rest.data
+    cdef Span name
+    while rest.size and c'a' <= (rest.data[0] | 0x20) <= c'z':
+        advance(rest, 1)
+    name = between(start, rest.data)
+    if take_name(&name, UTC_NAMES) >= 0 and not name.size:
+        reading.has_offset = True
+    else:
+        reading.has_zone_name = True
+    return rest.data > start
+
+
+cdef bint take_epoch(Span* rest, Reading* reading) noexcept nogil:
+    cdef const char* start = rest.data
+    while rest.size and is_digit(rest.data[0]) and rest.data - start < 12:
+        reading.epoch = 10 * reading.epoch + rest.data[0] - c'0'
+        advance(rest, 1)
+    reading.has_epoch = True
+    return rest.data > start
+
+
+cdef bint take_code(Span* rest, char code, Reading* r) noexcept nogil:
+    cdef int index
+    if code == c'd' or code == c'H' or code == c'I':
+        take_byte(rest, c' ')  # as syslog pads its day
+    if code == c'Y':
+        r.has_year = True
+        return take_number(rest, 4, 4, 9999, &r.year)
+    if code == c'y':
+        r.has_year = take_number(rest, 2, 2, 99, &r.year)
+        r.year += 2000 if r.year < 69 else 1900
+        return r.has_year
+    if code == c'm':
+        return take_number(rest, 1, 2, 12, &r.month)
+    if code == c'b':
+        r.month = take_name(rest, MONTHS) + 1
+        return r.month > 0
+    if code == c'd':
+        return take_number(rest, 1, 2, 31, &r.day)
+    if code == c'j':
+        return take_number(rest, 1, 3, 366, &r.day_of_year) and r.day_of_year > 0
+    if code == c'a':
+        return take_name(rest, DAYS) >= 0
+    if code == c'w':
+        return take_number(rest, 1, 1, 7, &index)
+    if code == c'H':
+        return take_number(rest, 1, 2, 23, &r.hour)
+    if code == c'I':
+        r.is_twelve_hour = True
+        return take_number(rest, 1, 2, 12, &r.hour) and r.hour > 0
+    if code == c'p':
+        index = take_name(rest, HALF_DAYS)
+        r.is_afternoon = index == 1
+        return index >= 0
+    if code == c'M':
+        return take_number(rest, 1, 2, 59, &r.minute)
+    if code == c'S':
+        return take_number(rest, 1, 2, 60, &r.second)
+    if code == c'f':
+        return take_fraction(rest, &r.nanos)
+    if code == c'z':
+        return take_offset(rest, r)
+    if code == c'Z':
+        return take_zone_name(rest, r)
+    if code == c's':
+        return take_epoch(rest, r)
+    return take_byte(rest, code)
+
+
+cdef bint take_parts(Span* rest, const char* format, Reading* reading) noexcept nogil:
+    while format[0]:
+        if format[0] == c'%' and format[1]:
+            format += 1
+            if not take_code(rest, format[0], reading):
+                return False
+        elif is_blank(format[0]):
+            while rest.size and is_blank(rest.data[0]):
+                advance(rest, 1)
+        elif not take_byte(rest, format[0]):
+            return False
+        format += 1
+    return True
+
+
+cdef inline void start_reading(Reading* reading) noexcept nogil:
+    memset(reading, 0, sizeof(Reading))
+    reading.month = reading.day = 1
+
+
+cdef bint read_parts(Span text, const char* format, Reading* reading) noexcept nogil:
+    """The format has only the codes in take_code, and must account for all of the text."""
+    start_reading(reading)
+    return take_parts(&text, format, reading) and not text.size
+
+
+cdef int64_t days_before(int year, int month) noexcept nogil:
+    """From the epoch to the first of this month, which may be 13. Years are counted from March."""
+    cdef int64_t years = year - (month <= 2), months = month + 9 if month <= 2 else month - 3
+    return 365 * years + years // 4 - years // 100 + years // 400 + (153 * months + 2) // 5 - 719468
+
+
+cdef bint local_seconds(const Reading* r, int year, int64_t* seconds) noexcept nogil:
+    """As if the zone were UTC. False if that year has no such day."""
+    cdef int hour = r.hour % 12 + 12 * r.is_afternoon if r.is_twelve_hour else r.hour
+    cdef int64_t day
+    if year < 1 or r.month < 1 or r.day < 1:
+        return False
+    day = days_before(year, 1) + r.day_of_year - 1 if r.day_of_year else days_before(year, r.month) + r.day - 1
+    seconds[0] = 86400 * day + 3600 * hour + 60 * r.minute + r.second
+    return day < days_before(year, 13 if r.day_of_year else r.month + 1)
+
+
+cdef bint from_number(const Datum* number, int per_second, Instant* instant) noexcept nogil:
+    cdef int64_t micros
+    if not fabs(number.real / per_second) < 1e12:
+        return False
+    if number.type == INTEGER:
+        micros = number.integer * (1_000_000 // per_second)
+    else:
+        micros = llround(number.real * (1_000_000 // per_second))
+    instant.seconds = micros // 1_000_000 - (micros % 1_000_000 < 0)
+    instant.nanos = (micros - instant.seconds * 1_000_000) * 1000
+    return in_range(instant.seconds)
+
+
+cdef bint read_instant(Datum* datum, Instant* instant) noexcept nogil:
+    """RFC 3339, taken as UTC if it has no offset; or milliseconds since the epoch."""
+    cdef Span rest = datum.text
+    cdef Reading reading
+    if make_number(datum):
+        return from_number(datum, 1000, instant)
+    start_reading(&reading)
+    if datum.type != STRING or not take_parts(&rest, b"%Y-%m-%d", &reading):
+        return False
+    if take_byte(&rest, c'T') or take_byte(&rest, c't') or take_byte(&rest, c' '):
+        if not take_parts(&rest, b"%H:%M:%S", &reading):
+            return False
+        if (take_byte(&rest, c'.') or take_byte(&rest, c',')) and not take_fraction(&rest, &reading.nanos):
+            return False
+        if rest.size and not take_parts(&rest, b" %z", &reading):
+            return False
+    if rest.size or not local_seconds(&reading, reading.year, &instant.seconds):
+        return False
+    instant.seconds -= reading.offset
+    instant.nanos = reading.nanos
+    return in_range(instant.seconds)
+
+
+cdef inline void put_digits(char* to, int count, int number) noexcept nogil:
+    while count:
+        count -= 1
+        to[count] = c'0' + number % 10
+        number //= 10
+
+
+cdef int put_instant(char* to, Instant instant) noexcept nogil:
+    """In UTC, with 3, 6 or 9 decimals. Returns the length, which is at most 30."""
+    cdef int64_t day = instant.seconds // 86400 - (instant.seconds % 86400 < 0)
+    cdef int second = instant.seconds - 86400 * day, year = 1971 + day * 400 // 146097, month = 12
+    cdef int decimals = 9 if instant.nanos % 1000 else 6 if instant.nanos % 1_000_000 else 3
+    while days_before(year, 1) > day:
+        year -= 1
+    while days_before(year, month) > day:
+        month -= 1
+    memcpy(to, b"0000-00-00T00:00:00.", 20)
+    put_digits(to, 4, year)
+    put_digits(to + 5, 2, month)
+    put_digits(to + 8, 2, day - days_before(year, month) + 1)
+    put_digits(to + 11, 2, second // 3600)
+    put_digits(to + 14, 2, second // 60 % 60)
+    put_digits(to + 17, 2, second % 60)
+    put_digits(to + 20, 9, instant.nanos)
+    to[20 + decimals] = c'Z'
+    return 21 + decimals

@@ -1,0 +1,28 @@
+import logging
+
+from logferry.messages.log import MOST_ALIKE, _SayOnce
+
+
+def said(*records):
+    """Of (seconds, level, text)."""
+    once, passed = _SayOnce(), []
+    for seconds, level, text in records:
+        record = logging.LogRecord(
+            "logferry.sinks.out", level, "", 0, "%s" if level > 20 else "%s.", (text,), None
+        )
+        record.created = 10**9 + seconds
+        passed += [text] * once.filter(record)
+    return passed
+
+
+def test_a_trouble_that_lasts_for_hours_is_said_once():
+    assert said(*[(seconds, logging.WARNING, "down") for seconds in range(0, 20_000, 10)]) == ["down"]
+
+
+def test_it_is_said_again_after_it_has_ended():
+    down, up = (logging.WARNING, "down"), (logging.INFO, "up")
+    assert said((0, *down), (1, *up), (2, *down), (3, *down), (5000, *down)) == ["down", "up", "down", "down"]
+
+
+def test_a_flood_is_held_back():
+    assert len(said(*[(0, logging.WARNING, str(number)) for number in range(100)])) == MOST_ALIKE

@@ -1,0 +1,231 @@
+import os
+import random
+import shutil
+import subprocess
+
+import pytest
+
+from logferry import Fatal, Retry
+from support.paths import DATA
+from support.rig import numbered, wait_until
+
+FORMAT_1 = DATA / "state-format-1"
+
+
+def down(name, batch):
+    raise Retry("down")
+
+
+@pytest.fixture
+def spooled_lines(rig, request):
+    lines = numbered(0, getattr(request, "param", 20_000), width=150)
+    rig.write(lines)
+    rig.configure()
+    rig.answer, answer = down, rig.answer
+    rig.run_once()
+    rig.answer = answer
+    assert rig.spooled() == len(lines)
+    return lines
+
+
+def test_state_is_private_and_locked(rig):
+    rig.write("a")
+    rig.configure()
+    rig.start()
+    rig.wait_for(1)
+    assert [path for path in [rig.state, *rig.state.iterdir()] if path.stat().st_mode & 0o077] == []
+    with pytest.raises(Fatal, match="another logferry is using"):
+        rig.run_once()
+
+
+def test_a_newer_format_is_refused_untouched(rig, spooled_lines):
+    rig.query("PRAGMA user_version = 99")
+    before = {path: path.read_bytes() for path in rig.state.iterdir()}
+    with pytest.raises(Fatal, match="has format 99"):
+        rig.run_once()
+    assert {path: path.read_bytes() for path in rig.state.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: bytes(len(data)),
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-100],
+        lambda data: data.replace(b"line 0010000 ", b"line 001OOOO "),
+        lambda data: data[:100] + bytes(16284) + data[16384:],
+        lambda data: data.replace(b"CREATE TABLE spool", b"CREATE \xff\xfeBLE spool"),
+        lambda data: data[: 1 << 20] + random.Random(1).randbytes(1 << 18) + data[(1 << 20) + (1 << 18) :],
+    ],
+)
+def test_damaged_state_is_set_aside_and_nothing_is_lost(rig, spooled_lines, caplog, damage):
+    database = rig.state / "state.db"
+    database.write_bytes(damaged := damage(database.read_bytes()))
+    assert rig.run_once().ok
+    assert set(rig.messages()) == set(spooled_lines)
+    assert ("was damaged" if damaged else "is empty") in caplog.text
+    assert len(list(rig.state.glob("damaged-*.db"))) == bool(damaged)
+
+
+# Enough chunks that the pages which lead to the first of them lie before the cut.
+@pytest.mark.parametrize("spooled_lines", [100_000], indirect=True)
+def test_intact_chunks_are_rescued_from_a_damaged_database(rig, spooled_lines):
+    rig.log.unlink()
+    database = rig.state / "state.db"
+    os.truncate(database, database.stat().st_size * 3 // 4)
+    rig.run_once()
+    assert len(rig.messages()) > 5000
+    assert rig.messages() == spooled_lines[: len(rig.messages())]
+
+
+def test_a_chunk_that_rots_while_the_agent_runs_is_kept_and_reported(rig, spooled_lines, caplog):
+    rig.answer, answer = down, rig.answer
+    rig.attempts.clear()
+    rig.start()
+    wait_until(lambda: rig.attempts)
+    ((chunk_id, blob),) = rig.query("SELECT id, events FROM spool ORDER BY id DESC LIMIT 1")
+    rig.query(
+        "UPDATE spool SET events = ? WHERE id = ?", blob.replace(b"line 0019999", b"line 001OOOO"), chunk_id
+    )
+    rig.answer = answer
+    wait_until(lambda: rig.spooled() == 0)
+    lost = len(spooled_lines) - len(rig.messages())
+    assert 0 < lost < 8192
+    assert f"{lost} spooled events are damaged" in caplog.text
+    assert b"line 001OOOO" in next(rig.state.glob("damaged-*.chunk")).read_bytes()
+
+
+def test_a_damaged_position_means_reading_again(rig):
+    rig.write("ab")
+    rig.configure()
+    rig.run_once()
+    rig.query("UPDATE saved SET value = CAST(value || 'x' AS BLOB)")
+    rig.run_once()
+    assert rig.messages() == list("abab")
+
+
+@pytest.fixture
+def small_disk(rig):
+    rig.state.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", rig.state], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield rig.state
+    if rig.agent:
+        rig.stop()
+    subprocess.run(["umount", "-l", rig.state], check=True)
+
+
+def fill(folder):
+    with open(folder / "filler", "ab", buffering=0) as filler, pytest.raises(OSError, match="No space"):
+        while True:
+            filler.write(bytes(1 << 16))
+
+
+def test_a_spool_leaves_room_to_empty_its_journal(rig, small_disk, caplog):
+    rig.write(numbered(0, 150_000, width=200))
+    rig.configure()
+    rig.answer = down
+    rig.start()
+    wait_until(lambda: "nearly full" in caplog.text)
+    fill(small_disk)
+    ((pages,),) = rig.query("PRAGMA page_count")
+    assert pages * 16384 - (small_disk / "state.db").stat().st_size < 1 << 20
+    (small_disk / "filler").unlink()
+
+
+def test_a_spool_that_fills_its_disk_slows_reading_and_drains(rig, small_disk, caplog):
+    lines = numbered(0, 150_000, width=200)
+    rig.write(lines)
+    rig.configure()
+    rig.answer, answer = down, rig.answer
+    rig.start()
+    wait_until(lambda: "nearly full" in caplog.text)
+    fill(small_disk)
+    rig.answer = answer
+    rig.wait_for(10_000)
+    (small_disk / "filler").unlink()
+    rig.wait_for(len(lines))
+    assert rig.stop().ok
+    assert rig.messages() == lines
+
+
+def test_delivery_goes_on_when_something_else_fills_the_disk(rig, small_disk):
+    rig.write(numbered(0, 10))
+    rig.configure()
+    rig.start()
+    rig.wait_for(10)
+    fill(small_disk)
+    for count in range(20, 60, 10):
+        rig.write(numbered(count - 10, count))
+        rig.wait_for(count)
+    rig.stop()
+    fill(small_disk)
+    (small_disk / "filler").unlink()
+    rig.run_once()
+    assert rig.messages() == numbered(0, 50)
+
+
+def test_format_1_opens_whole(rig):
+    """It was left by an outage, in the middle of a stack trace and of a line."""
+    shutil.copytree(FORMAT_1, rig.folder, dirs_exist_ok=True)
+    move_positions(rig, b"/var/log/app", bytes(rig.logs))
+    rig.configure({"multiline": {"continues": r"^\s"}}, {"type": "json", "keep_source": False})
+    (letter,) = rig.dead_letters()
+    assert (letter.component, letter.reason, letter.event[0]["message"]) == ("out", "refused", "poison")
+    rig.write(b" line\nlast\n")
+    assert rig.run_once().ok
+    first, second, *rest = rig.events()
+    assert {key: first[key] for key in ("price", "tags", "ok", "none", "raw", "file")} == {
+        "price": 1.1,
+        "tags": ["a", {"b": 2}],
+        "ok": True,
+        "none": None,
+        "raw": b"\0\xff",
+        "file": "/var/log/app/app.log",
+    }
+    assert b'"price":1.10' in rig.batches["out"][0].to_ndjson()
+    assert [event["message"] for event in [second, *rest]] == [
+        "caf\ufffd",
+        "Error\n  at one\n  at half a line",
+        "last",
+    ]
+    assert rig.event_ids()[:3] == [
+        "ecef5112e87e9b10128aac8ba9e5a073",
+        "ecef5112f7c1227ee191d704d73426f3",
+        "ecef5112539842c4e73d6c5cf2632758",
+    ]
+
+
+def move_positions(rig, old, new):
+    """A position belongs to a path, and the test's folder is not the one that the state was made in."""
+    rig.edit_saved(
+        lambda saved: {k: v.replace(old, new) if isinstance(v, bytes) else v for k, v in saved.items()}
+    )
+
+
+def test_generations_rotated_since_the_first_start_are_read_after_the_state_is_lost(rig):
+    rig.write(["ancient"], rig.logs / "app.log.9")
+    os.utime(rig.logs / "app.log.9", (1e9, 1e9))
+    rig.configure()
+    rig.run_once()
+    rig.write("a", rig.logs / "app.log.1")
+    rig.write("b")
+    os.truncate(rig.state / "state.db", 0)
+    assert rig.command("dead-letters", "list", "CONFIG").returncode == 1
+    rig.run_once()
+    assert rig.messages() == ["a", "b"]
+
+
+def test_a_rescue_that_runs_out_of_space_is_made_again(rig, small_disk, spooled_lines):
+    rig.log.unlink()
+    rig.query("DROP TABLE dead_letters")
+    fill(small_disk)
+    os.truncate(small_disk / "filler", (small_disk / "filler").stat().st_size - (1 << 20))
+    with pytest.raises(Fatal, match="disk is full"):
+        rig.run_once()
+    (small_disk / "filler").unlink()
+    assert rig.run_once().ok
+    assert rig.messages() == spooled_lines
