@@ -34,11 +34,11 @@ def own_environment(monkeypatch, tmp_path):
 def hurry(monkeypatch):
     """Shortens the waits of an agent that runs in this process."""
     monkeypatch.setattr(sender, "FIRST_DELAY", 0.005)
-    monkeypatch.setattr(sender, "LONGEST_DELAY", 0.05)
+    monkeypatch.setattr(sender, "MAX_DELAY", 0.05)
     monkeypatch.setattr(commit_log, "COMMIT_INTERVAL", 0.02)
-    monkeypatch.setattr(commit_log, "SPILL_AFTER", 0.05)
+    monkeypatch.setattr(commit_log, "SPOOL_AFTER", 0.05)
     monkeypatch.setattr(agent, "WATCH_INTERVAL", 0.1)
-    monkeypatch.setattr(agent, "ONCE_PATIENCE", 0.5)
+    monkeypatch.setattr(agent, "ONCE_TIMEOUT", 0.5)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Runs a config. docs/development.md explains the threads and the order of commits."""
+"""Runs a config. docs/development.md has the architecture and the glossary."""
 
 from logferry.engine.agent import Agent, Outcome
 

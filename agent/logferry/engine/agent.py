@@ -1,4 +1,4 @@
-"""One run: starts its threads, watches over them, and stops them with nothing lost."""
+"""The main thread of a run: starts the other threads, supervises them, and shuts down with nothing lost."""
 
 import gc
 import logging
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from logferry.api.errors import Fatal
 from logferry.config import Config
-from logferry.engine.delivery.sink_queue import Lane
+from logferry.engine.delivery.lane import Lane
 from logferry.engine.graph.replay import Replay
 from logferry.engine.runtime.threads import Threads, join
 from logferry.engine.topology import Interrupted, Topology
@@ -21,11 +21,15 @@ log = logging.getLogger("logferry")
 
 WATCH_INTERVAL = 1.0
 DRAIN_INTERVAL = 0.01
-ONCE_PATIENCE = 10.0
+ONCE_TIMEOUT = 10.0
 STUCK_AFTER = 300.0
-TIDY_INTERVAL = 20.0
+FREE_MEMORY_INTERVAL = 20.0
 # Seconds from the start of a stop. systemd and Kubernetes allow at least 30.
-SOURCES_STOP_BY, PIPELINE_STOPS_BY, DRAIN_FOR, SENDERS_STOP_BY = 4.0, 8.0, 2.0, 22.0
+SOURCES_STOP_BY = 4.0
+PIPELINE_STOPS_BY = 8.0
+SENDERS_STOP_BY = 22.0
+# Seconds for which a stop lets healthy sinks deliver, before it spools the rest.
+DRAIN_FOR = 2.0
 
 
 class Outcome(NamedTuple):
@@ -35,159 +39,158 @@ class Outcome(NamedTuple):
 
 class Agent:
     topology: Topology
-    """From the start of `run`."""
+    """Set by `run`."""
 
     def __init__(self, config: Config, *, once: bool = False, with_sources: bool = True) -> None:
         self.first_config, self.once, self._with_sources = config, once, with_sources
-        self._crew = Threads()
-        self._errands: deque[Callable[[], object]] = deque()
-        self._watched_at = self._tidied_at = time.monotonic()
+        self._threads = Threads()
+        self._tasks: deque[Callable[[], object]] = deque()
+        self._watched_at = self._freed_at = time.monotonic()
         self._may_have_garbage = False
 
     def stop(self) -> None:
         """Safe in a signal handler, and from any thread."""
-        self._crew.stop_asked = True
-        self._crew.wake()
+        self._threads.stop_asked = True
+        self._threads.wake()
 
-    def ask(self, errand: Callable[[], object]) -> None:
-        """Have the agent's own thread call it, as `topology.switch` needs. Safe where `stop` is."""
-        self._errands.append(errand)
-        self._crew.wake()
+    def ask(self, task: Callable[[], object]) -> None:
+        """Run a task on the main thread, as `topology.switch` needs. Safe in a signal handler."""
+        self._tasks.append(task)
+        self._threads.wake()
 
     @property
     def is_stuck(self) -> bool:
-        """A transform or the disk has not answered for minutes. A sink that is down does not count."""
+        """A transform or the disk has hung for minutes. A sink that is down does not count."""
         oldest = min(self._watched_at, self.topology.pipeline.busy_since or self._watched_at)
         return time.monotonic() - oldest > STUCK_AFTER
 
-    def run(self, attendance: AbstractContextManager[object] | None = None) -> Outcome:
+    def run(self, service: AbstractContextManager[object] | None = None) -> Outcome:
         """Until it is stopped or its sources have ended. Raises Fatal if it cannot use its state.
 
-        `attendance` is entered once the components have started, and left before they are stopped.
+        `service` is entered once the components have started, and left before they are stopped.
         """
-        crew = self._crew
+        threads = self._threads
         with closing(State(self.first_config.state_dir)) as state:
             topology = self.topology = Topology(
-                self.first_config, state, crew, once=self.once, with_sources=self._with_sources
+                self.first_config, state, threads, once=self.once, with_sources=self._with_sources
             )
-            self._ledger = topology.ledger
-            self._replay = Replay(state, topology.pipeline, topology.ledger, crew.wake)
+            self._commit_log = topology.commit_log
+            self._replay = Replay(state, topology.pipeline, topology.backpressure, threads.wake)
             log.addHandler(topology.meters)
-            self._committer = crew.spawn("state", topology.ledger.commit_until_closed, blamed=False)
-            self._transformer = crew.spawn("pipeline", topology.pipeline.run, blamed=False)
+            self._commit_thread = threads.spawn("state", topology.commit_log.run, blamed=False)
+            self._pipeline_thread = threads.spawn("pipeline", topology.pipeline.run, blamed=False)
             try:
                 with suppress(Interrupted):
                     topology.start()
                     self._watched_at = time.monotonic()
-                    with attendance or nullcontext():
+                    with service or nullcontext():
                         self._watch()
             except Fatal as error:
-                crew.fail(error)
+                threads.fail(error)
             finally:
                 self._shut_down()
                 log.removeHandler(topology.meters)
-            return Outcome(not crew.failed, self._ledger.letters_made.total())
+            return Outcome(not threads.failed, self._commit_log.dead_letter_counts().total())
 
     def _watch(self) -> None:
         steps_seen, moved_at = 0, time.monotonic()
-        while not self._crew.stop_asked:
-            if self._errands:
-                self._errands.popleft()()
+        while not self._threads.stop_asked:
+            if self._tasks:
+                self._tasks.popleft()()
                 self._may_have_garbage = True
                 continue
-            with suppress(WriteFailed):  # the ledger reports a disk that fails
+            with suppress(WriteFailed):  # the commit log reports a failing disk
                 self._replay.advance()
             self._warn_of_full_stores()
             reading = [
-                name for name, (_, thread) in self.topology.sources.items() if thread in self._crew.running
+                name for name, (_, thread) in self.topology.sources.items() if thread in self._threads.running
             ]
             if not reading and not self._replay.busy:
                 if self._drain():
                     return
                 continue
             blocked = not any(map(self.topology.pipeline.has_room_after, reading))
-            stuck = self.once and blocked and not any(map(self._is_sending, self._ledger.backlogs()))
-            if not stuck or self._ledger.steps_made != steps_seen:
-                steps_seen, moved_at = self._ledger.steps_made, time.monotonic()
+            stuck = self.once and blocked and not any(map(self._is_sending, self._commit_log.lanes()))
+            if not stuck or self._commit_log.steps_with_events != steps_seen:
+                steps_seen, moved_at = self._commit_log.steps_with_events, time.monotonic()
             elif time.monotonic() - moved_at > 2 * WATCH_INTERVAL:
                 self._give_up("the input could not all be read")
                 return
             self._sleep(WATCH_INTERVAL)
-            self._tidy_memory()
+            self._free_memory()
 
-    def _tidy_memory(self) -> None:
-        # What a reload replaced is in reference cycles, and Python cannot see how large a table in one is.
+    def _free_memory(self) -> None:
+        # Components that a reload replaced are in reference cycles. The collector cannot see that they may
+        # hold large native tables, so it might not run for a long time.
         if self._may_have_garbage:
             gc.collect()
-        if self._may_have_garbage or time.monotonic() - self._tidied_at > TIDY_INTERVAL:
+        if self._may_have_garbage or time.monotonic() - self._freed_at > FREE_MEMORY_INTERVAL:
             give_back_freed_memory()
-            self._may_have_garbage, self._tidied_at = False, time.monotonic()
+            self._may_have_garbage, self._freed_at = False, time.monotonic()
 
     def _drain(self) -> bool:
-        """All input has been read. False if an errand came first."""
+        """Once all input is read, wait for its delivery. Returns False if a task interrupts the wait."""
         self.topology.call(self.topology.pipeline.end_input if self._with_sources else lambda: None)
         interval = DRAIN_INTERVAL
-        while not self._crew.stop_asked and any(map(self._is_sending, self._ledger.backlogs())):
-            if self._errands:
+        while not self._threads.stop_asked and any(map(self._is_sending, self._commit_log.lanes())):
+            if self._tasks:
                 return False
             self._sleep(interval)
             interval = min(interval * 1.1, WATCH_INTERVAL)
-        if not self._crew.stop_asked and any(backlog.undelivered for backlog in self._ledger.backlogs()):
+        if not self._threads.stop_asked and any(lane.undelivered for lane in self._commit_log.lanes()):
             self._give_up("not all events were delivered")
         return True
 
-    def _is_sending(self, backlog: Lane) -> bool:
-        since = backlog.failing_since
-        out_of_patience = self.once and since is not None and time.monotonic() - since > ONCE_PATIENCE
-        return backlog.undelivered and not out_of_patience
+    def _is_sending(self, lane: Lane) -> bool:
+        since = lane.failing_since
+        timed_out = self.once and since is not None and time.monotonic() - since > ONCE_TIMEOUT
+        return lane.undelivered > 0 and not timed_out
 
     def _give_up(self, what: str) -> None:
         kept = [
-            f"{o.undelivered} for sinks.{sink}" for sink, o in self._ledger.outlets.items() if o.undelivered
+            f"{count} for sinks.{sink}"
+            for sink, queue in self._commit_log.queues.items()
+            if (count := queue.undelivered)
         ]
-        self._crew.fail(
-            Fatal(f"{what}; the next run sends what was read" + f" (kept: {', '.join(kept)})" * bool(kept))
-        )
+        details = f" (kept: {', '.join(kept)})" if kept else ""
+        self._threads.fail(Fatal(f"{what}; the next run sends what was read{details}"))
 
     def _warn_of_full_stores(self) -> None:
-        for backlog in self._ledger.backlogs():
-            if backlog.outlet.spool_full and backlog.failing_since:
-                log.warning(
-                    "sinks.%s: the spool is full, so reading waits; raise spool_size to go on",
-                    backlog.outlet.sink,
-                )
-        if self._ledger.letters_full:
+        for sink, queue in self._commit_log.queues.items():
+            if queue.is_spool_full and any(lane.failing_since for lane in queue.lanes()):
+                log.warning("sinks.%s: the spool is full, so reading waits; raise spool_size to go on", sink)
+        if self._commit_log.dead_letters_full:
             log.warning(
                 "the dead letters are full, so reading waits; replay or purge them with "
                 "`logferry dead-letters`, or raise dead_letters_size"
             )
 
     def _sleep(self, seconds: float) -> None:
-        self._crew.sleep(seconds)
+        self._threads.sleep(seconds)
         self._watched_at = time.monotonic()
 
     def _shut_down(self) -> None:
         began, topology = time.monotonic(), self.topology
-        for intake, _ in topology.sources.values():
-            intake.stop()
+        for runner, _ in topology.sources.values():
+            runner.stop()
         join([thread for _, thread in topology.sources.values()], began + SOURCES_STOP_BY)
         topology.close_handover()
         topology.pipeline.finish()
-        join([self._transformer], began + PIPELINE_STOPS_BY)
+        join([self._pipeline_thread], began + PIPELINE_STOPS_BY)
         drained_by = time.monotonic() + DRAIN_FOR
         while time.monotonic() < drained_by and any(
-            b.undelivered and not b.behind for b in self._ledger.backlogs()
+            lane.undelivered and not lane.is_behind for lane in self._commit_log.lanes()
         ):
             time.sleep(DRAIN_INTERVAL)
-        for courier in topology.couriers.values():
-            courier.halt()
-        self._ledger.close()
-        self._committer.join()
+        for scheduler in topology.schedulers.values():
+            scheduler.halt()
+        self._commit_log.close()
+        self._commit_thread.join()
         try:
-            # Once before the wait for requests in flight, in case a kill cuts that short.
+            # Commit before waiting for the requests in flight too, in case a kill cuts that wait short.
             with suppress(WriteFailed):
-                self._ledger.commit_everything()
-            join(topology.senders, began + SENDERS_STOP_BY)
-            self._ledger.commit_everything()
+                self._commit_log.commit_everything()
+            join(topology.sink_threads, began + SENDERS_STOP_BY)
+            self._commit_log.commit_everything()
         except Fatal as error:
-            self._crew.fail(Fatal(f"{error}; what was not saved is read again at the next start"))
+            self._threads.fail(Fatal(f"{error}; what was not saved is read again at the next start"))

@@ -12,8 +12,10 @@ from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.engine.topology import Topology
 from logferry.messages.log import safe
 
-# Seconds for which a failure may last before the agent is unwell, and for which a warning is news.
-PATIENCE, NEWS_FOR = 10.0, 30.0
+# Seconds that a sink may fail before the health check does.
+UNHEALTHY_AFTER = 10.0
+# Seconds for which `top` shows a warning.
+WARNING_SHOWN_FOR = 30.0
 
 
 class Traffic(msgspec.Struct):
@@ -45,7 +47,7 @@ class ComponentStatus(msgspec.Struct):
 class Status(msgspec.Struct):
     components: list[ComponentStatus]
     problems: list[str]
-    """Why the agent is unwell."""
+    """Why the health check fails, if it does."""
     at: float = msgspec.field(default_factory=time.monotonic)
 
 
@@ -54,10 +56,12 @@ def status_of(topology: Topology) -> Status:
     problems = [
         f"sinks.{sink.name} has failed for {sink.failing_for:.0f} s: {sink.trouble}"
         for sink in components
-        if sink.failing_for is not None and sink.failing_for >= PATIENCE
+        if sink.failing_for is not None and sink.failing_for >= UNHEALTHY_AFTER
     ]
-    problems += ["the dead letters are full, so reading waits"] * topology.ledger.letters_full
-    problems += ["the state cannot be written, so reading waits"] * topology.ledger.cannot_write
+    if topology.commit_log.dead_letters_full:
+        problems.append("the dead letters are full, so reading waits")
+    if topology.commit_log.cannot_write:
+        problems.append("the state cannot be written, so reading waits")
     return Status(components, problems)
 
 
@@ -75,34 +79,32 @@ def _of_component(node: Node, topology: Topology) -> ComponentStatus:
         traffic([output.port for output in node.outputs()], meter.events_out, meter.bytes_out),
         dict(meter.counts),
         meter.errors,
-        topology.ledger.letters_made[node.name],
+        topology.commit_log.dead_letter_counts()[node.name],
     )
-    if meter.errors and time.monotonic() - meter.last_error_at < NEWS_FOR and node.kind != "sink":
+    if meter.errors and time.monotonic() - meter.last_error_at < WARNING_SHOWN_FOR and node.kind != "sink":
         status.trouble = safe(meter.last_error)
-    if node.kind == "sink" and (outlet := topology.ledger.outlets.get(node.name)):
-        _add_outlet(status, outlet)
-    if reading := topology.sources.get(node.name):
-        status.has_ended = not reading.thread.is_alive()
+    if node.kind == "sink" and (queue := topology.commit_log.queues.get(node.name)):
+        _add_queue(status, queue)
+    if source := topology.sources.get(node.name):
+        status.has_ended = not source.thread.is_alive()
         status.is_held_back = node.name in topology.pipeline.paused or not topology.pipeline.has_room_after(
             node.name
         )
-        with suppress(Exception):  # a plugin's slip must not blind the operator to the rest
-            status.lag = reading.intake.source.lag() if reading.intake.is_open else None
+        with suppress(Exception):  # a failing lag() must not hide the other figures
+            status.lag = source.runner.source.lag() if source.runner.is_open else None
     return status
 
 
-def _add_outlet(status: ComponentStatus, outlet: SinkQueue) -> None:
-    with outlet.work:
-        status.outputs = {MAIN: Traffic(outlet.delivered, outlet.delivered_size)}
-        status.retries, status.undelivered = outlet.retries, outlet.undelivered
-        status.spool_size, status.spool_limit = outlet.spool_size, int(outlet.spool_limit)
-        now, lanes = time.monotonic(), outlet.lanes.values()
-        failures = [(since, lane.trouble) for lane in lanes if (since := lane.failing_since)]
-        failures += [
-            (lane.taken, "a request is still unanswered")
-            for lane in lanes
-            if lane.taken and not lane.failing_since and now - lane.taken > PATIENCE
-        ]
+def _add_queue(status: ComponentStatus, queue: SinkQueue) -> None:
+    status.outputs = {MAIN: Traffic(queue.delivered, queue.delivered_size)}
+    status.retries, status.undelivered = queue.retries, queue.undelivered
+    status.spool_size, status.spool_limit = queue.spool_size, int(queue.spool_limit)
+    now, failures = time.monotonic(), []
+    for lane in queue.lanes():
+        if since := lane.failing_since:
+            failures.append((since, lane.last_error))
+        elif (since := lane.claimed_at) and now - since > UNHEALTHY_AFTER:
+            failures.append((since, "a request is still unanswered"))
     if failures:
         since, trouble = min(failures)
         status.failing_for, status.trouble = now - since, safe(trouble)

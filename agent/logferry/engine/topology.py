@@ -1,6 +1,6 @@
 """Which components are running, and the change from one config to another.
 
-A component that is the same in both keeps running. New ones are opened first, and are let in only when all
+A component that is the same in both keeps running. New ones are opened first, and start only when all
 have opened, so a config that fails leaves the old pipeline as it was.
 """
 
@@ -21,74 +21,81 @@ from logferry.engine.delivery.scheduler import LaneScheduler
 from logferry.engine.graph.component_context import ComponentContext
 from logferry.engine.graph.pipeline import Pipeline
 from logferry.engine.graph.source_runner import SourceRunner
+from logferry.engine.runtime.backpressure import Backpressure
 from logferry.engine.runtime.failures import blame
 from logferry.engine.runtime.meters import Meters
 from logferry.engine.runtime.threads import Gate, Threads, join
 from logferry.state import State, WriteFailed
 
-FIRST_OPENS_WITHIN, OPENS_WITHIN, SOURCE_STOPS_WITHIN, REMOVED_SINK_DRAINS_WITHIN = 5.0, 60.0, 15.0, 3.0
+FIRST_OPENS_WITHIN = 5.0
+OPENS_WITHIN = 60.0
+SOURCE_STOPS_WITHIN = 15.0
+REMOVED_SINK_DRAINS_WITHIN = 3.0
 POLL_INTERVAL = 0.01
 
 
-class Reading(NamedTuple):
-    intake: SourceRunner
+class RunningSource(NamedTuple):
+    runner: SourceRunner
     thread: threading.Thread
 
 
 class Topology:
     def __init__(
-        self, config: Config, state: State, crew: Threads, *, once: bool, with_sources: bool
+        self, config: Config, state: State, threads: Threads, *, once: bool, with_sources: bool
     ) -> None:
-        self.config, self._state, self._crew = config, state, crew
+        self.config, self._state, self._threads = config, state, threads
         self._once, self._with_sources = once, with_sources
-        self.meters, self.ledger = Meters(), CommitLog(state)
-        self.pipeline = Pipeline(self.ledger, functools.partial(self._context, in_flow=True))
-        self.sources: dict[str, Reading] = {}
-        self.couriers: dict[str, LaneScheduler] = {}
-        self.senders: list[threading.Thread] = []
+        self.meters, self.backpressure = Meters(), Backpressure()
+        self.commit_log = CommitLog(state, self.backpressure)
+        self.pipeline = Pipeline(
+            self.commit_log, self.backpressure, functools.partial(self._context, in_flow=True)
+        )
+        self.sources: dict[str, RunningSource] = {}
+        self.schedulers: dict[str, LaneScheduler] = {}
+        self.sink_threads: list[threading.Thread] = []
         self._handover: dict[str, SupportsClose] = {}
-        self._refuse_orphans(config, patience=0)
+        self._check_removed_sinks(config, timeout=0)
 
     def start(self) -> None:
         graph = self.config.graph
-        self.call(functools.partial(self._adopt, self.config))
+        self.call(functools.partial(self._apply, self.config))
         for node in graph.of_kind("sink"):
-            self.couriers[node.name] = self._start_sink(node, Gate(is_open=True))
+            self.schedulers[node.name] = self._start_sink(node, Gate(is_open=True))
         self._start_sources(graph.of_kind("source"))
 
     def switch(self, config: Config) -> None:
-        """Raises Fatal, with the old config still at work."""
+        """Reload to this config. If that raises Fatal, the old one keeps running."""
         if config.state_dir != self.config.state_dir:
             raise Fatal("state_dir cannot change while the agent runs; restart it to apply that")
         old, new = self.config.graph.nodes, config.graph.nodes
         kept = {name for name in new.keys() & old.keys() if new[name].fingerprint == old[name].fingerprint}
         for name in kept:
             new[name].component = old[name].component
-        self._refuse_orphans(config, patience=0, only_stuck=True)
-        coming = [node for name, node in new.items() if name not in kept]
-        leaving = [old[name] for name in self.sources if name not in kept]
+        self._check_removed_sinks(config, timeout=0, only_failing=True)
+        added = [node for name, node in new.items() if name not in kept]
+        removed = [old[name] for name in self.sources if name not in kept]
         gates: list[Gate] = []
-        couriers: dict[str, LaneScheduler] = {}
+        schedulers: dict[str, LaneScheduler] = {}
         try:
-            for node in (node for node in coming if node.kind == "sink"):
+            for node in (node for node in added if node.kind == "sink"):
                 gates.append(Gate())
-                couriers[node.name] = self._start_sink(node, gates[-1])
+                schedulers[node.name] = self._start_sink(node, gates[-1])
                 self._await_opening(node, gates[-1])
-            if leaving:  # a source is not stopped while its position cannot be saved
-                self.call(self.ledger.commit_everything)
-                self._stop_sources(leaving, successors=coming)
-                self.call(self.ledger.commit_everything)
-            for node in (node for node in coming if node.kind == "source"):
+            if removed:  # commit first, so that no source is stopped while its position cannot be saved
+                self.call(self.commit_log.commit_everything)
+                self._stop_sources(removed, successors=added)
+                self.call(self.commit_log.commit_everything)
+            for node in (node for node in added if node.kind == "source"):
                 gates.append(Gate())
                 self._start_source(node, gates[-1])
                 self._await_opening(node, gates[-1])
-            self.call(functools.partial(self._take_over, config, coming, kept))
+            self.call(functools.partial(self._finish_switch, config, added, kept))
         except Fatal:
-            self._take_back(gates, coming, [node for node in leaving if not self._is_at_work(node)])
+            self._roll_back(gates, added, [node for node in removed if not self._is_running(node)])
             raise
         finally:
             self.close_handover()
-        self.couriers |= couriers
+        self.schedulers |= schedulers
         for gate in gates:
             gate.decide(True)
 
@@ -105,7 +112,7 @@ class Topology:
 
         self.pipeline.submit(guarded)
         while not done.wait(POLL_INTERVAL * 5):
-            if self._crew.stop_asked:
+            if self._threads.stop_asked:
                 raise Interrupted("the agent is stopping")
         if errors:
             raise errors[0]
@@ -121,26 +128,28 @@ class Topology:
 
     def _start_sink(self, node: Node, gate: Gate) -> LaneScheduler:
         def spawn(job: Callable[[], None]) -> None:
-            self.senders.append(self._crew.spawn(node.place, job))
+            self.sink_threads.append(self._threads.spawn(node.place, job))
 
-        for thread in [thread for thread in self.senders if not thread.is_alive()]:
-            self.senders.remove(thread)
-        courier = LaneScheduler(node, self._context(node), self.ledger, spawn)
-        spawn(functools.partial(courier.run, gate))
-        return courier
+        for thread in [thread for thread in self.sink_threads if not thread.is_alive()]:
+            self.sink_threads.remove(thread)
+        scheduler = LaneScheduler(
+            node, self._context(node), lambda: self.commit_log.queues.get(node.name), spawn
+        )
+        spawn(functools.partial(scheduler.run, gate))
+        return scheduler
 
     def _start_source(self, node: Node, gate: Gate) -> None:
         assert isinstance(node.component, Source)
         context = self._context(node)
         context.handover = self._handover
-        intake = SourceRunner(node.component, context, self.pipeline, self.ledger)
+        runner = SourceRunner(node.component, context, self.pipeline, self.backpressure)
         # With --once, a source that fails does not cut the others short.
-        thread = self._crew.spawn(node.place, functools.partial(intake.run, gate), vital=not self._once)
-        self.sources[node.name] = Reading(intake, thread)
+        thread = self._threads.spawn(node.place, functools.partial(runner.run, gate), vital=not self._once)
+        self.sources[node.name] = RunningSource(runner, thread)
 
     def _start_sources(self, nodes: Iterable[Node]) -> None:
         gates = {}
-        for node in nodes if self._with_sources and not self._crew.stop_asked else ():
+        for node in nodes if self._with_sources and not self._threads.stop_asked else ():
             gates[node.name] = Gate(is_open=True)
             self._start_source(node, gates[node.name])
         for gate in gates.values():  # so that they listen by the time the agent says it is ready
@@ -150,70 +159,71 @@ class Topology:
         deadline = time.monotonic() + OPENS_WITHIN
         with blame(node.place):
             while not gate.is_reached_within(POLL_INTERVAL * 5):
-                if self._crew.stop_asked or time.monotonic() > deadline:
+                if self._threads.stop_asked or time.monotonic() > deadline:
                     raise Fatal("it is taking too long to open")
             if gate.error:
                 raise gate.error
 
     def _stop_sources(self, nodes: Iterable[Node], successors: Iterable[Node]) -> None:
         stopping = {node.name: self.sources.pop(node.name) for node in nodes if node.name in self.sources}
-        heirs = set(map(_role, successors))
-        for name, (intake, _) in stopping.items():
-            intake.has_successor = (name, type(intake.source)) in heirs
-            intake.stop()
+        new_roles = set(map(_role, successors))
+        for name, (runner, _) in stopping.items():
+            runner.has_successor = (name, type(runner.source)) in new_roles
+            runner.stop()
         join([thread for _, thread in stopping.values()], time.monotonic() + SOURCE_STOPS_WITHIN)
-        for intake, _ in stopping.values():
-            intake.dismissed = True
+        for runner, _ in stopping.values():
+            runner.abandoned = True
 
-    def _is_at_work(self, node: Node) -> bool:
-        return node.name in self.sources and self.sources[node.name].intake.source is node.component
+    def _is_running(self, node: Node) -> bool:
+        return node.name in self.sources and self.sources[node.name].runner.source is node.component
 
-    def _take_back(self, gates: list[Gate], coming: list[Node], stopped: list[Node]) -> None:
+    def _roll_back(self, gates: list[Gate], added: list[Node], stopped: list[Node]) -> None:
         for gate in gates:
             gate.decide(False)
-        self._stop_sources([node for node in coming if self._is_at_work(node)], successors=stopped)
+        self._stop_sources([node for node in added if self._is_running(node)], successors=stopped)
         if stopped:
-            with suppress(WriteFailed):  # the disk failed in this very moment, and some events repeat
-                self.call(self.ledger.commit_everything)
+            with suppress(WriteFailed):  # if the disk fails just now, some events are repeated
+                self.call(self.commit_log.commit_everything)
         for node in stopped:
-            with suppress(Fatal):  # a closed source is opened again only if no other can be made
+            with suppress(Fatal):  # if no fresh instance can be made, reopen the closed one
                 node.component = renewed(node)
         self._start_sources(stopped)
 
-    def _take_over(self, config: Config, coming: list[Node], kept: Collection[str]) -> None:
-        """On the pipeline's thread, so that no event comes meanwhile."""
-        heirs = set(map(_role, config.graph.of_kind("transform")))
+    def _finish_switch(self, config: Config, added: list[Node], kept: Collection[str]) -> None:
+        """Runs on the pipeline's thread, so that no batch is processed during the switch."""
+        new_roles = set(map(_role, config.graph.of_kind("transform")))
         transforms = self.config.graph.of_kind("transform")
-        self.pipeline.let_go([node.name for node in transforms if _role(node) not in heirs])
-        self._refuse_orphans(config, patience=REMOVED_SINK_DRAINS_WITHIN)
-        if self._removed_sinks(config) or any(node.kind == "transform" for node in coming):
-            self.ledger.commit_everything()  # a transform loads what its predecessor saved
-        self._adopt(config, kept)
+        self.pipeline.flush([node.name for node in transforms if _role(node) not in new_roles])
+        self._check_removed_sinks(config, timeout=REMOVED_SINK_DRAINS_WITHIN)
+        if self._removed_sinks(config) or any(node.kind == "transform" for node in added):
+            self.commit_log.commit_everything()  # so that a new transform can load what the old one saved
+        self._apply(config, kept)
 
-    def _adopt(self, config: Config, kept: Collection[str] = ()) -> None:
-        def arrange_sinks() -> None:
-            for name in self.couriers.keys() - set(kept):  # before they can take an event of the new config
-                self.couriers.pop(name).halt()
-            self.ledger.arrange(sinks, config.settings.dead_letters_size)
+    def _apply(self, config: Config, kept: Collection[str] = ()) -> None:
+        def switch_sinks() -> None:
+            for name in self.schedulers.keys() - set(kept):  # before they can take an event of the new config
+                self.schedulers.pop(name).halt()
+            self.commit_log.configure(sinks, config.settings.dead_letters_size)
 
         sinks = {name: n.component for name, n in config.graph.nodes.items() if isinstance(n.component, Sink)}
-        self.pipeline.adopt(config.graph, arrange_sinks)
+        self.pipeline.switch(config.graph, switch_sinks)
         self.config = config
         for name in config.graph.nodes:
-            self.meters.of(name).weighs = config.settings.metrics is not None
+            self.meters.of(name).counts_bytes = config.settings.metrics is not None
 
     def _removed_sinks(self, config: Config) -> set[str]:
-        return self.ledger.outlets.keys() - {node.name for node in config.graph.of_kind("sink")}
+        return self.commit_log.queues.keys() - {node.name for node in config.graph.of_kind("sink")}
 
-    def _refuse_orphans(self, config: Config, *, patience: float, only_stuck: bool = False) -> None:
-        deadline = time.monotonic() + patience
+    def _check_removed_sinks(self, config: Config, *, timeout: float, only_failing: bool = False) -> None:
+        """Raise Fatal if a sink that `config` leaves out still has undelivered events after the timeout."""
+        deadline = time.monotonic() + timeout
         for name in sorted(self._removed_sinks(config)):
-            outlet = self.ledger.outlets[name]
-            if only_stuck and not any(lane.failing_since for lane in list(outlet.lanes.values())):
+            queue = self.commit_log.queues[name]
+            if only_failing and not any(lane.failing_since for lane in queue.lanes()):
                 continue
-            while outlet.undelivered and time.monotonic() < deadline:
+            while queue.undelivered and time.monotonic() < deadline:
                 time.sleep(POLL_INTERVAL)
-            if count := outlet.undelivered:
+            if count := queue.undelivered:
                 raise Fatal(
                     f'the spool holds {count} events for a sink "{name}", which is not in the config; '
                     f'keep a sink of that name until they are sent (of type "null", to drop them)'
@@ -221,9 +231,9 @@ class Topology:
 
 
 class Interrupted(Fatal):
-    pass
+    """The agent began to stop during a start or a reload."""
 
 
 def _role(node: Node) -> tuple[str, type]:
-    """A component succeeds the one of its name and type."""
+    """A new component replaces the old one that has the same name and type."""
     return node.name, type(node.component)

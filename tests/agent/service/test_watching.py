@@ -88,7 +88,7 @@ def test_an_outage_shows_as_lag_spool_and_ill_health(rig, monkeypatch):
     def answer(name, batch):
         raise logferry.Retry("it is down")
 
-    monkeypatch.setattr(status, "PATIENCE", 0.1)
+    monkeypatch.setattr(status, "UNHEALTHY_AFTER", 0.1)
     port, rig.answer, lines = free_port(), answer, numbered(0, 100_000, width=60)
     rig.configure(sink={"spool_size": "1MB"}, metrics={"listen": str(port)})
     rig.write(lines)

@@ -1,4 +1,4 @@
-"""Tracks every step until it is safe, and commits them in order.
+"""Keeps every step until it is stored, and commits the steps in order. This is where positions are saved.
 
 A commit writes a gap-free run of the oldest steps in one transaction: what they saved, their dead
 letters, and, into the spools, whatever of them is still undelivered. So a position is never stored
@@ -10,165 +10,104 @@ import logging
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 from logferry.api.components import Sink
-from logferry.engine.commit.step import Receipts, Step
-from logferry.engine.delivery.sink_queue import Chunk, Lane, Lanes, SinkQueue, Span
-from logferry.state import Changes, DeadLetter, State, WriteFailed
-from logferry_native.events.batch import Batch
+from logferry.engine.commit.step import DeliveryCallbacks, Step
+from logferry.engine.delivery.lane import EventsByLane, Lane
+from logferry.engine.delivery.sink_queue import SinkQueue
+from logferry.engine.runtime.backpressure import Backpressure
+from logferry.state import Changes, State, WriteFailed
+from logferry.state.store import SpoolSummary
 
 log = logging.getLogger("logferry")
 
 COMMIT_INTERVAL = 0.5
-SPILL_AFTER = 0.75
-MEMORY_FOR_SINKS = 4 << 20
-LEAST_MEMORY_FOR_A_SINK = 2 << 20
-MEMORY_FOR_A_REQUEST = 3 << 20
-MEMORY_FOR_LETTERS_AND_STATE = 8 << 20
-MOST_UNCOMMITTED_STEPS = 4096
+SPOOL_AFTER = 0.75
+MEMORY_FOR_DEAD_LETTERS_AND_STATE = 8 << 20
+MAX_UNCOMMITTED_STEPS = 4096
 
 
 class CommitLog:
-    def __init__(self, state: State) -> None:
-        self._state, self._letters_limit = state, 0
+    """Any thread may call it. It may call a queue while it holds its own lock, but never the reverse."""
+
+    def __init__(self, state: State, backpressure: Backpressure) -> None:
+        self._state, self._backpressure = state, backpressure
         self._lock = threading.RLock()
-        self.room = threading.Condition(self._lock)
-        """Notified when a source may be able to go on."""
         self._commit_wanted = threading.Condition(self._lock)
-        self._committing = threading.Lock()
-        self.outlets: dict[str, SinkQueue] = {}
+        self._one_commit_at_a_time = threading.Lock()
+        spools: dict[str, dict[int, SpoolSummary]] = {}
         for (sink, lane), spool in state.spools().items():
-            outlet = self.outlets.setdefault(sink, SinkQueue(sink, threading.Condition(self._lock)))
-            outlet.lanes[lane] = Lane(outlet, lane, spool)
-        self._receipts = Receipts()
+            spools.setdefault(sink, {})[lane] = spool
+        self.queues = {sink: self._new_queue(sink, lanes) for sink, lanes in spools.items()}
+        """By sink. The dict is replaced, never changed, so it can be read without the lock."""
         self._chunk_ids = itertools.count(state.last_chunk_id() + 1)
         self._steps: deque[Step] = deque()
-        self._sink_letters: list[DeadLetter] = []
-        self._unwritten_letters_size = self._unwritten_saved_size = 0
-        self._commit_now = self.cannot_write = self._closed = False
-        self.steps_made = 0
-        self.letters_made: Counter[str] = Counter()
+        self._steps_in_commit = 0
+        """How many of the oldest steps are being written right now."""
+        self._delivery_callbacks = DeliveryCallbacks()
+        self._dead_letter_counts: Counter[str] = Counter()
+        self._dead_letters_limit = self._dead_letters_size = self._saved_size = 0
+        self._commit_now = self._committer_is_idle = self._closed = False
+        self.cannot_write = False
+        self.steps_with_events = 0
 
-    # For sources and the pipeline
+    def lanes(self) -> list[Lane]:
+        return [lane for queue in self.queues.values() for lane in queue.lanes()]
+
+    def dead_letter_counts(self) -> Counter[str]:
+        """How many each component has made since the agent started."""
+        with self._lock:
+            of_sinks = Counter({name: queue.dead_letter_count for name, queue in self.queues.items()})
+            return self._dead_letter_counts + of_sinks
 
     @property
-    def letters_full(self) -> bool:
-        return self._state.letters_size + self._unwritten_letters_size >= self._letters_limit
+    def dead_letters_full(self) -> bool:
+        return self._state.letters_size + self._uncommitted_dead_letters_size >= self._dead_letters_limit
 
-    def has_room(self, sinks: Iterable[str], *, for_replay: bool = False) -> bool:
+    def has_room(self, *, for_replay: bool = False) -> bool:
         return (
             not self.cannot_write
-            and len(self._steps) < MOST_UNCOMMITTED_STEPS
-            and self._unwritten_size < MEMORY_FOR_LETTERS_AND_STATE
-            and (for_replay or not self.letters_full)
-            and all(self.outlets[sink].has_room for sink in sinks)
+            and len(self._steps) < MAX_UNCOMMITTED_STEPS
+            and self._uncommitted_size < MEMORY_FOR_DEAD_LETTERS_AND_STATE
+            and (for_replay or not self.dead_letters_full)
         )
 
-    def backlogs(self) -> list[Lane]:
+    def add(self, step: Step, deliveries: Mapping[str, EventsByLane]) -> None:
+        """Append a step, and queue its events for the sinks that `deliveries` names."""
         with self._lock:
-            return [lane for outlet in self.outlets.values() for lane in outlet.lanes.values()]
-
-    def add(self, step: Step, deliveries: Mapping[str, Lanes]) -> None:
-        """`deliveries` are by sink and lane."""
-        with self._lock:
-            was_idle = not self._has_changes()
-            for sink, lanes in deliveries.items():
-                for lane, (events, route) in lanes.items():
-                    chunk = Chunk(next(self._chunk_ids), self.outlets[sink].lane_for(lane), events, route)
-                    step.chunks.append(chunk)
-                    chunk.backlog.add(chunk)
-                    if step.replayed:
-                        chunk.backlog.replayed_chunks.add(chunk.id)
-                self.outlets[sink].work.notify()
-            for receipt in step.on_delivery:
-                receipt.chunks.update(chunk.id for chunk in step.chunks)
-            self._count_letters(step.letters)
-            self._unwritten_saved_size += step.saved_size
-            self._fold_delivered_steps()
+            for sink, events in deliveries.items():
+                step.chunks += self.queues[sink].add(events, self._chunk_ids, replayed=bool(step.replayed))
+            for callback in step.on_delivery:
+                callback.chunks.update(chunk.id for chunk in step.chunks)
+            for letter in step.dead_letters:
+                self._dead_letter_counts[letter.component] += 1
+                self._dead_letters_size += letter.size
+            self._saved_size += step.saved_size
+            self._merge_delivered_steps()
             self._steps.append(step)
-            self.steps_made += bool(deliveries or step.letters)
-            self._wake_committer(was_idle)
+            if deliveries or step.dead_letters:
+                self.steps_with_events += 1
+            self._wake_committer()
 
-    # For senders
-
-    def take(self, backlog: Lane) -> Span | None:
-        """The sink's next events, if it has any."""
-        while True:
-            with self._lock:
-                if not backlog.on_disk:
-                    return backlog.hand_over(backlog.dequeue()) if backlog.in_memory else None
-            chunk_id, events, size, damaged = self._state.read_spool(
-                backlog.outlet.sink, backlog.key, backlog.last_taken
-            )
-            chunk = Chunk(chunk_id, backlog, events)
-            chunk.stored_size = size
-            with self._lock:
-                backlog.on_disk -= 1
-                backlog.events -= damaged
-                span = backlog.hand_over(chunk)
-                if events:
-                    return span
-                self.settle([span])
-
-    def newest(self, backlog: Lane) -> tuple[int, Batch] | None:
-        """The id and the events of the last chunk that the sender has yet to take."""
+    def configure(self, sinks: Mapping[str, Sink], dead_letters_limit: int) -> None:
+        """Give each sink a queue. A sink that is left out must have nothing undelivered or uncommitted."""
         with self._lock:
-            if backlog.in_memory:
-                return backlog.in_memory[-1].id, backlog.in_memory[-1].events
-            if not backlog.on_disk:
-                return None
-        spooled = self._state.read_spool(backlog.outlet.sink, backlog.key, 0, last=True)
-        return (spooled.id, spooled.events) if spooled.events else None
-
-    def note_failure(self, backlog: Lane, reason: str, *, starving: bool) -> None:
-        with self._lock:
-            backlog.failing_since, backlog.trouble = backlog.failing_since or time.monotonic(), reason
-            backlog.outlet.retries += 1
-            backlog.outlet.starving = starving
-            self.room.notify_all()
-
-    def rewind(self, backlog: Lane) -> bool:
-        with self._lock:
-            return backlog.rewind()
-
-    def settle(self, spans: Iterable[Span], letters: Iterable[DeadLetter] = ()) -> None:
-        """The events were delivered, or became these dead letters."""
-        with self._lock:
-            was_idle = not self._has_changes()
-            letters = list(letters)
-            for span in spans:
-                if not letters:
-                    span.chunk.backlog.outlet.delivered += span.stop - span.start
-                    span.chunk.backlog.outlet.delivered_size += span.size
-                span.chunk.backlog.settle(span)
-            self._sink_letters += letters
-            self._count_letters(letters)
-            self._wake_committer(was_idle)
-            self.room.notify_all()
-
-    # For the agent
-
-    def arrange(self, sinks: Mapping[str, Sink], letters_limit: int) -> None:
-        """A sink that is left out must have nothing undelivered or uncommitted."""
-        memory = max(MEMORY_FOR_SINKS // len(sinks), LEAST_MEMORY_FOR_A_SINK)
-        with self._lock:
-            self.outlets = {
-                name: self.outlets.get(name) or SinkQueue(name, threading.Condition(self._lock))
-                for name in sinks
-            }
+            for name in self.queues.keys() - sinks.keys():
+                self._dead_letter_counts[name] += self.queues[name].dead_letter_count
+            self.queues = {name: self.queues.get(name) or self._new_queue(name, {}) for name in sinks}
             for name, sink in sinks.items():
-                self.outlets[name].spool_limit = sink.spool_size
-                self.outlets[name].memory_limit = memory + MEMORY_FOR_A_REQUEST * (
-                    sink.requests_in_flight - 1 + sink.is_routed
-                )
-            self._letters_limit = letters_limit
-            self.room.notify_all()
+                self.queues[name].set_limits(sink, len(sinks))
+            self._dead_letters_limit = dead_letters_limit
+        self._backpressure.recheck()
 
-    def commit_until_closed(self) -> None:
+    def run(self) -> None:
+        """The body of the thread that commits, until `close`."""
         while True:
             with self._lock:
+                self._committer_is_idle = True
                 self._commit_wanted.wait_for(lambda: self._closed or self._has_changes())
+                self._committer_is_idle = False
                 self._commit_wanted.wait_for(lambda: self._closed or self._commit_now, COMMIT_INTERVAL)
                 self._commit_now = False
                 if self._closed:
@@ -189,53 +128,55 @@ class CommitLog:
             self._closed = True
             self._commit_wanted.notify()
 
-    # Commits
+    def _new_queue(self, sink: str, spools: Mapping[int, SpoolSummary]) -> SinkQueue:
+        return SinkQueue(sink, self._state, spools, self._on_queue_change)
+
+    def _on_queue_change(self) -> None:
+        with self._lock:
+            self._wake_committer()
+        self._backpressure.recheck()
 
     @property
-    def _unwritten_size(self) -> int:
-        return self._unwritten_letters_size + self._unwritten_saved_size
+    def _uncommitted_dead_letters_size(self) -> int:
+        of_sinks = sum(queue.uncommitted_dead_letters_size for queue in self.queues.values())
+        return self._dead_letters_size + of_sinks
+
+    @property
+    def _uncommitted_size(self) -> int:
+        return self._uncommitted_dead_letters_size + self._saved_size
 
     def _has_changes(self) -> bool:
-        return bool(self._steps or self._sink_letters or any(o.outdated for o in self.outlets.values()))
+        return bool(self._steps) or any(queue.has_changes for queue in self.queues.values())
 
-    def _count_letters(self, letters: list[DeadLetter]) -> None:
-        for letter in letters:
-            self.letters_made[letter.component] += 1
-            self._unwritten_letters_size += letter.size
+    def _merge_delivered_steps(self) -> None:
+        """Saves memory between commits: a merged step keeps only the latest of each saved value."""
+        if self._steps_in_commit:
+            return
+        while len(self._steps) > 1 and self._steps[0].delivered and self._steps[1].delivered:
+            first = self._steps.popleft()
+            first.absorb(self._steps[0])
+            self._steps[0] = first
 
-    def _fold_delivered_steps(self) -> None:
-        """Between commits, only the latest of each saved value need stay in memory."""
-        if not self._committing.locked():
-            while len(self._steps) > 1 and self._steps[0].delivered and self._steps[1].delivered:
-                first = self._steps.popleft()
-                first.absorb(self._steps[0])
-                self._steps[0] = first
-
-    def _wake_committer(self, was_idle: bool) -> None:
+    def _wake_committer(self) -> None:
         due = itertools.takewhile(self._is_due, self._steps)
-        self._commit_now |= not self.cannot_write and (
-            self._unwritten_size > MEMORY_FOR_LETTERS_AND_STATE // 2
-            or any(map(self._is_pressed, self.outlets.values()))
+        if not self.cannot_write and (
+            self._uncommitted_size > MEMORY_FOR_DEAD_LETTERS_AND_STATE // 2
+            or any(queue.needs_commit_now for queue in self.queues.values())
             or any(step.on_commit or step.on_delivery for step in due)
-        )
-        if was_idle or self._commit_now:
+        ):
+            self._commit_now = True
+        if self._committer_is_idle or self._commit_now:
             self._commit_wanted.notify()
 
     @staticmethod
-    def _is_pressed(outlet: SinkQueue) -> bool:
-        if outlet.spool_full and any(not chunk.left for chunk in outlet.outdated.values()):
-            return True
-        filling = outlet.uncommitted_memory > outlet.memory_limit // 2
-        return filling and any(lane.behind and lane.in_memory for lane in outlet.lanes.values())
-
-    @staticmethod
     def _is_due(step: Step) -> bool:
-        if all(chunk.backlog.behind for chunk in step.chunks if chunk.left):
+        """A step waits briefly for its delivery, which saves writing its events to the spool."""
+        if all(chunk.lane.is_behind for chunk in step.chunks if chunk.left):
             return True
-        return time.monotonic() - step.begun > SPILL_AFTER
+        return time.monotonic() - step.begun > SPOOL_AFTER
 
     def _commit_what_is_due(self) -> None:
-        undelivered = sum(outlet.uncommitted_size for outlet in self.outlets.values())
+        undelivered = sum(queue.uncommitted_size for queue in self.queues.values())
         if self._state.has_space(undelivered):
             try:
                 self._commit(self._is_due)
@@ -254,31 +195,41 @@ class CommitLog:
             self.cannot_write = True
 
     def _commit(self, include: Callable[[Step], bool]) -> None:
-        with self._committing:
+        """Write the oldest steps, up to the first that `include` refuses."""
+        with self._one_commit_at_a_time:
+            merged = Step()
             with self._lock:
-                steps = list(itertools.takewhile(include, self._steps))
-                whole = Step(letters=self._sink_letters.copy())
-                letters_of_sinks = len(whole.letters)
-                for step in steps:
-                    whole.absorb(step)
-                chunks = [
-                    chunk for o in self.outlets.values() for chunk in o.outdated.values()
-                ] + whole.chunks
-                spooled = {
-                    chunk.id: (chunk.backlog.outlet.sink, chunk.backlog.key, chunk.unsettled())
-                    for chunk in chunks
-                }
-            changes = Changes(whole.saved, spooled, whole.letters, whole.replayed)
-            sizes = self._state.commit(changes) if changes != Changes() else {}
-            with self._lock:
-                for chunk in chunks:
-                    chunk.backlog.stored(chunk, len(spooled[chunk.id][2]), sizes[chunk.id])
-                for _ in steps:
-                    self._steps.popleft()
-                del self._sink_letters[:letters_of_sinks]
-                self._unwritten_letters_size -= sum(letter.size for letter in whole.letters)
-                self._unwritten_saved_size -= whole.saved_size
-                self.cannot_write = False
-                self.room.notify_all()
-            for callback in whole.on_commit + self._receipts.due(whole.on_delivery, sizes):
+                for step in itertools.takewhile(include, self._steps):
+                    merged.absorb(step)
+                    self._steps_in_commit += 1
+            try:
+                stored_sizes = self._write(merged)
+                with self._lock:
+                    for _ in range(self._steps_in_commit):
+                        self._steps.popleft()
+                    self._dead_letters_size -= sum(letter.size for letter in merged.dead_letters)
+                    self._saved_size -= merged.saved_size
+                    self.cannot_write = False
+            finally:
+                self._steps_in_commit = 0
+            self._backpressure.recheck()
+            for callback in merged.on_commit + self._delivery_callbacks.due(merged.on_delivery, stored_sizes):
                 callback()
+
+    def _write(self, step: Step) -> dict[int, int]:
+        """One transaction, with what has changed in the queues. Returns the stored size of each chunk."""
+        snapshots = {
+            queue: queue.snapshot(chunk for chunk in step.chunks if chunk.lane.sink == name)
+            for name, queue in self.queues.items()
+        }
+        spooled = {
+            chunk.id: (chunk.lane.sink, chunk.lane.key, events)
+            for snapshot in snapshots.values()
+            for chunk, events in snapshot.unsettled.items()
+        }
+        of_sinks = [letter for snapshot in snapshots.values() for letter in snapshot.dead_letters]
+        changes = Changes(step.saved, spooled, of_sinks + step.dead_letters, step.replayed)
+        stored_sizes = self._state.commit(changes) if changes != Changes() else {}
+        for queue, snapshot in snapshots.items():
+            queue.mark_committed(snapshot, stored_sizes)
+        return stored_sizes

@@ -1,4 +1,4 @@
-"""The unit of commit."""
+"""The step: everything that came of one batch, which is committed as a whole."""
 
 from __future__ import annotations
 
@@ -8,28 +8,28 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct, field
 
-from logferry.engine.delivery.sink_queue import Chunk
+from logferry.engine.delivery.lane import Chunk
 from logferry.state import DeadLetter
 
 
-class Receipt(Struct):
-    """A source's wish to hear when a step's events have left the spools too."""
+class DeliveryCallback(Struct):
+    """A source's `on_delivery`, which is called once these chunks have left the spools."""
 
     source: str
     callback: Callable[[], object]
     chunks: set[int] = field(default_factory=set)
 
 
-class Receipts:
+class DeliveryCallbacks:
     def __init__(self) -> None:
-        self._by_source: dict[str, deque[Receipt]] = {}
+        self._by_source: dict[str, deque[DeliveryCallback]] = {}
         self._spooled: set[int] = set()
 
-    def due(self, new: list[Receipt], written: Mapping[int, int]) -> list[Callable[[], object]]:
-        """After a commit, with the size of each chunk that it wrote. Each source hears in order."""
-        for receipt in new:
-            self._by_source.setdefault(receipt.source, deque()).append(receipt)
-            self._spooled.update(filter(written.get, receipt.chunks))
+    def due(self, new: list[DeliveryCallback], written: Mapping[int, int]) -> list[Callable[[], object]]:
+        """The callbacks to call after a commit, in order for each source. `written` is by chunk id."""
+        for waiter in new:
+            self._by_source.setdefault(waiter.source, deque()).append(waiter)
+            self._spooled.update(filter(written.get, waiter.chunks))
         self._spooled.difference_update(chunk for chunk, size in written.items() if not size)
         callbacks = []
         for waiting in self._by_source.values():
@@ -39,15 +39,17 @@ class Receipts:
 
 
 class Step(Struct):
-    """All that came of one batch: it is stored in one transaction, or not at all."""
+    """It is stored in one transaction, or not at all."""
 
     saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
+    """What components saved, such as positions, by component and key. None deletes the key."""
     saved_size: int = 0
-    """Of all that was saved, even if it was saved over since."""
-    letters: list[DeadLetter] = field(default_factory=list)
+    """The bytes of every value that was saved, including those overwritten since."""
+    dead_letters: list[DeadLetter] = field(default_factory=list)
     replayed: list[int] = field(default_factory=list)
+    """The ids of the dead letters that this step replays, and that its commit deletes."""
     on_commit: list[Callable[[], object]] = field(default_factory=list)
-    on_delivery: list[Receipt] = field(default_factory=list)
+    on_delivery: list[DeliveryCallback] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
     begun: float = field(default_factory=time.monotonic)
 
@@ -58,7 +60,7 @@ class Step(Struct):
     def absorb(self, later: Step) -> None:
         self.saved.update(later.saved)
         self.saved_size += later.saved_size
-        self.letters += later.letters
+        self.dead_letters += later.dead_letters
         self.replayed += later.replayed
         self.on_commit += later.on_commit
         self.on_delivery += later.on_delivery

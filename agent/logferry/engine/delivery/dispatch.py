@@ -1,4 +1,4 @@
-"""One call of a sink: finds where each event goes, and turns whatever happens into verdicts."""
+"""Calls a sink plugin once: routes the events, and turns any outcome into a Retry, a Reject or success."""
 
 import copy
 import time
@@ -13,31 +13,32 @@ from logferry.api.options import changing_secrets
 from logferry.api.routing import Destination
 from logferry.config import Node
 from logferry.config.planning import renewed
-from logferry.engine.delivery.sink_queue import SHARED_LANE, Lanes, Route
+from logferry.engine.delivery.lane import SHARED_LANE, EventsByLane, Route
 from logferry.engine.runtime.failures import close_with_a_warning
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import merge, number_turns, turns
 from logferry_native.events.compact import compact
 
 MISSING_FOR_GOOD_AFTER = 600.0
-MOST_MISSING = 10_000
+MAX_MISSING = 10_000
 
 Verdicts = Mapping[int, Retry | Reject]
-Answer = Retry | Reject | Verdicts
+"""By index, the events that failed. Empty means that all were delivered."""
+SendResult = Retry | Reject | Verdicts
 
 
 def has_lanes(sink: Sink) -> bool:
     return sink.is_routed or sink.requests_in_flight > 1
 
 
-def lanes_of(sink: Sink, events: Batch, turn: int) -> Lanes:
-    """A lane only keeps order. Spooled events are routed again when they are sent, by the config of that day.
+def lanes_of(sink: Sink, events: Batch, batch_number: int) -> EventsByLane:
+    """Split a batch by lane. Each destination has `requests_in_flight` lanes, which its batches use in turn.
 
-    `turn` counts the sink's batches, which go round its `requests_in_flight` lanes for each destination.
+    A lane only keeps order. Spooled events are routed again when they are sent, by the config in use then.
     """
     if not has_lanes(sink):
         return {SHARED_LANE: (events, None)}
-    seed = turn % sink.requests_in_flight
+    seed = batch_number % sink.requests_in_flight
     routed: dict[int, dict[Destination, Batch]] = {}
     for destination, part in sink.route(events).items():
         key = xxhash.xxh3_64_intdigest(destination.address.encode(errors="surrogatepass"), seed) >> 1 | 1
@@ -53,7 +54,7 @@ def lanes_of(sink: Sink, events: Batch, turn: int) -> Lanes:
 
 
 class MissingDestinations:
-    """Which of a sink's destinations answer that they do not exist, while others work."""
+    """Tracks which of a sink's destinations respond "not found" while others work."""
 
     def __init__(self) -> None:
         self._missing_since: dict[str, float] = {}
@@ -64,19 +65,19 @@ class MissingDestinations:
         self._last_success = time.monotonic()
 
     def is_missing_for_good(self, address: str) -> bool:
-        if len(self._missing_since) > MOST_MISSING:
+        if len(self._missing_since) > MAX_MISSING:
             self._missing_since.clear()
         since = self._missing_since.setdefault(address, time.monotonic())
         return time.monotonic() - since >= MISSING_FOR_GOOD_AFTER and self._last_success > since
 
 
 class Dispatcher:
-    """For one thread, with a copy of the sink that is its own."""
+    """Each of a sink's threads has one, with its own copy of the sink."""
 
-    def __init__(self, node: Node, context: Context, whereabouts: MissingDestinations) -> None:
+    def __init__(self, node: Node, context: Context, missing: MissingDestinations) -> None:
         assert isinstance(node.component, Sink)
         self._node, self._planned = node, node.component
-        self._sink, self._context, self._whereabouts = copy.copy(node.component), context, whereabouts
+        self._sink, self._context, self._missing = copy.copy(node.component), context, missing
         self._secrets = changing_secrets(node.component)
         self._revealed = node.revealed
         self._is_open = self._was_refused = False
@@ -95,15 +96,15 @@ class Dispatcher:
             self._is_open = False
             close_with_a_warning(self._sink, self._context.log)
 
-    def __call__(self, events: Batch, route: Route | None) -> Answer:
+    def __call__(self, events: Batch, route: Route | None) -> SendResult:
         if self._was_refused:
             self._planned.reread_secrets()
-        answer = self._follow_secrets() or self._call(events, route)
-        self._was_refused = bool(answer)
-        return answer
+        result = self._renew_if_secrets_changed() or self._call(events, route)
+        self._was_refused = bool(result)
+        return result
 
-    def _follow_secrets(self) -> Retry | None:
-        """A sink may have used a secret in `plan` or `open`, so a changed one takes a new sink."""
+    def _renew_if_secrets_changed(self) -> Retry | None:
+        """A sink may have used a secret in `plan` or `open`, so a changed secret needs a new instance."""
         revealed = [secret.reveal() for secret in self._secrets]
         if revealed == self._revealed:
             return None
@@ -116,7 +117,7 @@ class Dispatcher:
         self._sink, self._revealed = sink, revealed
         return None
 
-    def _call(self, events: Batch, route: Route | None) -> Answer:
+    def _call(self, events: Batch, route: Route | None) -> SendResult:
         if outage := self.open():
             return outage
         if route and route.sink is self._planned and self._revealed is self._node.revealed:
@@ -126,26 +127,27 @@ class Dispatcher:
             return self._send(*next(iter(routed.items())))
         verdicts: dict[int, Retry | Reject] = {}
         for destination, part in routed.items():
-            verdicts |= self._send_among_others(destination, part)
+            verdicts |= self._send_part(destination, part)
         return verdicts
 
-    def _send_among_others(self, destination: Destination, events: Batch) -> dict[int, Retry | Reject]:
-        answer, indexes = self._send(destination, events), turns(events)
-        if isinstance(answer, Reject) and not answer.certain and len(events) > 1:
+    def _send_part(self, destination: Destination, events: Batch) -> dict[int, Retry | Reject]:
+        """Send one destination's part of a request. The verdicts are by index in the whole request."""
+        result, indexes = self._send(destination, events), turns(events)
+        if isinstance(result, Reject) and not result.certain and len(events) > 1:
             half = len(events) // 2
-            first = self._send_among_others(destination, events[:half])
+            first = self._send_part(destination, events[:half])
             outage = next((verdict for verdict in first.values() if isinstance(verdict, Retry)), None)
             rest = (
                 dict.fromkeys(indexes[half:], outage)
                 if outage
-                else self._send_among_others(destination, events[half:])
+                else self._send_part(destination, events[half:])
             )
             return first | rest
-        if isinstance(answer, Retry | Reject):
-            return dict.fromkeys(indexes, answer)
-        return {indexes[index]: verdict for index, verdict in answer.items()}
+        if isinstance(result, Retry | Reject):
+            return dict.fromkeys(indexes, result)
+        return {indexes[index]: verdict for index, verdict in result.items()}
 
-    def _send(self, destination: Destination, events: Batch) -> Answer:
+    def _send(self, destination: Destination, events: Batch) -> SendResult:
         if destination.problem:
             return Reject(destination.problem, certain=True)
         try:
@@ -154,7 +156,7 @@ class Dispatcher:
             raise
         except Exception as error:
             # Without its traceback, which would keep the request's body alive.
-            return self._judged(destination, verdict_of(error).with_traceback(None))
+            return self._labelled(destination, verdict_of(error).with_traceback(None))
         verdicts = {} if verdicts is None else verdicts
         if not isinstance(verdicts, Mapping) or not all(
             index in range(len(events)) and isinstance(verdict, Retry | Reject)
@@ -162,14 +164,15 @@ class Dispatcher:
         ):
             raise Fatal("send() must return None, or a Retry or a Reject for each failed event's index")
         if len(verdicts) < len(events):
-            self._whereabouts.found(destination.address)
-        judged = {verdict: self._judged(destination, verdict) for verdict in set(verdicts.values())}
-        return {index: judged[verdict] for index, verdict in verdicts.items()}
+            self._missing.found(destination.address)
+        labelled = {verdict: self._labelled(destination, verdict) for verdict in set(verdicts.values())}
+        return {index: labelled[verdict] for index, verdict in verdicts.items()}
 
-    def _judged(self, destination: Destination, verdict: Retry | Reject) -> Retry | Reject:
+    def _labelled(self, destination: Destination, verdict: Retry | Reject) -> Retry | Reject:
+        """Name the destination in the verdict, and make a lasting "not found" final."""
         if not destination.label:
             return verdict
         verdict.args = (f"for {destination.label[:100]}: {verdict}",)
-        if isinstance(verdict, NotFound) and self._whereabouts.is_missing_for_good(destination.address):
+        if isinstance(verdict, NotFound) and self._missing.is_missing_for_good(destination.address):
             return Reject(f"{verdict} (for ten minutes, while other destinations worked)", certain=True)
         return verdict

@@ -1,4 +1,4 @@
-"""Cuts a sink's backlog into requests of a size that its destination takes."""
+"""Cuts a lane's events into requests of a size that the destination accepts."""
 
 import random
 import time
@@ -7,12 +7,12 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from logferry.engine.commit.commit_log import CommitLog
-from logferry.engine.delivery.sink_queue import Lane, Route, Span
+from logferry.engine.delivery.lane import Lane, Route, Span
+from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import concat
 
-MOST_HELD_MEMORY = 16 << 20
+MAX_HELD_MEMORY = 16 << 20
 SIZE_REMEMBERED_FOR = 600.0
 SUCCESSES_BEFORE_GROWING = 4
 
@@ -22,7 +22,7 @@ class Request(Struct, frozen=True):
     refused_after: int | None = None
     """How many requests had been accepted when one that held these events was first refused."""
     last_chance: bool = False
-    """One event, refused alone before another was accepted."""
+    """It is one event that was refused before another was accepted. A second refusal is final."""
 
     def __len__(self) -> int:
         return sum(span.stop - span.start for span in self.spans)
@@ -39,7 +39,8 @@ class Request(Struct, frozen=True):
         for index, span in enumerate(self.spans):
             if wanted < span.stop - span.start:
                 head, tail = span.cut(wanted)
-                return self.spans[:index] + [head] * bool(wanted), [tail, *self.spans[index + 1 :]]
+                first = [*self.spans[:index], head] if wanted else self.spans[:index]
+                return first, [tail, *self.spans[index + 1 :]]
             wanted -= span.stop - span.start
         raise AssertionError("half of a request lies within it")
 
@@ -50,29 +51,29 @@ class Request(Struct, frozen=True):
 class SizeLimit:
     """Halves at a 413 and grows back. A size that is refused again on the way up is remembered."""
 
-    def __init__(self, most: int) -> None:
-        self.value = self._most = most
+    def __init__(self, maximum: int) -> None:
+        self.value = self._maximum = maximum
         self._successes, self._growing, self._fixed_until = 0, False, 0.0
 
     def refused(self, size: int) -> None:
         self.value = max(1, min(self.value, size // 2))
-        self._fixed_until = time.monotonic() + SIZE_REMEMBERED_FOR * self._growing
+        self._fixed_until = time.monotonic() + (SIZE_REMEMBERED_FOR if self._growing else 0)
         self._successes, self._growing = 0, False
 
     def accepted(self, size: int) -> None:
-        if self.value < self._most and 2 * size > self.value and time.monotonic() >= self._fixed_until:
+        if self.value < self._maximum and 2 * size > self.value and time.monotonic() >= self._fixed_until:
             self._successes += 1
             if self._successes == SUCCESSES_BEFORE_GROWING:
-                self.value = min(2 * max(self.value, size), self._most)
-                self._successes, self._growing = 0, self.value < self._most
+                self.value = min(2 * max(self.value, size), self._maximum)
+                self._successes, self._growing = 0, self.value < self._maximum
 
 
 class RequestBuilder:
-    def __init__(self, backlog: Lane, ledger: CommitLog) -> None:
-        self._backlog, self._ledger = backlog, ledger
-        self._sent_early = backlog.sent_early
-        # What the sink's predecessor held when a reload replaced it.
-        left = [span for chunk in list(backlog.held.values()) for span in chunk.unsettled_spans()]
+    def __init__(self, lane: Lane, queue: SinkQueue) -> None:
+        self._lane, self._queue = lane, queue
+        self._sent_early = lane.sent_early
+        # After a reload, the lane may still hold chunks that the previous sender had taken.
+        left = [span for chunk in list(lane.held.values()) for span in chunk.unsettled_spans()]
         self._uncut = deque(part for span in left for part in self._without_sent(span))
 
     @property
@@ -80,7 +81,7 @@ class RequestBuilder:
         return bool(self._uncut)
 
     def next_request(self, size: int, *, may_hold_more: bool) -> Request | None:
-        """At least one event, if there is one. Without `may_hold_more`, memory comes first."""
+        """At least one event, if any waits. Only `may_hold_more` lets it exceed the limit on memory."""
         spans: list[Span] = []
         while span := self._next_span(may_hold_more and not spans):
             events = span.events
@@ -100,12 +101,12 @@ class RequestBuilder:
         self._uncut.extendleft(span for span in reversed(list(spans)) if span.start < span.stop)
 
     def forget(self) -> None:
-        """The ledger has taken its chunks back."""
+        """Call it when the queue has rewound the lane."""
         self._uncut.clear()
 
     def far_ahead(self) -> tuple[int, Batch] | None:
         """One of the newest events, with its chunk's id. It stays in its place."""
-        newest = self._ledger.newest(self._backlog)
+        newest = self._queue.newest(self._lane)
         if newest is None and self._uncut:
             newest = self._uncut[-1].chunk.id, self._uncut[-1].events
         if newest is None:
@@ -123,9 +124,9 @@ class RequestBuilder:
 
     def _next_span(self, may_hold_more: bool) -> Span | None:
         while not self._uncut:
-            if not may_hold_more and self._backlog.held_memory > MOST_HELD_MEMORY:
+            if not may_hold_more and self._lane.held_memory > MAX_HELD_MEMORY:
                 return None
-            span = self._ledger.take(self._backlog)
+            span = self._queue.take(self._lane)
             if span is None:
                 return None
             self._uncut += self._without_sent(span)
@@ -139,6 +140,6 @@ class RequestBuilder:
         for at in [at for at in range(start, span.stop) if chunk.events.origin(at) in sent]:
             sent.discard(chunk.events.origin(at))
             parts.append(Span(chunk, start, at))
-            self._ledger.settle([Span(chunk, at, at + 1)])
+            self._queue.settle([Span(chunk, at, at + 1)])
             start = at + 1
         return [part for part in [*parts, Span(chunk, start, span.stop)] if part.start < part.stop]

@@ -1,9 +1,10 @@
-"""Gives each lane of a sink its turns. A lane that waits holds no thread."""
+"""Shares a sink's threads among its lanes. A lane that waits to retry holds no thread."""
 
 import functools
 import math
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 
 from msgspec import Struct
@@ -11,102 +12,113 @@ from msgspec import Struct
 from logferry.api.components import Sink
 from logferry.api.context import Context
 from logferry.config import Node
-from logferry.engine.commit.commit_log import CommitLog
 from logferry.engine.delivery.dispatch import Dispatcher, MissingDestinations, has_lanes
+from logferry.engine.delivery.lane import Lane
 from logferry.engine.delivery.sender import Sender
-from logferry.engine.delivery.sink_queue import Lane, SinkQueue
+from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.engine.runtime.threads import Gate
 
-MOST_THREADS = 16
-# Routing cuts a batch into small parts, and a request costs as much as a thousand events.
-GATHER_FOR = 0.1
+MAX_THREADS = 16
+# Routing cuts a batch into small parts, and a request costs as much CPU as a thousand events. So a routed
+# sink waits this many seconds for more events.
+LINGER = 0.1
 
 
-class Turn(Struct):
-    sender: Sender
+class Schedule(Struct):
+    """When a lane's sender next gets a turn, which is one request at most."""
+
+    sender: Sender | None = None
     due: float = 0.0
     early_for_events: bool = True
 
 
 class LaneScheduler:
     def __init__(
-        self, node: Node, context: Context, ledger: CommitLog, spawn: Callable[[Callable[[], None]], object]
+        self,
+        node: Node,
+        context: Context,
+        find_queue: Callable[[], SinkQueue | None],
+        spawn: Callable[[Callable[[], None]], object],
     ) -> None:
+        """During a reload, a new sink's queue exists only after its gate opens: hence `find_queue`."""
         assert isinstance(node.component, Sink)
         self._node, self._sink, self._context = node, node.component, context
-        self._ledger, self._spawn = ledger, spawn
-        self._whereabouts = MissingDestinations()
-        self._turns: dict[Lane, Turn] = {}
+        self._find_queue, self._spawn = find_queue, spawn
+        self._missing = MissingDestinations()
+        self._lock = threading.Lock()
+        self._schedules: dict[Lane, Schedule] = {}
+        self._synced_with: Mapping[int, Lane] | None = None
         self._threads, self._busy, self._busy_failing = 1, 0, 0
-        self._outlet: SinkQueue | None = None
-        self._followed: dict[int, Lane] | None = None
         self._halted = False
 
     def run(self, gate: Gate) -> None:
-        with closing(Dispatcher(self._node, self._context, self._whereabouts)) as dispatcher:
-            if not gate.pass_after(dispatcher.open):
+        """The body of each of the sink's threads."""
+        with closing(Dispatcher(self._node, self._context, self._missing)) as dispatcher:
+            if not gate.pass_after(dispatcher.open) or not (queue := self._find_queue()):
                 return
-            with self._ledger.room:
-                if self._halted:
-                    return
-                outlet = self._outlet = self._ledger.outlets[self._node.name]
-            while backlog := self._next_lane(outlet):
-                turn, failing = self._turns[backlog], backlog.failing_since is not None
-                seconds, turn.early_for_events = turn.sender.take_turn(dispatcher)
-                with outlet.work:
-                    turn.due, backlog.taken = time.monotonic() + seconds, None
-                    self._turns[backlog] = self._turns.pop(backlog)  # to the back of the line
-                    self._busy, self._busy_failing = self._busy - 1, self._busy_failing - failing
-                    if self._halted:  # a successor may be waiting for the lane
-                        outlet.work.notify_all()
+            while lane := queue.claim(functools.partial(self._choose, queue)):
+                schedule, was_failing = self._schedules[lane], lane.failing_since is not None
+                schedule.sender = schedule.sender or Sender(self._sink, self._context.log, lane, queue)
+                seconds, schedule.early_for_events = schedule.sender.take_turn(dispatcher)
+                with self._lock:
+                    schedule.due = time.monotonic() + seconds
+                    self._schedules[lane] = self._schedules.pop(lane)  # round robin: it goes last
+                    self._busy -= 1
+                    if was_failing:
+                        self._busy_failing -= 1
+                queue.release(lane)
+                if self._halted:  # the sink that replaces this one may be waiting for the lane
+                    queue.wake_claimers()
 
     def halt(self) -> None:
-        """Start no new request. Those in flight are seen to their end."""
-        with self._ledger.room:
-            self._halted = True
-            if self._outlet:
-                self._outlet.work.notify_all()
+        """Start no new request. Those in flight are allowed to finish."""
+        self._halted = True
+        if queue := self._find_queue():
+            queue.wake_claimers()
 
-    def _next_lane(self, outlet: SinkQueue) -> Lane | None:
-        with outlet.work:
-            while not self._halted:
-                self._follow_lanes(outlet.lanes)
-                now, soonest = time.monotonic(), math.inf
-                may_gather = len(self._turns) > 1 and self._sink.is_routed
-                may_gather &= outlet.queued_memory < outlet.memory_limit * 3 // 4
-                for backlog, turn in self._turns.items():
-                    # Destinations that hang must leave threads for those that work.
-                    if backlog.taken or (
-                        backlog.failing_since is not None and self._busy_failing >= MOST_THREADS // 2
-                    ):
-                        continue
-                    due = 0.0 if turn.early_for_events and backlog.has_more else turn.due
-                    if may_gather and backlog.in_memory and not (backlog.on_disk or backlog.held):
-                        due = max(due, backlog.in_memory[0].made_at + GATHER_FOR)
-                    if due <= now:
-                        self._take(backlog)
-                        return backlog
-                    soonest = min(soonest, due)
-                outlet.work.wait(None if soonest == math.inf else soonest - now)
-        return None
+    def _choose(self, queue: SinkQueue, lanes: Mapping[int, Lane]) -> Lane | float | None:
+        """The first lane that is due, or else the seconds until one is. None ends the thread."""
+        if self._halted:
+            return None
+        with self._lock:
+            self._sync_schedules(lanes)
+            now, soonest = time.monotonic(), math.inf
+            may_linger = len(self._schedules) > 1 and self._sink.is_routed and queue.has_spare_memory
+            for lane, schedule in self._schedules.items():
+                # Failing destinations may hang, so they get half of the threads at most.
+                if lane.claimed_at or (
+                    lane.failing_since is not None and self._busy_failing >= MAX_THREADS // 2
+                ):
+                    continue
+                due = 0.0 if schedule.early_for_events and lane.has_more else schedule.due
+                if may_linger and lane.in_memory and not (lane.on_disk or lane.held):
+                    due = max(due, lane.in_memory[0].made_at + LINGER)
+                if due <= now:
+                    self._count_busy_thread(lane)
+                    return lane
+                soonest = min(soonest, due)
+            return soonest - now
 
-    def _follow_lanes(self, lanes: dict[int, Lane]) -> None:
-        if lanes is self._followed and len(lanes) == len(self._turns):  # one dict only ever grows
+    def _sync_schedules(self, lanes: Mapping[int, Lane]) -> None:
+        # The queue makes a new dict when it drops lanes, so the same dict at the same length is unchanged.
+        if lanes is self._synced_with and len(lanes) == len(self._schedules):
             return
-        for backlog in lanes.values():
-            if backlog not in self._turns and not backlog.taken:
-                self._turns[backlog] = Turn(Sender(self._sink, self._context.log, backlog, self._ledger))
-        if len(self._turns) > len(lanes):
-            self._turns = {b: turn for b, turn in self._turns.items() if b.taken or lanes.get(b.key) is b}
-        self._followed = lanes if self._turns.keys() == set(lanes.values()) else None
+        for lane in lanes.values():
+            if lane not in self._schedules and not lane.claimed_at:
+                self._schedules[lane] = Schedule()
+        if len(self._schedules) > len(lanes):
+            self._schedules = {
+                lane: schedule
+                for lane, schedule in self._schedules.items()
+                if lane.claimed_at or lanes.get(lane.key) is lane
+            }
+        self._synced_with = lanes if self._schedules.keys() == set(lanes.values()) else None
 
-    def _take(self, backlog: Lane) -> None:
-        backlog.taken = time.monotonic()
+    def _count_busy_thread(self, lane: Lane) -> None:
+        """Also start another thread if none is left idle for the other lanes."""
         self._busy += 1
-        self._busy_failing += backlog.failing_since is not None
-        if not has_lanes(self._sink):
-            return
-        backlog.outlet.work.notify()  # another thread looks after the other lanes meanwhile
-        if self._busy == self._threads < MOST_THREADS:
+        if lane.failing_since is not None:
+            self._busy_failing += 1
+        if has_lanes(self._sink) and self._busy == self._threads < MAX_THREADS:
             self._threads += 1
             self._spawn(functools.partial(self.run, Gate(is_open=True)))

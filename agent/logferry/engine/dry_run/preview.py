@@ -18,7 +18,7 @@ from logferry_native.events.combine import concat
 
 
 class Seen(NamedTuple):
-    """Of one component."""
+    """What one component did with the sample."""
 
     node: Node
     ports: dict[str, Batch]
@@ -38,7 +38,7 @@ def sample_of(config: Config, name: str, data: bytes | None) -> Batch:
 def preview(
     config: Config, samples: Iterable[tuple[Output, Batch]], *, previewing: bool = True
 ) -> Iterator[Seen]:
-    """Each sample is one step, and is taken to have left by that output."""
+    """Each sample is one step, and enters the graph as if it had left by the given output."""
     graph, step, meters = config.graph, Step(), Meters()
     passed: dict[Output, list[Batch]] = {}
     for name, node in graph.nodes.items():
@@ -64,7 +64,7 @@ def preview(
     finally:
         flow.close()
     for name, node in graph.nodes.items():
-        letters = [letter for letter in step.letters if letter.component == name]
+        letters = [letter for letter in step.dead_letters if letter.component == name]
         yield Seen(
             node,
             {output.port: concat(passed.get(output, [])) for output in node.outputs() or [Output(name)]},

@@ -28,7 +28,7 @@ class ComponentContext:
         in_flow: bool = False,
         once: bool = True,
     ) -> None:
-        """With no state it is a preview's. `in_flow` is for the pipeline's thread."""
+        """`state` is None in a preview. `in_flow` means that it is used on the pipeline's thread."""
         self.name, self.config_dir, self.state_dir = node.name, config.folder, config.state_dir
         self.log = logging.getLogger(f"logferry.{node.place}")
         self._kind, self._state = node.kind, state
@@ -64,13 +64,13 @@ class ComponentContext:
         if events:
             if not self.previewing:
                 self.log.warning("an event went to the dead letters: %s", redact(reason)[:200])
-            self._staged.letters += DeadLetter.for_each(events, self.name, port, reason)
+            self._staged.dead_letters += DeadLetter.for_each(events, self.name, port, reason)
 
     def pause_inputs(self, paused: bool) -> None:
         self.pauses_inputs = paused
         self.on_pause()
 
     def take_staged(self) -> Step:
-        """What was saved and set aside since the last call."""
+        """The saved values and dead letters since the last call."""
         staged, self._staged = self._staged, Step()
         return staged

@@ -1,4 +1,4 @@
-"""One step's way through the transforms, and to the door of each sink."""
+"""Runs one batch through the transforms, in the order of the graph, and collects each sink's input."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
@@ -14,15 +14,15 @@ from logferry.engine.runtime.failures import blame, close_with_a_warning
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import branch, merge
 
-Entering = Mapping[tuple[str, str], Batch]
-"""Events by the component, and its port, where they enter."""
+Replayed = Mapping[tuple[str, str], Batch]
+"""Replayed dead letters, by the component and the port where they enter."""
 
 
 class Flow:
     def __init__(
         self, graph: Graph, context_for: Callable[[Node], ComponentContext], running: Iterable[Stage] = ()
     ) -> None:
-        """A stage that is `running` is taken over if the graph has its very transform."""
+        """A stage in `running` is reused if the graph has the same transform object."""
         self.graph, self.sinks = graph, graph.of_kind("sink")
         self._sink_contexts = {node.name: context_for(node) for node in self.sinks}
         kept = {stage.node.name: stage for stage in running}
@@ -35,7 +35,7 @@ class Flow:
                 self.stages.append(Stage(node, node.component, context_for(node), read))
 
     def open(self, step: Step, already_open: Collection[Stage] = ()) -> None:
-        """All, or none."""
+        """Open every new transform. If one fails, those opened before it are closed."""
         with ExitStack() as opened:
             for stage in self.stages:
                 if stage not in already_open:
@@ -54,7 +54,7 @@ class Flow:
             made = stage.produce(method, step)
         return {Output(stage.node.name, port): events for port, events in made.items() if events}
 
-    def run(self, step: Step, outputs: dict[Output, Batch], replayed: Entering) -> dict[str, Batch]:
+    def run(self, step: Step, outputs: dict[Output, Batch], replayed: Replayed) -> dict[str, Batch]:
         """Adds what leaves each transform to `outputs`. Returns what each sink is to deliver."""
         for stage in self.stages:
             if inputs := _inputs_of(stage.node, outputs, replayed):
@@ -74,18 +74,18 @@ class Flow:
         return deliveries
 
 
-def _inputs_of(node: Node, outputs: Mapping[Output, Batch], replayed: Entering) -> dict[str, Batch]:
+def _inputs_of(node: Node, outputs: Mapping[Output, Batch], replayed: Replayed) -> dict[str, Batch]:
     # An event that arrives by two ways is two events, and a sink that keys by id must keep both.
-    meet = len(node.upstream()) > 1
+    inputs_meet = len(node.upstream()) > 1
     inputs = {}
     for port, feeders in node.inputs.items():
         parts = [
-            branch(events, xxhash.xxh3_64_intdigest(f"{feeder}>{port}".encode())) if meet else events
+            branch(events, xxhash.xxh3_64_intdigest(f"{feeder}>{port}".encode())) if inputs_meet else events
             for feeder in feeders
             if (events := outputs.get(feeder))
         ]
-        if entering := replayed.get((node.name, port)):
-            parts.append(entering)
+        if replayed_events := replayed.get((node.name, port)):
+            parts.append(replayed_events)
         if parts:
             inputs[port] = merge(parts)
     return inputs

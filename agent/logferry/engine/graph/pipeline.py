@@ -1,4 +1,4 @@
-"""The thread that takes each batch through the flow, and hands the result to the ledger."""
+"""The thread that takes each batch through the flow, and adds the result to the commit log."""
 
 import queue
 import time
@@ -11,9 +11,11 @@ from logferry.config import Graph, Node, Output
 from logferry.engine.commit.commit_log import CommitLog
 from logferry.engine.commit.step import Step
 from logferry.engine.delivery.dispatch import lanes_of
+from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.engine.graph.component_context import ComponentContext
-from logferry.engine.graph.flow import Entering, Flow
+from logferry.engine.graph.flow import Flow, Replayed
 from logferry.engine.graph.stage import Stage
+from logferry.engine.runtime.backpressure import Backpressure
 from logferry.engine.runtime.failures import blame
 from logferry_native.events.batch import Batch
 
@@ -21,17 +23,22 @@ from logferry_native.events.batch import Batch
 class Work(NamedTuple):
     step: Step
     emitted: Mapping[Output, Batch]
-    replayed: Entering | None = None
+    replayed: Replayed | None = None
     on_done: Callable[[], object] = lambda: None
 
 
 class Pipeline:
-    def __init__(self, ledger: CommitLog, context_for: Callable[[Node], ComponentContext]) -> None:
-        self._ledger, self._context_for = ledger, context_for
+    def __init__(
+        self,
+        commit_log: CommitLog,
+        backpressure: Backpressure,
+        context_for: Callable[[Node], ComponentContext],
+    ) -> None:
+        self._commit_log, self._backpressure, self._context_for = commit_log, backpressure, context_for
         self._inbox: queue.SimpleQueue[Work | Callable[[], object] | None] = queue.SimpleQueue()
         self._flow = Flow(Graph({}), context_for)
         self._next_ticks: dict[Stage, float] = {}
-        self._sinks_after: dict[str, list[str]] = {}
+        self._queues_after: dict[str, list[SinkQueue]] = {}
         self._batches_given: Counter[str] = Counter()
         self.paused: set[str] = set()
         """The sources that a transform holds back."""
@@ -41,9 +48,10 @@ class Pipeline:
     def graph(self) -> Graph:
         return self._flow.graph
 
-    def has_room_after(self, name: str) -> bool:
-        with self._ledger.room:
-            return self._ledger.has_room(self._sinks_after.get(name, ()))
+    def has_room_after(self, name: str, *, for_replay: bool = False) -> bool:
+        """Whether the commit log, and every sink downstream of this component, can take more events."""
+        queues = self._queues_after.get(name, ())
+        return self._commit_log.has_room(for_replay=for_replay) and all(each.has_room for each in queues)
 
     def submit(self, work: Work | Callable[[], object]) -> None:
         """A function is called on the pipeline's thread, between two steps."""
@@ -69,31 +77,33 @@ class Pipeline:
                     self._run_step(work)
                 else:
                     work()
-                del work  # or an idle agent would keep its last batch
+                del work  # so that an idle agent does not keep its last batch in memory
         finally:
             self._flow.close()
 
-    # Between two steps
+    # Called on the pipeline's thread, between two steps
 
-    def adopt(self, graph: Graph, arrange_sinks: Callable[[], None]) -> None:
-        """Go over to another graph. If one of its transforms cannot open, nothing changes."""
+    def switch(self, graph: Graph, switch_sinks: Callable[[], None]) -> None:
+        """Switch to another graph. If one of its transforms cannot open, nothing changes."""
         old, first = self._flow, Step()
         flow = Flow(graph, self._context_for, old.stages)
         flow.open(first, already_open=old.stages)
-        with self._ledger.room:
-            arrange_sinks()
-            self._flow, self._sinks_after = flow, {name: graph.sinks_after(name) for name in graph.nodes}
-        self._ledger.add(first, {})
+        switch_sinks()
+        self._flow, queues = flow, self._commit_log.queues
+        self._queues_after = {
+            name: [queues[sink] for sink in graph.sinks_after(name)] for name in graph.nodes
+        }
+        self._commit_log.add(first, {})
         self._next_ticks = {stage: due for stage, due in self._next_ticks.items() if stage in flow.stages}
         for stage in flow.stages:
-            stage.node, stage.context.on_pause = graph.nodes[stage.node.name], self._follow_pauses
+            stage.node, stage.context.on_pause = graph.nodes[stage.node.name], self._update_paused
             if stage not in self._next_ticks:
                 self._schedule(stage)
-        self._follow_pauses()
+        self._update_paused()
         old.close(but=flow.stages)
 
-    def let_go(self, names: Collection[str]) -> None:
-        """These transforms are leaving for good, so they must give up the events that they hold."""
+    def flush(self, names: Collection[str]) -> None:
+        """Pass on the events held by these transforms, which a reload is removing."""
         for stage in self._flow.stages:
             if stage.node.name in names:
                 self._produce(stage, stage.transform.finish)
@@ -122,14 +132,13 @@ class Pipeline:
     def _produce(self, stage: Stage, method: Callable[[], object]) -> None:
         step = Step()
         made = self._flow.produce(stage, method, step)
-        if made or step.saved or step.letters:
+        if made or step.saved or step.dead_letters:
             self._run_step(Work(step, made))
 
-    def _follow_pauses(self) -> None:
+    def _update_paused(self) -> None:
         pausing = [stage.node for stage in self._flow.stages if stage.context.pauses_inputs]
-        with self._ledger.room:
-            self.paused = {name for node in pausing for name in self.graph.sources_only_before(node, MAIN)}
-            self._ledger.room.notify_all()
+        self.paused = {name for node in pausing for name in self.graph.sources_only_before(node, MAIN)}
+        self._backpressure.recheck()
 
     def _run_step(self, work: Work) -> None:
         deliveries = {}
@@ -139,5 +148,5 @@ class Pipeline:
             self._batches_given[name] += 1
             with blame(node.place):
                 deliveries[name] = lanes_of(node.component, events, self._batches_given[name])
-        self._ledger.add(work.step, deliveries)
+        self._commit_log.add(work.step, deliveries)
         work.on_done()

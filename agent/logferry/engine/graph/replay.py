@@ -4,19 +4,21 @@ import itertools
 import logging
 from collections.abc import Callable
 
-from logferry.engine.commit.commit_log import CommitLog
 from logferry.engine.commit.step import Step
 from logferry.engine.graph.pipeline import Pipeline, Work
+from logferry.engine.runtime.backpressure import Backpressure
 from logferry.state import State, StoredDeadLetter
 from logferry_native.events.combine import concat
 
 log = logging.getLogger("logferry")
-MOST_BYTES_AT_ONCE = 1 << 20
+MAX_BYTES_AT_ONCE = 1 << 20
 
 
 class Replay:
-    def __init__(self, state: State, pipeline: Pipeline, ledger: CommitLog, wake: Callable[[], None]) -> None:
-        self._state, self._pipeline, self._ledger, self._wake = state, pipeline, ledger, wake
+    def __init__(
+        self, state: State, pipeline: Pipeline, backpressure: Backpressure, wake: Callable[[], None]
+    ) -> None:
+        self._state, self._pipeline, self._backpressure, self._wake = state, pipeline, backpressure, wake
         self._in_flight = False
         self._maybe_more = True
 
@@ -27,10 +29,9 @@ class Replay:
     def advance(self) -> None:
         if self._state.notice_other_writers():
             self._maybe_more = True
-            with self._ledger.room:  # a purge makes room
-                self._ledger.room.notify_all()
+            self._backpressure.recheck()  # `dead-letters purge` may have made room
         while self._maybe_more and not self._in_flight:
-            letters = self._state.next_to_replay(MOST_BYTES_AT_ONCE)
+            letters = self._state.next_to_replay(MAX_BYTES_AT_ONCE)
             self._maybe_more = bool(letters)
             if stranded := [letter for letter in letters if not self._can_enter(letter)]:
                 log.warning(
@@ -48,10 +49,10 @@ class Replay:
     def _submit(self, letters: list[StoredDeadLetter]) -> bool:
         entry, alike = next(itertools.groupby(letters, key=lambda letter: (letter.component, letter.port)))
         letters = list(alike)
-        if not self._ledger.has_room(self._pipeline.graph.sinks_after(entry[0]), for_replay=True):
+        if not self._pipeline.has_room_after(entry[0], for_replay=True):
             return False
         self._in_flight = True
-        # The commit that makes the events safe elsewhere also deletes the letters.
+        # The dead letters are deleted in the same commit that stores their events or records their delivery.
         step = Step(replayed=[letter.id for letter in letters], on_commit=[self._committed])
         self._pipeline.submit(Work(step, {}, {entry: concat(letter.event for letter in letters)}))
         return True

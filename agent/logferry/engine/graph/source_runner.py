@@ -1,4 +1,4 @@
-"""Runs one source, and is its `logferry.Feed`."""
+"""Runs one source on its own thread, and implements the `logferry.Feed` that it emits to."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -6,32 +6,38 @@ from typing import Any
 
 from logferry.api.components import MAIN, Source
 from logferry.config import Output
-from logferry.engine.commit.commit_log import CommitLog
-from logferry.engine.commit.step import Receipt
+from logferry.engine.commit.step import DeliveryCallback
 from logferry.engine.graph.component_context import ComponentContext
 from logferry.engine.graph.pipeline import Pipeline, Work
+from logferry.engine.runtime.backpressure import Backpressure
 from logferry.engine.runtime.failures import close_with_a_warning
-from logferry.engine.runtime.threads import Dismissed, Gate
+from logferry.engine.runtime.threads import Gate, ThreadAbandoned
 from logferry_native.events.batch import Batch
 
-MOST_WAITING_BATCHES = 1
+MAX_WAITING_BATCHES = 1
 
 
 class SourceRunner:
     def __init__(
-        self, source: Source, context: ComponentContext, pipeline: Pipeline, ledger: CommitLog
+        self, source: Source, context: ComponentContext, pipeline: Pipeline, backpressure: Backpressure
     ) -> None:
-        self.source, self.context, self._pipeline, self._ledger = source, context, pipeline, ledger
+        self.source, self.context, self._pipeline, self._backpressure = (
+            source,
+            context,
+            pipeline,
+            backpressure,
+        )
         self.once = context.once
-        self.stopping = self.has_successor = self.dismissed = self.is_open = False
-        self._waiting = 0
+        self.stopping = self.has_successor = self.abandoned = self.is_open = False
+        self._submitted = self._processed = 0
+        """Counts of batches. The source's thread writes the first, and the pipeline's the second."""
         self._woken = threading.Event()
 
     def run(self, gate: Gate) -> None:
         try:
             if gate.pass_after(self._open):
                 self.source.run(self)
-                self.emit(Batch())  # with what it saved last
+                self.emit(Batch())  # commits what the source saved after its last batch
         finally:
             if self.is_open:
                 close_with_a_warning(self.source, self.context.log)
@@ -41,9 +47,8 @@ class SourceRunner:
         self.is_open = True
 
     def stop(self) -> None:
-        with self._ledger.room:
-            self.stopping = True
-            self._ledger.room.notify_all()
+        self.stopping = True
+        self._backpressure.recheck()
         self.wake()
 
     def emit(
@@ -53,25 +58,23 @@ class SourceRunner:
         *,
         on_delivery: Callable[[], object] | None = None,
     ) -> None:
-        if self.dismissed:  # it did not stop in time, and its successor reads the same input
-            raise Dismissed
+        if self.abandoned:  # it did not stop in time, and its replacement now reads the same input
+            raise ThreadAbandoned
         batch = events if isinstance(events, Batch) else Batch(events)
         step = self.context.take_staged()
         if on_commit:
             step.on_commit.append(on_commit)
         if on_delivery:
-            step.on_delivery.append(Receipt(self.context.name, on_delivery))
-        with self._ledger.room:
-            if batch:
-                self._ledger.room.wait_for(lambda: self.stopping or self._has_room())
-            self._waiting += 1
+            step.on_delivery.append(DeliveryCallback(self.context.name, on_delivery))
+        if batch:
+            self._backpressure.wait_for(lambda: self.stopping or self._has_room())
+        self._submitted += 1
         self.context.meter.note_out(MAIN, batch)
-        self._pipeline.submit(Work(step, {Output(self.context.name): batch}, on_done=self._taken))
+        self._pipeline.submit(Work(step, {Output(self.context.name): batch}, on_done=self._on_processed))
 
     def ready(self, timeout: float = 0) -> bool:
-        with self._ledger.room:
-            self._ledger.room.wait_for(lambda: self.stopping or self._has_room(), timeout)
-            return self._has_room()
+        self._backpressure.wait_for(lambda: self.stopping or self._has_room(), timeout)
+        return self._has_room()
 
     def wait(self, seconds: float) -> None:
         if not self.stopping and self._woken.wait(seconds):
@@ -84,11 +87,10 @@ class SourceRunner:
         name = self.context.name
         return (
             name not in self._pipeline.paused
-            and self._waiting < MOST_WAITING_BATCHES
+            and self._submitted - self._processed < MAX_WAITING_BATCHES
             and self._pipeline.has_room_after(name)
         )
 
-    def _taken(self) -> None:
-        with self._ledger.room:
-            self._waiting -= 1
-            self._ledger.room.notify_all()
+    def _on_processed(self) -> None:
+        self._processed += 1
+        self._backpressure.recheck()

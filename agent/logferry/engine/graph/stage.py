@@ -1,4 +1,4 @@
-"""Calls one transform, and keeps an event that it fails on from harming the others."""
+"""Calls one transform. If that raises, finds the events at fault and makes only those dead letters."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +16,7 @@ ByPort = Mapping[str, Batch]
 
 class Stage:
     def __init__(self, node: Node, transform: Transform, context: ComponentContext, read: set[str]) -> None:
-        """`read` names those of its outputs that something reads."""
+        """`read` names the output ports that something reads. The others are merged into the main one."""
         self.node, self.transform, self.context = node, transform, context
         self._leads_to = {
             output.port: output.port if output.port in read else MAIN for output in node.outputs()
@@ -51,7 +51,7 @@ class Stage:
             step.absorb(self.context.take_staged())
             yield self._checked(result)
             return
-        self.context.take_staged()  # what a failed call staged is void
+        self.context.take_staged()  # discard what the failed call saved
         (port, events), *others = inputs.items()
         if others:
             parts = list(self._runs_in_order(inputs))
@@ -65,12 +65,13 @@ class Stage:
             yield from self._isolating_failures(part, step)
 
     def _runs_in_order(self, inputs: ByPort) -> Iterator[ByPort]:
-        turns = sorted(
+        """Split the inputs into runs of one port each, in the order that the events were read."""
+        in_order = sorted(
             (position, self._port_order.index(port), index)
             for port, events in inputs.items()
             for index, position in enumerate(events.positions())
         )
-        for rank, run in itertools.groupby(turns, key=lambda turn: turn[1]):
+        for rank, run in itertools.groupby(in_order, key=lambda event: event[1]):
             port = self._port_order[rank]
             yield {port: inputs[port].take(index for _, _, index in run)}
 

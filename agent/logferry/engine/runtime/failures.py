@@ -10,7 +10,7 @@ from logferry.api.errors import Fatal, explain
 
 @contextmanager
 def blame(place: str) -> Iterator[None]:
-    """Turns any exception into Fatal. One that was not meant stays as its cause, for a traceback."""
+    """Turns any exception into a Fatal that starts with `place`. An unexpected one keeps its traceback."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -18,7 +18,7 @@ def blame(place: str) -> Iterator[None]:
 
 
 def close_with_a_warning(component: Component, log: logging.Logger) -> None:
-    """Its events are safe by now, and after a reload the agent must go on."""
+    """A failure to close is not fatal: its events are stored by now, and a reload must go on."""
     try:
         component.close()
     except Exception as error:

@@ -1,4 +1,4 @@
-"""What passes each port: counted always, and shown to whoever taps it."""
+"""Counts the events that pass each port, and shows them to `logferry tap`."""
 
 import logging
 import time
@@ -12,7 +12,7 @@ Tap = Callable[[str, Batch], object]
 
 
 class Meter:
-    """Of one component. One thread writes each count, and any may read it."""
+    """One component's counters. One thread writes each, and any thread may read it."""
 
     def __init__(self) -> None:
         self.events_in: Counter[str] = Counter()
@@ -20,8 +20,8 @@ class Meter:
         self.bytes_in: Counter[str] = Counter()
         self.bytes_out: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
-        self.weighs = False
-        """Bytes are counted too, which costs a pass over each batch."""
+        self.counts_bytes = False
+        """Off unless metrics are served, since it costs a pass over each batch."""
         self.errors, self.last_error, self.last_error_at = 0, "", 0.0
         self.taps_in: list[Tap] = []
         self.taps_out: list[Tap] = []
@@ -36,14 +36,14 @@ class Meter:
         self, port: str, events: Batch, count: Counter[str], size: Counter[str], taps: list[Tap]
     ) -> None:
         count[port] += len(events)
-        if self.weighs:
+        if self.counts_bytes:
             size[port] += events.size
         for tap in taps.copy():
             tap(port, events)
 
 
 class Meters(logging.Handler):
-    """By component, across reloads. As a log handler, it counts each one's warnings, said or held back."""
+    """Each component's meter, kept across reloads. As a log handler it counts all warnings, repeats too."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -53,7 +53,7 @@ class Meters(logging.Handler):
         return self._meters.setdefault(name, Meter())
 
     def taps_of(self, node: Node) -> list[Tap]:
-        """Those on what leaves it or, for a sink, on what it is given."""
+        """The taps on a component's output or, for a sink, on its input."""
         meter = self.of(node.name)
         return meter.taps_in if node.kind == "sink" else meter.taps_out
 

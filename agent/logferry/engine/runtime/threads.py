@@ -1,4 +1,4 @@
-"""The agent's threads, and what the failure of one means."""
+"""Starts the agent's threads, and stops the agent when one of them fails."""
 
 import logging
 import queue
@@ -13,8 +13,8 @@ from logferry.engine.runtime.failures import blame
 log = logging.getLogger("logferry")
 
 
-class Dismissed(BaseException):
-    """Ends a thread that was given up on. A plugin's `except Exception` lets it through."""
+class ThreadAbandoned(BaseException):
+    """Ends the thread of a source that did not stop in time. `except Exception` does not catch it."""
 
 
 class Threads:
@@ -28,7 +28,7 @@ class Threads:
         self._wakeups.put(None)
 
     def sleep(self, seconds: float) -> None:
-        """For the agent's own thread: until the time is up, a thread ends or `wake` is called."""
+        """For the main thread: sleep until the time is up, a thread ends or `wake` is called."""
         with suppress(queue.Empty):
             self._wakeups.get(timeout=seconds)
 
@@ -40,13 +40,16 @@ class Threads:
     def spawn(
         self, name: str, job: Callable[[], None], *, blamed: bool = True, vital: bool = True
     ) -> threading.Thread:
+        """With `blamed`, its errors start with `name`. With `vital`, its failure stops the agent."""
+
         def guarded() -> None:
             try:
-                with suppress(Dismissed):
+                with suppress(ThreadAbandoned):
                     (blame(name)(job) if blamed else job)()
             except BaseException as error:
                 self.fail(error)
-                self.stop_asked |= vital
+                if vital:
+                    self.stop_asked = True
             finally:
                 self.running.discard(threading.current_thread())
                 self.wake()
@@ -59,7 +62,7 @@ class Threads:
 
 
 class Gate:
-    """A source or a sink opens on its own thread, and then waits here to hear whether it is wanted."""
+    """A source or a sink opens on its own thread, then waits here until its config is accepted or refused."""
 
     def __init__(self, *, is_open: bool = False) -> None:
         self._tried, self._decided = threading.Event(), threading.Event()
@@ -68,6 +71,7 @@ class Gate:
             self.decide(True)
 
     def pass_after(self, open_component: Callable[[], object]) -> bool:
+        """Open the component and wait for `decide`. False means that it must not run."""
         try:
             open_component()
         except (Exception, SystemExit) as error:

@@ -47,7 +47,7 @@ def test_an_outage_is_retried_without_limit_and_keeps_the_order(rig):
 def test_back_off_grows_with_jitter_to_a_cap_and_honours_the_destination(rig, monkeypatch):
     pauses = []
     monkeypatch.setattr(sender, "FIRST_DELAY", 0.25)
-    monkeypatch.setattr(sender, "LONGEST_DELAY", 10)
+    monkeypatch.setattr(sender, "MAX_DELAY", 10)
     take_turn = sender.Sender.take_turn
 
     def without_pauses(self, send):
@@ -221,7 +221,7 @@ def test_a_config_that_would_orphan_a_spool_is_refused(rig):
 
 
 def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, monkeypatch, caplog):
-    monkeypatch.setattr(requests, "MOST_HELD_MEMORY", 1)
+    monkeypatch.setattr(requests, "MAX_HELD_MEMORY", 1)
     rig.answer = raising(Reject("no"))
     rig.write(["poison", *"abcd"])
     rig.configure()
@@ -233,7 +233,7 @@ def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, mo
 
 @pytest.mark.parametrize(("count", "width"), [(3000, 0), (25, 1_000_000)])
 def test_a_very_long_run_of_bad_events_ends(rig, monkeypatch, count, width):
-    monkeypatch.setattr("logferry.engine.agent.ONCE_PATIENCE", 30)
+    monkeypatch.setattr("logferry.engine.agent.ONCE_TIMEOUT", 30)
     rig.answer = raising(Reject("no"), poisoned)
     rig.write([*numbered(0, 5), *(f"poison {n} {'x' * width}" for n in range(count)), *numbered(5, 3000)])
     rig.configure()

@@ -94,7 +94,7 @@ def test_a_lasting_404_is_final_only_while_others_succeed(rig, receiver, monkeyp
 
 
 def test_destinations_beyond_the_limit_lose_nothing_and_keep_their_order(rig, receiver, monkeypatch):
-    monkeypatch.setattr(sink_queue, "MOST_LANES", 4)
+    monkeypatch.setattr(sink_queue, "MAX_LANES", 4)
     rig.given = [
         [{"app": n % 20, "n": n} for n in range(start, start + 100)] for start in range(0, 1000, 100)
     ]
