@@ -6,13 +6,15 @@ from logferry.api.context import Context, Feed
 from logferry.api.errors import Fatal, NotFound, Reject, Retry, TooLarge
 from logferry.api.hooks import hookimpl
 from logferry.api.kv_sink import KvSink
+from logferry.api.language import Dialect
 from logferry.api.option_types import Address, Duration, Size
 from logferry.api.options import Option, Options, Problem
-from logferry.api.plan import Dialect, Plan
+from logferry.api.plan import Plan
 from logferry.api.routing import Destination, Routed, Shards, Template
 from logferry.api.schema import Schema
-from logferry.api.secret import Secret, redact
+from logferry.api.secret import Secret
 from logferry.api.timestamps import format_timestamp
+from logferry.messages.redaction import redact
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import concat
 from logferry_native.events.origin import Origin

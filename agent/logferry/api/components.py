@@ -7,9 +7,10 @@ from typing import Annotated, Any, ClassVar, NamedTuple, cast
 
 from logferry.api.context import Context, Feed
 from logferry.api.errors import Fatal, Reject, Retry, explain
+from logferry.api.language import Dialect
 from logferry.api.option_types import Size
 from logferry.api.options import Option, Options
-from logferry.api.plan import Dialect, Plan
+from logferry.api.plan import Plan
 from logferry.api.routing import Destination, Routed, Template
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import merge

@@ -5,18 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
+from logferry.api.language import BadProgram, Compiler, Dialect, Expression, Program
 from logferry.api.options import Options, Problem
 from logferry.api.routing import Template, split_template
-from logferry.api.schema import Schema
-from logferry.messages.phrases import missing_field
-
-if TYPE_CHECKING:
-    from logferry.spl.runtime import Expression, Program
+from logferry.api.schema import Schema, missing_field
 
 T = TypeVar("T")
-Dialect = Literal["sql", "spl2"]
 
 
 class Abandoned(Exception):
@@ -29,11 +25,11 @@ class Plan:
         inputs: Mapping[str, Mapping[str, Schema]],
         read: Collection[str],
         sinks: Mapping[str, Options | None],
-        functions: Mapping[str, Callable[..., Any]],
+        compiler: Compiler,
         config_dir: Path,
         upstream: Sequence[tuple[str, str, Callable[[str], bool]]] = (),
     ) -> None:
-        self._inputs, self._read, self._sinks, self._functions = inputs, read, sinks, functions
+        self._inputs, self._read, self._sinks, self._compiler = inputs, read, sinks, compiler
         self.config_dir, self._upstream = config_dir, upstream
         self.problems: list[Problem] = []
         self.outputs: dict[str, Schema] = {}
@@ -119,14 +115,10 @@ class Plan:
 
     def expression(self, option: str, text: str, dialect: Dialect = "sql") -> Expression:
         """If it has mistakes they are reported, and planning ends there."""
-        from logferry.spl.programs import compile_expression  # most configs need no compiler
-
-        return self._compile(compile_expression, option, text, dialect)
+        return self._compile(self._compiler.expression, option, text, dialect)
 
     def program(self, option: str, text: str, dialect: Dialect = "sql") -> Program:
-        from logferry.spl.programs import compile_program
-
-        return self._compile(compile_program, option, text, dialect)
+        return self._compile(self._compiler.program, option, text, dialect)
 
     @contextmanager
     def _reporting(self, option: str) -> Iterator[None]:
@@ -135,11 +127,11 @@ class Plan:
         except ValueError as error:
             self.report(option, str(error))
 
-    def _compile(self, compile_text: Callable[..., T], option: str, text: str, dialect: Dialect) -> T:
-        from logferry.spl.scanner import BadProgram
-
+    def _compile(
+        self, compile_text: Callable[[str, Dialect, Schema], T], option: str, text: str, dialect: Dialect
+    ) -> T:
         try:
-            return compile_text(text, dialect, self.input(), self._functions)
+            return compile_text(text, dialect, self.input())
         except BadProgram as error:
             self.problems += [Problem(option, *mistake) for mistake in error.mistakes]
             raise Abandoned from None

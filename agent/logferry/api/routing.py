@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from logferry.api.language import Expression
 from logferry_native.events.batch import Batch
-
-if TYPE_CHECKING:
-    from logferry.spl.runtime import Expression
 
 LONGEST_VALUE = 200
 _PIECE = re.compile(r"\{\{|\}\}|\{((?:[^{}']|'[^']*')+)\}|[{}]|[^{}]+")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from logferry.messages.phrases import suggest
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -49,3 +51,10 @@ class Schema:
         return (
             self if self.fields is None else Schema.of(filter(keeps, self.fields), filter(keeps, self.rare))
         )
+
+
+def missing_field(name: str, schema: Schema) -> str:
+    if schema.fields is None:
+        return f'the field "{name}" was removed before this point'
+    advice = suggest(name, schema.fields).replace("choose from", "parse it out first, or choose from")
+    return f'no field "{name}" can be here; {advice}'

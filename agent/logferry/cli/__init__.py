@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-FAILED, BAD_CONFIG = 1, 2
+from logferry.cli.exit_codes import BAD_CONFIG, FAILED
+
 _MODULES = {
     "run": "run",
     "check": "run",

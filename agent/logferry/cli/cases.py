@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from logferry.cli import FAILED
 from logferry.cli.common import CONFIG, config_argument, load
+from logferry.cli.exit_codes import FAILED
 from logferry.config.document import CASES_SUFFIX
 from logferry.engine.dry_run.cases import differences, files_beside, read_cases
 from logferry.messages.log import printable

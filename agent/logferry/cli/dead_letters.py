@@ -11,8 +11,8 @@ import click
 
 from logferry.api.errors import Fatal
 from logferry.api.timestamps import format_timestamp
-from logferry.cli import FAILED
 from logferry.cli.common import config_argument, load, run_until_stopped
+from logferry.cli.exit_codes import FAILED
 from logferry.config import Document, load_state_dir
 from logferry.config.document import SECTIONS
 from logferry.engine import Agent

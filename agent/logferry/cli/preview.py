@@ -6,13 +6,13 @@ from typing import BinaryIO
 
 import click
 
-from logferry.api.secret import redact
 from logferry.cli.common import config_argument, load
 from logferry.config import Output
 from logferry.engine.dry_run.preview import Seen, sample_of
 from logferry.engine.dry_run.preview import preview as run_preview
 from logferry.messages.log import safe
 from logferry.messages.phrases import counted, suggest
+from logferry.messages.redaction import redact
 from logferry_native.events.batch import Batch
 
 MOST_SAMPLE_BYTES = 16 << 20

@@ -11,8 +11,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from logferry.cli import FAILED
 from logferry.cli.common import CONFIG, config_argument, load, run_until_stopped, state_dir_of_agent
+from logferry.cli.exit_codes import FAILED
 from logferry.config import Config, ConfigError
 from logferry.config.registry import KINDS
 from logferry.engine import Agent

@@ -13,8 +13,9 @@ from logferry.api.option_types import Address, Duration, Size
 from logferry.api.options import REQUIRED, Declared, Options, declared_options
 from logferry.api.secret import Secret
 from logferry.config.document import Document, Unusable
+from logferry.config.type_descriptions import alternatives, describe_type, describe_value, is_table
 from logferry.config.variables import FromVariable, secret_of
-from logferry.messages.phrases import alternatives, describe_type, describe_value, is_table, suggest
+from logferry.messages.phrases import suggest
 
 T = TypeVar("T", bound=Options)
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from logferry.api.components import MAIN, Component, Transform
+from logferry.api.language import Expression
 from logferry.api.plan import Plan
 from logferry.messages.phrases import suggest
-
-if TYPE_CHECKING:
-    from logferry.spl.runtime import Expression
 
 Report = Callable[[str, str], None]
 

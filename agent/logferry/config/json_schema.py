@@ -12,7 +12,7 @@ from logferry.api.options import REQUIRED, Declared, declared_options
 from logferry.api.secret import Secret
 from logferry.config.registry import KINDS, Registry
 from logferry.config.settings import Settings
-from logferry.messages.phrases import alternatives, is_table, written_default
+from logferry.config.type_descriptions import alternatives, is_table, written_default
 
 Json = dict[str, Any]
 _VARIABLE: Json = {"type": "string", "pattern": r"\$\{"}

@@ -10,6 +10,7 @@ from typing import Any
 
 from logferry.api.components import MAIN, Component, Sink, Transform
 from logferry.api.errors import Fatal, explain
+from logferry.api.language import Dialect, Expression, Program
 from logferry.api.options import changing_secrets, declared_options, values_in
 from logferry.api.plan import Abandoned, Plan
 from logferry.api.schema import Schema
@@ -17,9 +18,27 @@ from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output
 
 
+class LazyCompiler:
+    """The `Compiler` that plans are given. It imports `logferry.spl` on first use, for a quicker start."""
+
+    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self._functions = functions
+
+    def expression(self, text: str, dialect: Dialect, schema: Schema) -> Expression:
+        from logferry.spl.programs import compile_expression
+
+        return compile_expression(text, dialect, schema, self._functions)
+
+    def program(self, text: str, dialect: Dialect, schema: Schema) -> Program:
+        from logferry.spl.programs import compile_program
+
+        return compile_program(text, dialect, schema, self._functions)
+
+
 def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callable[..., Any]]) -> None:
     schemas: dict[Output, Schema] = {}
     plans: dict[str, Plan] = {}
+    compiler = LazyCompiler(functions)
     sinks = {node.name: node.component for node in graph.of_kind("sink")}
     for node in graph.nodes.values():
         if node.component is None:
@@ -35,7 +54,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
             for reading in earlier.reading
             if node.name in graph.sinks_after(name)
         ]
-        node.new_plan = functools.partial(Plan, inputs, read, sinks, functions, document.folder, upstream)
+        node.new_plan = functools.partial(Plan, inputs, read, sinks, compiler, document.folder, upstream)
         plan = plans[node.name] = node.new_plan()
         node.revealed = [secret.reveal() for secret in changing_secrets(node.component)]
         node.fingerprint = _fingerprint(node, graph), inputs, read if node.kind == "transform" else None

@@ -8,7 +8,7 @@ from logferry.api.components import Component
 from logferry.api.options import REQUIRED, declared_options
 from logferry.config.registry import BUILT_IN, KINDS, Registry
 from logferry.config.settings import Settings
-from logferry.messages.phrases import alternatives, describe_type, is_table, written_default
+from logferry.config.type_descriptions import alternatives, describe_type, is_table, written_default
 
 _HEAD = ["| Option | Type | Default | Meaning |", "|---|---|---|---|"]
 

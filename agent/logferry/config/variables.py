@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from logferry.api.secret import Secret, SecretFile, hide
+from logferry.api.secret import Secret, SecretFile
+from logferry.messages.redaction import hide
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?:([A-Za-z_]\w*)|(file|credential):\s*([^{}\0]+?)\s*)\})?")
 _SECRET_NAME = re.compile(r"(?:token|secret|password|passphrase|(?<!shard_)key)[ }]", re.IGNORECASE)

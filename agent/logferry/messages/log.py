@@ -8,7 +8,7 @@ import traceback
 from collections import Counter
 from contextlib import suppress
 
-from logferry.api.secret import redact
+from logferry.messages.redaction import redact
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 QUIET_SECONDS = 300

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from logferry.api.schema import Schema
-from logferry.messages.phrases import missing_field, suggest
+from logferry.api.schema import Schema, missing_field
+from logferry.messages.phrases import suggest
 from logferry.spl import functions
 from logferry.spl.functions import Arguments, BadArgument
 from logferry.spl.scanner import Scanner
@@ -16,7 +16,7 @@ MOST_NODES = 100_000
 MOST_NODE_DEPTH = 400
 
 
-class Compiler:
+class ExpressionCompiler:
     """`schema` is that of the events at the place being compiled."""
 
     def __init__(

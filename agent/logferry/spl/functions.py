@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timezone, tzinfo
 from typing import Any, NamedTuple, TypeVar
 
-from logferry.api.plan import Dialect
+from logferry.api.language import Dialect
 from logferry.messages.phrases import suggest
 from logferry.spl import python_functions, time_formats
 from logferry.spl.syntax import Constant, Tree

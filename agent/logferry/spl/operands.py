@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from logferry.messages.phrases import suggest
-from logferry.spl.compiler import Compiler
+from logferry.spl.compiler import ExpressionCompiler
 
 T = TypeVar("T")
 FIELD = r"@?[^\W\d][\w.]*"
@@ -19,7 +19,7 @@ class Field(NamedTuple):
 
 
 class Operands:
-    def __init__(self, compiler: Compiler) -> None:
+    def __init__(self, compiler: ExpressionCompiler) -> None:
         self.compiler, self.scanner = compiler, compiler.scanner
 
     @property

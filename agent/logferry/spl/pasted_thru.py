@@ -3,9 +3,9 @@
 import json
 import re
 
+from logferry.api.language import BadProgram
 from logferry.spl.operands import Operands
 from logferry.spl.runtime import Step
-from logferry.spl.scanner import BadProgram
 
 _ARGUMENT = re.compile(r"\b(lookup_dataset|predicate|mode|lookup_fields|event_fields)\s*[:=](?!=)\s*")
 

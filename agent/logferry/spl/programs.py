@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from logferry.api.components import UNNAMED
-from logferry.api.plan import Dialect
+from logferry.api.language import BadProgram, Dialect
 from logferry.api.schema import Schema
 from logferry.messages.phrases import suggest
 from logferry.spl import field_commands, parse_commands, pasted_thru
-from logferry.spl.compiler import Compiler
+from logferry.spl.compiler import ExpressionCompiler
 from logferry.spl.operands import Operands
-from logferry.spl.runtime import Dataset, Expression, Program, Step
-from logferry.spl.scanner import BadProgram, Scanner
+from logferry.spl.runtime import CompiledExpression, CompiledProgram, Dataset, Step
+from logferry.spl.scanner import Scanner
 
 MOST_COMMANDS = 1000
 COMMANDS: dict[str, Callable[[Operands], list[Step]]] = {
@@ -34,24 +34,26 @@ COMMANDS: dict[str, Callable[[Operands], list[Step]]] = {
 Functions = Mapping[str, Callable[..., Any]]
 
 
-def compile_expression(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> Expression:
+def compile_expression(
+    text: str, dialect: Dialect, schema: Schema, functions: Functions
+) -> CompiledExpression:
     """Raises BadProgram."""
     scanner = Scanner(text, dialect)
-    node = Compiler(scanner, schema, functions).expression()
+    node = ExpressionCompiler(scanner, schema, functions).expression()
     if not scanner.at_end:
         raise scanner.expected("an operator, or the end")
     if scanner.mistakes:
         raise BadProgram(scanner.mistakes)
-    return Expression(node)
+    return CompiledExpression(node)
 
 
-def compile_program(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> Program:
+def compile_program(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> CompiledProgram:
     """Raises BadProgram."""
-    return _Statements(Compiler(Scanner(text, dialect), schema, functions)).program()
+    return _Statements(ExpressionCompiler(Scanner(text, dialect), schema, functions)).program()
 
 
 class _Statements:
-    def __init__(self, compiler: Compiler) -> None:
+    def __init__(self, compiler: ExpressionCompiler) -> None:
         self._compiler, self._scanner, self._input = compiler, compiler.scanner, compiler.schema
         self._datasets: list[Dataset] = []
         self._schemas: list[Schema] = []
@@ -59,7 +61,7 @@ class _Statements:
         self._outputs: dict[str, list[int]] = {}
         self._commands = 0
 
-    def program(self) -> Program:
+    def program(self) -> CompiledProgram:
         scanner = self._scanner
         while not scanner.at_end:
             if not scanner.symbol(";"):
@@ -73,7 +75,7 @@ class _Statements:
         schemas = {
             port: Schema.merge(self._schemas[i] for i in indexes) for port, indexes in self._outputs.items()
         }
-        return Program(self._datasets, self._outputs, schemas)
+        return CompiledProgram(self._datasets, self._outputs, schemas)
 
     def _statement(self) -> None:
         scanner, at = self._scanner, self._scanner.at

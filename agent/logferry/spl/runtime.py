@@ -23,7 +23,7 @@ class Dataset(NamedTuple):
     steps: Sequence[Step]
 
 
-class Program:
+class CompiledProgram:
     """For one thread at a time."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Program:
         return outputs
 
     @classmethod
-    def of(cls, *steps: Step) -> "Program":
+    def of(cls, *steps: Step) -> "CompiledProgram":
         return cls([Dataset(None, steps)], {"": [0]}, {})
 
 
@@ -80,14 +80,14 @@ def _run_steps(steps: Sequence[Step], events: Batch, failures: dict[int, str], c
     return events
 
 
-class Expression:
+class CompiledExpression:
     """For one thread at a time. An event that it fails on is a dead letter, and is left out."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
         self._filter, self._evaluate = (
-            Program.of(Where(node)),
-            Program.of(Extend([(TEMPORARY, node)], alone=True)),
+            CompiledProgram.of(Where(node)),
+            CompiledProgram.of(Extend([(TEMPORARY, node)], alone=True)),
         )
 
     def filter(self, batch: Batch, context: Context) -> Batch:

@@ -1,9 +1,8 @@
 """Reads the words of a program, and says where in it a mistake lies."""
 
 import re
-from typing import NamedTuple
 
-from logferry.api.plan import Dialect
+from logferry.api.language import BadProgram, Dialect, Mistake
 
 MOST_CHARACTERS = 100_000
 _EXCERPT_WIDTH = 100
@@ -12,18 +11,6 @@ _WORD = re.compile(r"@?[^\W\d]\w*")
 _QUOTED = {"'": re.compile(r"'((?:[^']|'')*)'(?!')"), '"': re.compile(r'"((?:[^"]|"")*)"(?!")')}
 _SPL2_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _SPL2_ESCAPES = {'"': '"', "\\": "\\", "n": "\n", "t": "\t", "r": "\r"}
-
-
-class Mistake(NamedTuple):
-    message: str
-    excerpt: tuple[str, ...]
-    """The line, and a caret under it."""
-
-
-class BadProgram(Exception):
-    def __init__(self, mistakes: list[Mistake]) -> None:
-        super().__init__(mistakes[0].message)
-        self.mistakes = mistakes
 
 
 class Scanner:

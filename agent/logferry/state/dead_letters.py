@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from logferry.api.secret import redact
 from logferry.messages.log import printable
+from logferry.messages.redaction import redact
 from logferry.state import schema
 from logferry_native.encode.spool import pack, unpack
 from logferry_native.events.batch import Batch

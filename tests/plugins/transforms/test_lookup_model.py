@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from logferry import MAIN, Batch, Duration, Plan, Schema
+from logferry.config.planning import LazyCompiler
 from logferry_plugins.transforms.lookup.transform import Lookup
 from support.language import Witness
 from support.lookup_model import Model
@@ -33,7 +34,7 @@ class Host(Witness):
     def restart(self):
         self.lookup = Lookup(**self.options)
         inputs = {port: {"feed": Schema()} for port in [*PORTS, MAIN]}
-        self.lookup.plan(Plan(inputs, Lookup.side_ports, {}, {}, None))
+        self.lookup.plan(Plan(inputs, Lookup.side_ports, {}, LazyCompiler({}), None))
         self.lookup.open(self)
 
     def load(self):
