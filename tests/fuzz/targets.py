@@ -12,9 +12,9 @@ from datetime import timezone
 from pathlib import Path
 
 from logferry import Batch, Schema, kernels
+from logferry.api.language import BadProgram
 from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
-from logferry.spl.scanner import BadProgram
 from logferry_native.events.compact import compact
 from logferry_plugins.sources.hec import events as hec_events
 from logferry_plugins.sources.syslog import minute_near

@@ -14,8 +14,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from logferry import Batch, Origin
+from logferry.api.language import BadProgram
 from logferry.spl.functions import BUILT_IN
-from logferry.spl.scanner import BadProgram
 from support.language import COMMANDS, EVENTS, EXPRESSIONS, run, value
 from support.strategies import events, json_values, made_of
 

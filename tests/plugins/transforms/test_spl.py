@@ -6,8 +6,8 @@ import time
 import pytest
 
 import logferry
+from logferry.api.language import BadProgram
 from logferry.spl.functions import ALIASES, BUILT_IN
-from logferry.spl.scanner import BadProgram
 from support.language import Witness, run, value
 from support.paths import ROOT
 

@@ -9,10 +9,10 @@ import msgspec
 from logferry.api.components import MAIN
 from logferry.api.context import SupportsClose
 from logferry.api.errors import Fatal
-from logferry.api.secret import redact
 from logferry.config import Config, Node
 from logferry.engine.commit.step import Step
 from logferry.engine.runtime.meters import Meter
+from logferry.messages.redaction import redact
 from logferry.state import DeadLetter, State
 from logferry_native.events.batch import Batch
 
