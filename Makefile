@@ -18,6 +18,7 @@ lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/stubtest logferry_native --mypy-config-file pyproject.toml --allowlist native/stubtest-allowlist.txt
 
 # CPython never frees some of its own memory, so leaks are not looked for.
