@@ -14,7 +14,7 @@ from logferry.api.routing import Destination, Routed, Shards, Template
 from logferry.api.schema import Schema
 from logferry.api.secret import Secret
 from logferry.api.timestamps import format_timestamp
-from logferry.messages.redaction import redact
+from logferry.messages.redaction import is_secret_name, redact
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import concat
 from logferry_native.events.origin import Origin
@@ -54,6 +54,7 @@ __all__ = [
     "concat",
     "format_timestamp",
     "hookimpl",
+    "is_secret_name",
     "kernels",
     "redact",
 ]

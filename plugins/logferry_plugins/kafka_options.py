@@ -2,7 +2,6 @@
 
 import importlib.util
 import logging
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -49,8 +48,8 @@ class KafkaOptions(logferry.Options):
         if importlib.util.find_spec("confluent_kafka") is None:
             yield Problem("", "it needs the Kafka client; install it with: pip install confluent-kafka")
         for name, value in (self.properties or {}).items():
-            if re.search(r"password|secret|passphrase|key\.pem", name):
-                Secret(str(value))  # which keeps it out of messages
+            if logferry.is_secret_name(name):
+                Secret(str(value))  # making a Secret hides the value in messages
         if not self.addresses:
             yield Problem("brokers", 'it is empty; write it like ["kafka.example:9092"]')
         for name in fixed.keys() & (self.properties or {}).keys():

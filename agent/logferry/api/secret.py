@@ -46,10 +46,10 @@ class SecretFile:
 class Secret:
     """Text that no message may show. Call `reveal` each time it is needed."""
 
-    def __init__(self, value: str | Sequence[str | SecretFile], *, in_doubt: bool = False) -> None:
+    def __init__(self, value: str | Sequence[str | SecretFile], *, maybe_public: bool = False) -> None:
         self._parts = [value] if isinstance(value, str) else list(value)
         self.has_files = any(isinstance(part, SecretFile) for part in self._parts)
-        hide(self.reveal(), in_doubt=in_doubt)
+        hide(self.reveal(), maybe_public=maybe_public)
 
     def reveal(self) -> str:
         return "".join([part if isinstance(part, str) else part.text for part in self._parts])

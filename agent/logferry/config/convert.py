@@ -16,6 +16,7 @@ from logferry.config.document import Document, Unusable
 from logferry.config.type_descriptions import alternatives, describe_type, describe_value, is_table
 from logferry.config.variables import FromVariable, secret_of
 from logferry.messages.phrases import suggest
+from logferry.messages.redaction import is_maybe_public
 
 T = TypeVar("T", bound=Options)
 
@@ -118,7 +119,7 @@ def _custom(kind: type, value: Any, place: str, document: Document) -> Any:
     if kind is Secret and value.startswith("$") and value[1:] in os.environ and type(value) is str:
         raise _Mistake("a variable is written in braces, like ${NAME}")
     if kind is Secret:
-        return secret_of(value, in_doubt=place.endswith(".headers"))
+        return secret_of(value, maybe_public=is_maybe_public(place))
     if kind is Path:
         if not value or "\0" in value:
             raise _Mistake("a path cannot be empty or hold a NUL")

@@ -61,7 +61,7 @@ class Document:
         may_stand_in = not self.needs_secrets and not place.startswith("transforms.")
         stand_in = "https://unset.invalid" if place.endswith((".url", ".endpoint")) else "unset"
         expanded, mistakes = variables.expand(value, self.folder, stand_in if may_stand_in else None)
-        variables.hide_if_named_as_a_secret(expanded, f"{place} {value}")
+        variables.hide_if_named_as_a_secret(expanded, place, value)
         if "\b" in value:
             mistakes.append(
                 r"\b between double quotes is a backspace, not a word boundary; "

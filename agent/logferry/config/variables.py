@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from logferry.api.secret import Secret, SecretFile
-from logferry.messages.redaction import hide
+from logferry.messages.redaction import hide, is_secret_name
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?:([A-Za-z_]\w*)|(file|credential):\s*([^{}\0]+?)\s*)\})?")
-_SECRET_NAME = re.compile(r"(?:token|secret|password|passphrase|(?<!shard_)key)[ }]", re.IGNORECASE)
+_NAME = re.compile(r"\b\w+(?=[ }])")
 
 
 class FromVariable(str):
@@ -19,19 +19,22 @@ class FromVariable(str):
     """Of its environment variables."""
 
 
-def hide_if_named_as_a_secret(text: str, names: str) -> None:
-    """For options that take any value, such as a Python step's arguments."""
-    if isinstance(text, FromVariable) and _SECRET_NAME.search(names):
+def hide_if_named_as_a_secret(text: str, place: str, written: str) -> None:
+    """Hide the variables in `text` if its option, or a name in it as `written`, is named like a secret.
+
+    This covers options that are not of type `Secret`, such as a Python transform's arguments.
+    """
+    if isinstance(text, FromVariable) and any(map(is_secret_name, _NAME.findall(f"{place} {written}"))):
         for value in text.values:
             hide(value)
 
 
-def secret_of(text: str, *, in_doubt: bool) -> Secret:
+def secret_of(text: str, *, maybe_public: bool) -> Secret:
     if not isinstance(text, FromVariable):
-        return Secret(text, in_doubt=in_doubt)
+        return Secret(text, maybe_public=maybe_public)
     for value in text.values if "://" not in text else ():  # in a URL, a variable may be the host
-        hide(value, in_doubt=in_doubt)
-    return Secret(text.parts, in_doubt=in_doubt)
+        hide(value, maybe_public=maybe_public)
+    return Secret(text.parts, maybe_public=maybe_public)
 
 
 def expand(text: str, folder: Path, stand_in: str | None = None) -> tuple[str, list[str]]:

@@ -1,48 +1,92 @@
-"""Decides what a secret is, and keeps secrets out of messages."""
+"""Decides what a secret is, and keeps secrets out of messages.
+
+The rules are all here: which names mark a value as secret, which parts of a URL are secret, and how short
+a secret may be. `hide` registers a secret, and `redact` replaces the secrets in a text with `***`.
+"""
 
 import functools
 import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote, unquote_plus
 
-# Hiding a shorter text would garble messages. A header, or a part of a URL, may well be no secret.
-SHORTEST_HIDDEN, SHORTEST_HIDDEN_IN_DOUBT = 4, 8
-SHORTEST_HIDDEN_WITHIN_A_WORD = 12
-_URL = re.compile(r"\w+://(?:(?P<user>[^/@]*)@)?[^/?]*(?P<rest>.*)", re.DOTALL)
+# Short texts occur in messages by chance, and replacing them would garble the message. These are the
+# minimum lengths at which a text is replaced:
+MIN_SECRET_LENGTH = 4
+MIN_PATH_SEGMENT_LENGTH = 7  # a segment of a request's path, such as a webhook's key
+MIN_MAYBE_PUBLIC_LENGTH = 8  # a value that is often no secret, such as a header
+MIN_DISTINCTIVE_LENGTH = 12  # a text too long to occur by chance, even inside a word
+
+_SECRET_NAME = re.compile(r"password|passphrase|secret|key\.pem|(?:token|(?<!shard_)key)$", re.IGNORECASE)
+_URL = re.compile(r"\w+://(?:(?P<userinfo>[^/@]*)@)?[^/?]*(?P<target>.*)", re.DOTALL)
 _hidden: set[str] = set()
 
 
-def hide(secret: str, *, in_doubt: bool = False) -> None:
-    """From now on `redact` blanks it out. Of a URL, the host and port stay visible."""
-    secret, shortest = secret.strip(), SHORTEST_HIDDEN_IN_DOUBT if in_doubt else SHORTEST_HIDDEN
+def is_secret_name(name: str) -> bool:
+    """Whether an option, a variable or a property with this name is taken to hold a secret."""
+    return _SECRET_NAME.search(name) is not None
+
+
+def is_maybe_public(place: str) -> bool:
+    """Whether the `Secret` option at this place in a config often holds values that are not secret."""
+    return place.endswith(".headers")
+
+
+def hide(secret: str, *, maybe_public: bool = False) -> None:
+    """Make `redact` replace this secret from now on. The host and port of a URL stay visible."""
+    secret = secret.strip()
     if url := _URL.fullmatch(secret):
-        user, _, password = (url["user"] or "").partition(":")
-        _hidden.update(part for part in [password or user] if len(part) >= SHORTEST_HIDDEN)
-        values = [pair.partition("=")[2] for pair in url["rest"].partition("?")[2].split("&")]
-        _hidden.update(part for part in [url["rest"], *values] if len(part) >= SHORTEST_HIDDEN_WITHIN_A_WORD)
+        user, _, password = (url["userinfo"] or "").partition(":")
+        _hidden.update(_at_least(MIN_SECRET_LENGTH, [password or user]))
+        _hidden.update(_at_least(MIN_DISTINCTIVE_LENGTH, [url["target"], *_query_values(url["target"])]))
     else:
-        _hidden.update(part for part in [secret, *secret.split()[-1:]] if len(part) >= shortest)
+        last_word = secret.split()[-1:]  # the token of "Bearer TOKEN" may be quoted alone
+        min_length = MIN_MAYBE_PUBLIC_LENGTH if maybe_public else MIN_SECRET_LENGTH
+        _hidden.update(_at_least(min_length, [secret, *last_word]))
 
 
-def redact(text: str, also: Iterable[str] = ()) -> str:
-    """Blank out the config's secrets, and these, in the spellings that servers and libraries quote."""
-    secrets = dict.fromkeys(_hidden.copy(), False) | dict.fromkeys(also, True)
+def redact(text: str, also: Iterable[str] = (), *, url: str = "") -> str:
+    """Replace the config's secrets with `***`, in each encoding that a server or a library may quote.
+
+    `also` are more secrets, for this text only. `url` is that of a request which the text may quote: its
+    password, path and query are replaced too. These extra secrets are replaced even inside a word.
+    """
+    secrets = dict.fromkeys(_hidden.copy(), False) | dict.fromkeys([*also, *_request_secrets(url)], True)
     spellings = {
-        spelling: anywhere or len(spelling) >= SHORTEST_HIDDEN_WITHIN_A_WORD
+        spelling: anywhere or len(spelling) >= MIN_DISTINCTIVE_LENGTH
         for secret, anywhere in sorted(secrets.items(), key=lambda pair: pair[1])
         for plain in (secret, unquote(secret), unquote_plus(secret))
         for spelling in _spellings(plain)
     }
     for spelling in sorted(spellings, key=len, reverse=True):
-        if len(spelling) >= SHORTEST_HIDDEN and spelling in text:
+        if len(spelling) >= MIN_SECRET_LENGTH and spelling in text:
             pattern = re.escape(spelling)
             text = re.sub(pattern if spellings[spelling] else rf"(?<!\w){pattern}(?!\w)", "***", text)
     return text
 
 
+def _request_secrets(url: str) -> list[str]:
+    """The secret parts of a request's URL. `hide` takes fewer, since it affects every message."""
+    parts = _URL.fullmatch(url)
+    if parts is None:
+        return [url] if url else []
+    password, target = unquote(parts["userinfo"] or "").partition(":")[2], parts["target"]
+    path, _, query = target.partition("?")
+    segments = _at_least(MIN_PATH_SEGMENT_LENGTH, path.split("/"))
+    return [*_query_values(target), *segments, target, query, path, password]
+
+
+def _query_values(target: str) -> list[str]:
+    return [pair.partition("=")[2] for pair in target.partition("?")[2].split("&")]
+
+
+def _at_least(length: int, texts: Iterable[str]) -> list[str]:
+    return [text for text in texts if len(text) >= length]
+
+
 @functools.lru_cache(1024)
 def _spellings(plain: str) -> tuple[str, ...]:
-    import html  # only a message needs them
+    """The text as it is, and escaped for Python, a URL, HTML and JSON."""
+    import html  # imported late, for a quicker start
     import json
 
     in_json, encoded = json.dumps(plain)[1:-1], plain.encode(errors="surrogateescape")

@@ -20,7 +20,6 @@ from logferry import Problem, Secret
 LONGEST_ANSWER = 64 << 10
 LONGEST_QUOTE = 200
 MOST_URLS_REMEMBERED = 256
-SHORTEST_PATH_SECRET = 7
 _ADVICE = {
     401: "check the credentials",
     403: "check the credentials and their rights",
@@ -142,15 +141,12 @@ class HttpClient:
 
     def redact(self, text: str) -> str:
         """Servers and libraries quote what they were sent."""
-        url = self._url
+        as_sent = self._url._replace(path=self._url.path or "/", fragment=None)
         secrets = [
             *(word for value in self._own_headers().values() for word in (value, *value.split()[1:])),
-            *(pair.partition("=")[2] for pair in (url.query or "").split("&")),
-            *(segment for segment in (url.path or "").split("/") if len(segment) >= SHORTEST_PATH_SECRET),
-            *(url.request_uri, url.query or "", url.path or "", unquote(url.auth or "").partition(":")[2]),
             self._password.reveal() if self._password else "",
         ]
-        return logferry.redact(text, secrets)
+        return logferry.redact(text, secrets, url=as_sent.url)
 
     def _own_headers(self) -> dict[str, str]:
         headers = {}
