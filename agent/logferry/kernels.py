@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-_HOMES = {
+_NAMES_BY_MODULE = {
     "encode.json_bodies": ["bulk_body", "hec_body"],
     "encode.protobuf_bodies": ["otlp_body", "sls_body"],
     "routing.routers": ["RangeRouter", "group_by"],
@@ -64,7 +64,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
+        for module, names in _NAMES_BY_MODULE.items():
             if name in names:
                 globals()[name] = getattr(importlib.import_module(f"logferry_native.{module}"), name)
                 return globals()[name]

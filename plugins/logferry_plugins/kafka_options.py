@@ -58,7 +58,7 @@ class KafkaOptions(logferry.Options):
     def client_config(
         self, log: logging.Logger, defaults: dict[str, Any], fixed: dict[str, Any]
     ) -> dict[str, Any]:
-        protocol = "_".join(["SASL"] * bool(self.sasl) + ["SSL" if self.tls else "PLAINTEXT"])
+        protocol = ("SASL_" if self.sasl else "") + ("SSL" if self.tls else "PLAINTEXT")
         config: dict[str, Any] = {
             "bootstrap.servers": ",".join(self.addresses),
             "security.protocol": protocol,

@@ -68,7 +68,7 @@ def truth(x):
 def text(x):
     if isinstance(x, float):
         shortest = next(s for s in (f"{x:.{digits}g}" for digits in (15, 16, 17)) if float(s) == x)
-        return shortest + ".0" * (not re.search("[.e]", shortest))
+        return shortest + ("" if re.search("[.e]", shortest) else ".0")
     return str(x).lower() if isinstance(x, bool) else None if x is None else str(x)
 
 
@@ -97,7 +97,7 @@ def comparing(relation):
     return meaning
 
 
-def reckoning(on_integers, on_reals=None):
+def arithmetic(on_integers, on_reals=None):
     def meaning(a, b):
         try:
             if type(a) is type(b) is int:
@@ -147,11 +147,11 @@ def whole(x):
 
 AND, OR, EQUAL = logic(False), logic(True), comparing(operator.eq)
 FORMS = {
-    "({} + {})": reckoning(operator.add),
-    "({} - {})": reckoning(operator.sub),
-    "({} * {})": reckoning(operator.mul),
-    "({} / {})": reckoning(quotient, operator.truediv),
-    "({} % {})": reckoning(lambda a, b: a - b * quotient(a, b), math.fmod),
+    "({} + {})": arithmetic(operator.add),
+    "({} - {})": arithmetic(operator.sub),
+    "({} * {})": arithmetic(operator.mul),
+    "({} / {})": arithmetic(quotient, operator.truediv),
+    "({} % {})": arithmetic(lambda a, b: a - b * quotient(a, b), math.fmod),
     "({} = {})": EQUAL,
     "({} <> {})": comparing(operator.ne),
     "({} < {})": comparing(operator.lt),
@@ -221,7 +221,7 @@ def _with(event, name, new):
 
 COMMANDS = st.one_of(
     EXPRESSIONS.map(
-        lambda code: Code(f"where {code}", lambda event: [event] * bool(truth(code.meaning(event))))
+        lambda code: Code(f"where {code}", lambda event: [event] if truth(code.meaning(event)) else [])
     ),
     st.builds(
         lambda name, code: Code(f"extend {name} = {code}", lambda e: [_with(e, name, code.meaning(e))]),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from logferry.api.language import Expression
 from logferry_native.events.batch import Batch
 
-LONGEST_VALUE = 200
+MAX_VALUE_LENGTH = 200
 _PIECE = re.compile(r"\{\{|\}\}|\{((?:[^{}']|'[^']*')+)\}|[{}]|[^{}]+")
 
 
@@ -87,7 +87,7 @@ class Template:
             address = self.literals[0]
             for text, literal in zip(self._order, self.literals[1:], strict=True):
                 value = values[text]
-                if not value or value in (b".", b"..") or len(value) > LONGEST_VALUE:
+                if not value or value in (b".", b"..") or len(value) > MAX_VALUE_LENGTH:
                     raise ValueError(f"{{{text}}} is missing, empty, too long or not a name")
                 address += self._escape(value) + literal
             self._vet(address)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from logferry.messages.redaction import hide
 
-LONGEST_FILE = 1 << 20
+MAX_FILE_SIZE = 1 << 20
 REREAD_INTERVAL = 0.2
 
 
@@ -34,10 +34,10 @@ class SecretFile:
     def _read(self) -> str:
         try:
             with self.path.open(encoding="utf-8-sig") as file:
-                text = file.read(LONGEST_FILE + 1)
+                text = file.read(MAX_FILE_SIZE + 1)
         except UnicodeDecodeError:
             raise ValueError("it is not UTF-8; save it as UTF-8") from None
-        if not text.strip() or len(text) > LONGEST_FILE:
+        if not text.strip() or len(text) > MAX_FILE_SIZE:
             raise ValueError("it is over 1 MiB" if text.strip() else "it is empty")
         hide(text)
         return text.strip("\n")

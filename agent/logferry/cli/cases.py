@@ -29,7 +29,8 @@ def test(config: Path, files: tuple[Path, ...]) -> None:
     cases, failed = [case for path in paths for case in read_cases(path, graph)], 0
     for case in cases:
         lines = differences(case, lambda: load(config, needs_secrets=False))
-        failed += bool(lines)
+        if lines:
+            failed += 1
         mark = click.style("FAIL", fg="red", bold=True) if lines else click.style("ok  ", fg="green")
         click.echo("\n".join([f"{mark}  {printable(case.name)}", *(printable(f"      {x}") for x in lines)]))
     click.echo(f"{len(cases) - failed} passed, {failed} failed")

@@ -17,8 +17,8 @@ from logferry.messages.phrases import counted
 from logferry_native.core.memory import keep_freed_memory
 
 log = logging.getLogger("logferry")
-MOST_DESCRIPTORS = 65536
-USUAL_CONFIGS = (Path("logferry.toml"), Path("/etc/logferry"))
+MAX_DESCRIPTORS = 65536
+DEFAULT_CONFIGS = (Path("logferry.toml"), Path("/etc/logferry"))
 
 CONFIG = click.Path(path_type=Path, readable=False)
 config_argument = click.argument("config", type=CONFIG)
@@ -35,22 +35,22 @@ def load(path: Path, *, needs_secrets: bool = True) -> Config:
 
 def state_dir_of_agent(config: Path | None) -> Path:
     """For a command that speaks to a running agent, and may be given no config."""
-    config = config or next(filter(os.path.exists, USUAL_CONFIGS), None)
+    config = config or next(filter(os.path.exists, DEFAULT_CONFIGS), None)
     if config is None:
         raise click.UsageError("name the CONFIG that the agent runs")
     return load_state_dir(config)
 
 
-def run_until_stopped(agent: Agent, attendance: AbstractContextManager[object] | None = None) -> Outcome:
+def run_until_stopped(agent: Agent, services: AbstractContextManager[object] | None = None) -> Outcome:
     keep_freed_memory()
     gc.set_threshold(20_000)  # a batch makes thousands of objects that die together
     gc.freeze()  # what was imported lives for good, and need not be searched for cycles
     # A file that is held open can be read to its end even after it is deleted.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_DESCRIPTORS)), hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: agent.stop())
-    outcome = agent.run(attendance)
+    outcome = agent.run(services)
     if outcome.dead_letters:
         log.warning(
             "%s went to the dead letters; see `logferry dead-letters list CONFIG`",

@@ -51,11 +51,11 @@ def _chosen(
         if not path.stat().st_size:
             raise FileNotFoundError
         with closing(schema.connect(path)) as connection:
-            letters = DeadLetters(connection)
-            found = letters.ids(component)
+            table = DeadLetters(connection)
+            found = table.ids(component)
             if missing := set(ids).difference(found):
                 raise click.BadParameter(f"there is no dead letter {min(missing)}", param_hint="IDS")
-            yield letters, sorted(set(ids)) or found
+            yield table, sorted(set(ids)) or found
     except FileNotFoundError:
         raise Fatal(f"there is no {path}: this config has not run, or ran with another state_dir") from None
     except BrokenPipeError:
@@ -72,21 +72,27 @@ def _is_running(config: Path) -> bool:
     return False
 
 
-def _origin(letter: StoredDeadLetter) -> str:
-    if not letter.event:
+def _origin(dead_letter: StoredDeadLetter) -> str:
+    if not dead_letter.event:
         return "(damaged)"
-    origin = letter.event.origin(0)
+    origin = dead_letter.event.origin(0)
     return f"{origin.name or 'event'}@{origin.offset}"
 
 
 @dead_letters.command("list")
 @_selecting
-def list_letters(config: Path, ids: tuple[int, ...], component: str | None) -> None:
+def list_dead_letters(config: Path, ids: tuple[int, ...], component: str | None) -> None:
     """Print a line for each: id, time, component, origin and reason."""
-    with _chosen(config, ids, component) as (letters, chosen):
-        for letter in letters.read(chosen):
-            columns = [str(letter.id), format_timestamp(letter.failed_at), letter.component, _origin(letter)]
-            click.echo(printable("  ".join([*columns, "(to be replayed) " * letter.replay + letter.reason])))
+    with _chosen(config, ids, component) as (table, chosen):
+        for dead_letter in table.read(chosen):
+            columns = [
+                str(dead_letter.id),
+                format_timestamp(dead_letter.failed_at),
+                dead_letter.component,
+                _origin(dead_letter),
+            ]
+            reason = f"(to be replayed) {dead_letter.reason}" if dead_letter.replay else dead_letter.reason
+            click.echo(printable("  ".join([*columns, reason])))
     if not chosen:
         click.echo("no dead letters", err=True)
 
@@ -95,15 +101,15 @@ def list_letters(config: Path, ids: tuple[int, ...], component: str | None) -> N
 @_selecting
 def show(config: Path, ids: tuple[int, ...], component: str | None) -> None:
     """Print each as a line of JSON, with its event."""
-    with _chosen(config, ids, component) as (letters, chosen):
-        for letter in letters.read(chosen):
+    with _chosen(config, ids, component) as (table, chosen):
+        for dead_letter in table.read(chosen):
             record = {
-                "id": letter.id,
-                "failed_at": format_timestamp(letter.failed_at),
-                "component": letter.component,
-                "origin": _origin(letter),
-                "reason": letter.reason,
-                "event": next(iter(letter.event), None),
+                "id": dead_letter.id,
+                "failed_at": format_timestamp(dead_letter.failed_at),
+                "component": dead_letter.component,
+                "origin": _origin(dead_letter),
+                "reason": dead_letter.reason,
+                "event": next(iter(dead_letter.event), None),
             }
             click.echo(Batch([record]).to_ndjson(), nl=False)
 
@@ -115,16 +121,16 @@ def replay(config: Path, ids: tuple[int, ...], component: str | None) -> None:
 
     A running agent does the work. If there is none, this command does, and reads no source.
     """
-    with _chosen(config, ids, component) as (letters, chosen):
+    with _chosen(config, ids, component) as (table, chosen):
         agent = None if _is_running(config) else Agent(load(config), once=True, with_sources=False)
         if agent is None:
             tables = Document.read(config).table
             known = {name for section in SECTIONS for name in tables.get(section, ())}
-            if gone := {letter.component for letter in letters.read(chosen)} - known:
+            if gone := {dead_letter.component for dead_letter in table.read(chosen)} - known:
                 raise Fatal(
                     f'"{min(gone)}" is not in the config; bring it back, or choose others with --component'
                 )
-        letters.mark_for_replay(chosen)
+        table.mark_for_replay(chosen)
     count = counted(len(chosen), "dead letter")
     if agent is None:
         click.echo(f"the running agent will replay {count}")
@@ -144,6 +150,6 @@ def purge(config: Path, ids: tuple[int, ...], component: str | None, everything:
     """Delete them for good."""
     if not (ids or component or everything):
         raise click.UsageError("say which to delete: IDS, --component NAME or --all")
-    with _chosen(config, ids, component) as (letters, chosen):
-        letters.purge(chosen)
+    with _chosen(config, ids, component) as (table, chosen):
+        table.purge(chosen)
     click.echo(f"purged {counted(len(chosen), 'dead letter')}")

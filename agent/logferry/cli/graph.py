@@ -51,7 +51,7 @@ def _mermaid(graph: Graph) -> Iterator[str]:
     for name, node in graph.nodes.items():
         yield f"    {ids[name]}" + _MERMAID_SHAPES[node.kind].format(f"{name} ({_type(node)})")
     for start, end, label, is_table in _edges(graph):
-        arrow = ("-.->" if is_table else "-->") + f'|"{label}"|' * bool(label)
+        arrow = ("-.->" if is_table else "-->") + (f'|"{label}"|' if label else "")
         yield f"    {ids[start]} {arrow} {ids[end]}"
 
 
@@ -61,6 +61,8 @@ def _dot(graph: Graph) -> Iterator[str]:
     for name, node in graph.nodes.items():
         yield f'    "{name}" [label="{name}\\n({_type(node)})", shape={_DOT_SHAPES[node.kind]}]'
     for start, end, label, is_table in _edges(graph):
-        attributes = ", ".join([f'label="{label}"'] * bool(label) + ["style=dashed"] * is_table)
-        yield f'    "{start}" -> "{end}"' + f" [{attributes}]" * bool(attributes)
+        attributes = [f'label="{label}"'] if label else []
+        if is_table:
+            attributes.append("style=dashed")
+        yield f'    "{start}" -> "{end}"' + (f" [{', '.join(attributes)}]" if attributes else "")
     yield "}"

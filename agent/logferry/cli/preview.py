@@ -15,7 +15,7 @@ from logferry.messages.phrases import counted, suggest
 from logferry.messages.redaction import redact
 from logferry_native.events.batch import Batch
 
-MOST_SAMPLE_BYTES = 16 << 20
+MAX_SAMPLE_BYTES = 16 << 20
 
 
 @click.command()
@@ -51,7 +51,7 @@ def preview(
     sources = [node.name for node in loaded.graph.of_kind("source")]
     for name in set(names).difference(sources):
         raise click.BadParameter(f'no source "{name}"; {suggest(name, sources)}', param_hint="--source")
-    data = sample.read(MOST_SAMPLE_BYTES) if sample else None
+    data = sample.read(MAX_SAMPLE_BYTES) if sample else None
     samples = [
         (Output(name), sample_of(loaded, name, data)[:lines]) for name in dict.fromkeys(names or sources)
     ]
@@ -70,7 +70,7 @@ def _lines_of(events: Batch) -> list[str]:
 
 def _as_text(seen: Seen, show: int) -> Iterator[str]:
     for port, events in seen.ports.items():
-        verb = "would get " * seen.node.place.startswith("sinks.")
+        verb = "would get " if seen.node.place.startswith("sinks.") else ""
         yield (
             click.style(f"{seen.node.place}.{port}".strip("."), bold=True)
             + f": {verb}{counted(len(events), 'event')}"

@@ -28,14 +28,14 @@ def showing_progress(topology: Topology) -> Iterator[None]:
     task, done = bar.add_task("", total=None), threading.Event()
 
     def follow() -> None:
-        most = 0
+        max_lag = 0
         while not done.wait(REFRESH_INTERVAL):
             components = status_of(topology).components
             lag = sum(component.lag or 0 for component in components)
-            most = max(most, lag)
+            max_lag = max(max_lag, lag)
             read, delivered = (sum(map(_out, _of(components, kind))) for kind in ("source", "sink"))
             figures = f"{read:,} read, {delivered:,} delivered"
-            bar.update(task, total=most or None, completed=most - lag, description=figures)
+            bar.update(task, total=max_lag or None, completed=max_lag - lag, description=figures)
 
     with bar:
         threading.Thread(target=follow, daemon=True).start()
@@ -49,11 +49,11 @@ def summary(topology: Topology, seconds: float) -> str:
     components = status_of(topology).components
     read = sum(map(_out, _of(components, "source")))
     delivered = ", ".join(f"{_out(sink):,} to {sink.name}" for sink in _of(components, "sink"))
-    parts = [f"read {read:,} event{'s' * (read != 1)} in {seconds:.1f} s", f"delivered {delivered}"]
+    parts = [f"read {read:,} event{'' if read == 1 else 's'} in {seconds:.1f} s", f"delivered {delivered}"]
     if kept := sum(component.undelivered for component in components):
         parts.append(f"kept {kept:,} for the next run")
-    if letters := sum(component.dead_letters for component in components):
-        parts.append(f"{letters:,} to the dead letters")
+    if dead_letters := sum(component.dead_letters for component in components):
+        parts.append(f"{dead_letters:,} to the dead letters")
     return "logferry: " + "; ".join(parts)
 
 

@@ -42,7 +42,7 @@ def run(config: Path, once: bool, quiet: bool) -> None:
         agent.ask(host.reload)
 
     @contextmanager
-    def attending() -> Iterator[None]:
+    def services() -> Iterator[None]:
         with host.attending():
             if once and not quiet:
                 from logferry.cli.progress import showing_progress
@@ -52,7 +52,7 @@ def run(config: Path, once: bool, quiet: bool) -> None:
             else:
                 yield
 
-    outcome = run_until_stopped(agent, attending())
+    outcome = run_until_stopped(agent, services())
     if once and not quiet:
         from logferry.cli.progress import summary
 
@@ -74,7 +74,9 @@ def check(config: Path) -> None:
 @click.argument("config", type=CONFIG, required=False)
 def reload(config: Path | None) -> None:
     """Reload the running agent, as SIGHUP does, and say how it went."""
-    answer = control.first_line(control.ask(state_dir_of_agent(config), control.Request("reload")))
-    if mistakes := msgspec.json.decode(answer, type=control.Verdict).mistakes:
+    response = control.first_line(
+        control.send_request(state_dir_of_agent(config), control.ControlRequest("reload"))
+    )
+    if mistakes := msgspec.json.decode(response, type=control.ControlResponse).mistakes:
         raise ConfigError([*mistakes, "the old config stays at work"])
     click.echo("reloaded")

@@ -28,8 +28,8 @@ def tap(words: tuple[str, ...], rate: float, count: int | None) -> None:
         raise click.UsageError("give one NAME, and at most one CONFIG")
     *config, name = words if os.path.exists(words[0]) or not os.path.exists(words[-1]) else words[::-1]
     state_dir = state_dir_of_agent(Path(config[0]) if config else None)
-    lines = control.ask(state_dir, control.Request("tap", printable(name)[:500], rate))
-    for mistake in msgspec.json.decode(control.first_line(lines), type=control.Verdict).mistakes:
+    lines = control.send_request(state_dir, control.ControlRequest("tap", printable(name)[:500], rate))
+    for mistake in msgspec.json.decode(control.first_line(lines), type=control.ControlResponse).mistakes:
         raise click.BadParameter(mistake, param_hint="NAME")
     with suppress(KeyboardInterrupt):
         for line in itertools.islice(lines, count):

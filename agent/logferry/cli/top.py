@@ -26,9 +26,9 @@ from logferry.engine.status import ComponentStatus, Status, Traffic
 from logferry.messages.log import printable
 from logferry.service import control
 
-ANSWER_WAIT = 10.0
+RESPONSE_TIMEOUT = 10.0
 FIRST_INTERVAL = 0.5
-FIGURES = ("IN/S", "OUT/S", "TOTAL", "LAG", "SPOOL", "DEAD")
+NUMERIC_COLUMNS = ("IN/S", "OUT/S", "TOTAL", "LAG", "SPOOL", "DEAD")
 KINDS = ("source", "transform", "sink")
 
 
@@ -42,20 +42,20 @@ def top(config: Path | None, interval: float, once: bool) -> None:
     """Show the running pipeline: rates, lag, and the sink that is stuck."""
     state_dir, console = state_dir_of_agent(config), Console()
 
-    def look() -> Status:
-        lines = control.ask(state_dir, control.Request("status"), ANSWER_WAIT)
+    def fetch_status() -> Status:
+        lines = control.send_request(state_dir, control.ControlRequest("status"), RESPONSE_TIMEOUT)
         return msgspec.json.decode(control.first_line(lines), type=Status)
 
-    before = look()
+    before = fetch_status()
     if once or not console.is_terminal:
         time.sleep(interval)
-        console.print(frame(before, look()))
+        console.print(frame(before, fetch_status()))
         return
     wait = min(interval, FIRST_INTERVAL)
     with suppress(KeyboardInterrupt), _single_keys(), Live(screen=True, auto_refresh=False) as live:
         while not _quits_within(wait):
             try:
-                now = look()
+                now = fetch_status()
                 live.update(Group(frame(before, now), Text("\nq quits", "dim")), refresh=True)
                 before, wait = now, interval
             except Fatal as error:  # it may be restarting
@@ -79,7 +79,7 @@ def _single_keys() -> Iterator[None]:
 
 
 def _quits_within(seconds: float) -> bool:
-    deadline, keys = time.monotonic() + seconds, [sys.stdin] * sys.stdin.isatty()
+    deadline, keys = time.monotonic() + seconds, [sys.stdin] if sys.stdin.isatty() else []
     while select.select(keys, [], [], max(0, deadline - time.monotonic()))[0]:
         typed = os.read(sys.stdin.fileno(), 64)
         if not typed or b"q" in typed.lower():
@@ -89,8 +89,8 @@ def _quits_within(seconds: float) -> bool:
 
 def frame(before: Status, now: Status) -> Group:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in ("COMPONENT", "TYPE", *FIGURES, "STATE"):
-        table.add_column(heading, justify="right" if heading in FIGURES else "left", no_wrap=True)
+    for heading in ("COMPONENT", "TYPE", *NUMERIC_COLUMNS, "STATE"):
+        table.add_column(heading, justify="right" if heading in NUMERIC_COLUMNS else "left", no_wrap=True)
     earlier, troubles = {component.name: component for component in before.components}, []
     for component in sorted(now.components, key=lambda component: KINDS.index(component.kind)):
         for row in _rows(earlier.get(component.name, component), component, now.at - before.at):
@@ -99,7 +99,7 @@ def frame(before: Status, now: Status) -> Group:
             colour = "red" if component.kind == "sink" else "yellow"
             troubles.append(Text.assemble((f"{component.name}: ", f"bold {colour}"), component.trouble))
     troubles += [Text(problem, "red") for problem in now.problems if not problem.startswith("sinks.")]
-    return Group(table, *[Text()] * bool(troubles), *troubles)
+    return Group(table, Text(), *troubles) if troubles else Group(table)
 
 
 def _rows(before: ComponentStatus, now: ComponentStatus, seconds: float) -> Iterator[list[Text | str]]:
@@ -107,10 +107,11 @@ def _rows(before: ComponentStatus, now: ComponentStatus, seconds: float) -> Iter
         events = sum(new[port].events - old.get(port, new[port]).events for port in ports)
         return _short(max(events, 0) / seconds) if ports else ""
 
-    main = [MAIN] * (MAIN in now.outputs)
-    behind = (
-        decimal(now.lag).replace("bytes", "B") if now.lag else _short(now.undelivered) * bool(now.undelivered)
-    )
+    main = [MAIN] if MAIN in now.outputs else []
+    if now.lag:
+        behind = decimal(now.lag).replace("bytes", "B")
+    else:
+        behind = _short(now.undelivered) if now.undelivered else ""
     yield [
         Text(now.name, "bold"),
         Text(printable(now.type), "cyan"),

@@ -131,11 +131,11 @@ def _custom(kind: type, value: Any, place: str, document: Document) -> Any:
 
 
 def _check_bounds(value: Any, declared: Declared) -> None:
-    _, least, most = declared.option
-    if least is not None and not value >= least:
-        raise _Mistake(f"it must be at least {type(value)(least)}")
-    if most is not None and not value <= most:
-        raise _Mistake(f"it must be at most {type(value)(most)}")
+    _, minimum, maximum = declared.option
+    if minimum is not None and not value >= minimum:
+        raise _Mistake(f"it must be at least {type(value)(minimum)}")
+    if maximum is not None and not value <= maximum:
+        raise _Mistake(f"it must be at most {type(value)(maximum)}")
 
 
 def _mismatch(value: Any, wanted: Any) -> str:

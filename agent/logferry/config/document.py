@@ -26,9 +26,9 @@ class Document:
         self.table: dict[str, Any] = {}
         self.needs_secrets = True
         """If not, sources and sinks get a stand-in for a variable that is not there."""
-        homes: dict[str, Path] = {}
+        defined_in: dict[str, Path] = {}
         for file in files:
-            self._merge(file, homes)
+            self._merge(file, defined_in)
 
     @classmethod
     def read(cls, path: Path, *, only_top: bool = False) -> Document:
@@ -58,9 +58,9 @@ class Document:
             return [self.expand(item, place) for item in value]
         if not isinstance(value, str):
             return value
-        may_stand_in = not self.needs_secrets and not place.startswith("transforms.")
-        stand_in = "https://unset.invalid" if place.endswith((".url", ".endpoint")) else "unset"
-        expanded, mistakes = variables.expand(value, self.folder, stand_in if may_stand_in else None)
+        allows_placeholder = not self.needs_secrets and not place.startswith("transforms.")
+        placeholder = "https://unset.invalid" if place.endswith((".url", ".endpoint")) else "unset"
+        expanded, mistakes = variables.expand(value, self.folder, placeholder if allows_placeholder else None)
         variables.hide_if_named_as_a_secret(expanded, place, value)
         if "\b" in value:
             mistakes.append(
@@ -89,16 +89,16 @@ class Document:
             located.append((lines.get(known, ("", 0)), text))
         raise ConfigError([line for _, text in sorted(located, key=lambda pair: pair[0]) for line in text])
 
-    def _merge(self, file: TomlFile, homes: dict[str, Path]) -> None:
+    def _merge(self, file: TomlFile, defined_in: dict[str, Path]) -> None:
         def add(table: dict[str, Any], key: str, value: Any, place: str) -> None:
             if key in table:
-                self.report(place, f"{homes[place]} has this too; remove or rename one")
+                self.report(place, f"{defined_in[place]} has this too; remove or rename one")
             table.setdefault(key, value)
-            homes.setdefault(place, file.path)
+            defined_in.setdefault(place, file.path)
 
         for key, value in file.table.items():
             if key in SECTIONS and isinstance(value, dict) and isinstance(self.table.get(key, {}), dict):
-                homes.setdefault(key, file.path)
+                defined_in.setdefault(key, file.path)
                 for name, table in value.items():
                     add(self.table.setdefault(key, {}), name, table, f"{key}.{name}")
             else:

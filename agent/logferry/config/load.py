@@ -141,7 +141,9 @@ class _Loader:
         cls, node.table = self._class_of(node, table), table
         ports = cls.input_ports if cls and issubclass(cls, Transform) else ()
         if cls:
-            wiring = ["type", *["inputs"] * (node.kind != "source"), *["ports"] * bool(ports)]
+            wiring = ["type"] if node.kind == "source" else ["type", "inputs"]
+            if ports:
+                wiring.append("ports")
             node.component = build(cls, table, node.place, self._document, wiring)
         if node.kind == "source":
             return

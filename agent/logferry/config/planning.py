@@ -117,7 +117,8 @@ def _fingerprint(node: Node, graph: Graph) -> list[object]:
     for path in values_in(node.component, Path):
         with suppress(OSError):
             status = os.stat(path)
-            marks += [(status.st_ino, status.st_size, status.st_ctime_ns)] * os.path.isfile(path)
+            if os.path.isfile(path):
+                marks.append((status.st_ino, status.st_size, status.st_ctime_ns))
     return marks + [graph.nodes[name].table | {"description": ""} for name in [node.name, *others]]
 
 

@@ -24,7 +24,8 @@ def reference() -> str:
                 if cls.__module__.startswith(BUILT_IN):
                     rows = list(_rows(cls, skip=declared_options(base)))
                     lines += [f"### `{name}` {base.kind}", "", inspect.getdoc(cls) or "", ""]
-                    lines += [*_HEAD, *rows, ""] * bool(rows)
+                    if rows:
+                        lines += [*_HEAD, *rows, ""]
     return "\n".join(lines)
 
 

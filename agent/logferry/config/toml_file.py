@@ -45,7 +45,8 @@ class TomlFile:
         for number, line in enumerate(self._text.split("\n"), 1):
             if found := _HEADER.match(line):
                 first, dot, rest = found[2].partition(".")
-                repeats[first] += bool(found[1] and not dot)
+                if found[1] and not dot:
+                    repeats[first] += 1
                 place = table = f"{first}.{repeats[first]}{dot}{rest}" if repeats[first] else found[2]
             elif found := _KEY.match(line):
                 place = f"{table}.{found[1]}".lstrip(".")

@@ -37,8 +37,8 @@ def secret_of(text: str, *, maybe_public: bool) -> Secret:
     return Secret(text.parts, maybe_public=maybe_public)
 
 
-def expand(text: str, folder: Path, stand_in: str | None = None) -> tuple[str, list[str]]:
-    """The text with its variables replaced, and the mistakes. `stand_in` is for values that are not there."""
+def expand(text: str, folder: Path, placeholder: str | None = None) -> tuple[str, list[str]]:
+    """The text with its variables replaced, and the mistakes. `placeholder` is for values that are not there."""
     parts: list[str | SecretFile] = []
     values, mistakes, at = [], [], 0
     for found in _VARIABLE.finditer(text):
@@ -55,8 +55,9 @@ def expand(text: str, folder: Path, stand_in: str | None = None) -> tuple[str, l
             try:
                 parts.append(_variable(found[1]) if found[1] else _file(found[2], found[3], folder))
             except ValueError as error:
-                parts.append(stand_in or "")
-                mistakes += [str(error)] * (stand_in is None)
+                parts.append(placeholder or "")
+                if placeholder is None:
+                    mistakes.append(str(error))
             values += [os.environ.get(found[1] or "", "")]
     if not at:
         return text, []

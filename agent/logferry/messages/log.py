@@ -11,10 +11,10 @@ from contextlib import suppress
 from logferry.messages.redaction import redact
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-QUIET_SECONDS = 300
-FORGOTTEN_AFTER = 900
-MOST_ALIKE = 10
-ASKED_FOR = {"asked_for": True}
+RATE_LIMIT_WINDOW = 300
+REPEAT_EXPIRY = 900
+MAX_SIMILAR = 10
+ALWAYS_LOG = {"always_log": True}
 """The `extra` of a message that answers the operator, and so is never held back."""
 
 
@@ -28,7 +28,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-class _SayOnce(logging.Filter):
+class _RepeatFilter(logging.Filter):
     """Holds back a message for as long as it keeps coming, and a flood of messages of one form.
 
     Good news, at level INFO, ends a component's troubles: the next one is said anew.
@@ -37,7 +37,7 @@ class _SayOnce(logging.Filter):
     def __init__(self) -> None:
         super().__init__()
         self._last_seen: dict[tuple[str, str], float] = {}
-        self._said_alike: Counter[tuple[str, str]] = Counter()
+        self._similar: Counter[tuple[str, str]] = Counter()
         self._since = 0.0
         self._lock = threading.Lock()
 
@@ -48,25 +48,25 @@ class _SayOnce(logging.Filter):
             record.created,
         )
         with self._lock:
-            if abs(now - self._since) > QUIET_SECONDS:
-                self._said_alike, self._since = Counter(), now
+            if abs(now - self._since) > RATE_LIMIT_WINDOW:
+                self._similar, self._since = Counter(), now
                 self._last_seen = {
-                    m: at for m, at in self._last_seen.items() if abs(now - at) < FORGOTTEN_AFTER
+                    m: at for m, at in self._last_seen.items() if abs(now - at) < REPEAT_EXPIRY
                 }
             if message in self._last_seen:
                 self._last_seen[message] = now
                 return False
-            if self._said_alike[form] >= MOST_ALIKE and not getattr(record, "asked_for", False):
+            if self._similar[form] >= MAX_SIMILAR and not getattr(record, "always_log", False):
                 return False
-            self._said_alike[form] += 1
+            self._similar[form] += 1
             if record.levelno <= logging.INFO:
                 self._last_seen = {m: at for m, at in self._last_seen.items() if m[0] != record.name}
-            elif not getattr(record, "asked_for", False):
+            elif not getattr(record, "always_log", False):
                 self._last_seen[message] = now
             return True
 
 
-class _Lines(logging.Formatter):
+class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         place = record.name.partition(".")[2]
         lines = [
@@ -79,7 +79,7 @@ class _Lines(logging.Formatter):
         return "\n".join(map(printable, lines))
 
 
-class _Stderr(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since a progress bar takes it over.
         with suppress(OSError, AttributeError):
@@ -87,9 +87,9 @@ class _Stderr(logging.Handler):
 
 
 def log_to_stderr() -> None:
-    handler = _Stderr()
-    handler.setFormatter(_Lines())
-    handler.addFilter(_SayOnce())
+    handler = _StderrHandler()
+    handler.setFormatter(_Formatter())
+    handler.addFilter(_RepeatFilter())
     logger = logging.getLogger("logferry")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)

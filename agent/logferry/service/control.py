@@ -13,17 +13,17 @@ import msgspec
 from logferry.api.errors import Fatal
 
 FILE_NAME = "control.sock"
-LONGEST_REQUEST = 4096
-MOST_CLIENTS = 32
+MAX_REQUEST_SIZE = 4096
+MAX_CLIENTS = 32
 
 
-class Request(msgspec.Struct):
+class ControlRequest(msgspec.Struct):
     asks: Literal["status", "tap", "reload"]
     port: str = ""
     rate: float = 1
 
 
-class Verdict(msgspec.Struct):
+class ControlResponse(msgspec.Struct):
     """The answer to `reload`, and the first line of that to `tap`."""
 
     mistakes: list[str] = []
@@ -40,9 +40,9 @@ def _short_path(folder: Path) -> Iterator[str]:
 
 
 class ControlServer:
-    def __init__(self, state_dir: Path, answer: Callable[[Request], Iterable[bytes]]) -> None:
+    def __init__(self, state_dir: Path, respond: Callable[[ControlRequest], Iterable[bytes]]) -> None:
         """The caller holds the folder's lock. An answer's empty part finds out if the client is gone."""
-        self._path, self._answer = state_dir / FILE_NAME, answer
+        self._path, self._respond = state_dir / FILE_NAME, respond
         self._clients: set[socket.socket] = set()
         self._listener = socket.socket(socket.AF_UNIX)
         try:
@@ -73,7 +73,7 @@ class ControlServer:
                 except OSError:  # closed, or out of descriptors
                     self._closed.wait(1)
                     continue
-                if len(self._clients) >= MOST_CLIENTS:
+                if len(self._clients) >= MAX_CLIENTS:
                     client.close()
                     continue
                 self._clients.add(client)
@@ -81,12 +81,14 @@ class ControlServer:
 
     def _serve(self, client: socket.socket) -> None:
         with suppress(OSError, msgspec.DecodeError), client, client.makefile("rb") as lines:
-            for part in self._answer(msgspec.json.decode(lines.readline(LONGEST_REQUEST), type=Request)):
+            for part in self._respond(
+                msgspec.json.decode(lines.readline(MAX_REQUEST_SIZE), type=ControlRequest)
+            ):
                 client.sendall(part)
         self._clients.discard(client)
 
 
-def ask(state_dir: Path, request: Request, timeout: float | None = None) -> Iterator[bytes]:
+def send_request(state_dir: Path, request: ControlRequest, timeout: float | None = None) -> Iterator[bytes]:
     """The lines of the answer. Raises Fatal."""
     with socket.socket(socket.AF_UNIX) as agent:
         agent.settimeout(timeout)

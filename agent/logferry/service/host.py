@@ -15,8 +15,8 @@ import msgspec
 from logferry.api.errors import Fatal, explain
 from logferry.config import Config, ConfigError
 from logferry.engine import Agent
-from logferry.messages.log import ASKED_FOR, safe
-from logferry.service.control import ControlServer, Request, Verdict
+from logferry.messages.log import ALWAYS_LOG, safe
+from logferry.service.control import ControlRequest, ControlResponse, ControlServer
 from logferry.service.systemd import Systemd
 
 if TYPE_CHECKING:
@@ -30,14 +30,14 @@ class ServiceHost:
         self._agent, self._load, self._systemd = agent, load, Systemd()
         self._metrics: MetricsServer | None = None
         self._reload_failed = False
-        self._leaving = threading.Event()
+        self._stopping = threading.Event()
 
     @contextmanager
     def attending(self) -> Iterator[None]:
         config = self._agent.topology.config
         with ExitStack() as stack:
             try:
-                stack.callback(ControlServer(config.state_dir, self._answer).close)
+                stack.callback(ControlServer(config.state_dir, self._respond).close)
             except OSError as error:
                 log.warning(
                     "cannot make a socket in %s (%s), so top, tap and reload will not work; SIGHUP will",
@@ -50,7 +50,7 @@ class ServiceHost:
                 threading.Thread(target=self._ping, name="watchdog", daemon=True).start()
             self._systemd.notify("READY=1")
             stack.callback(self._systemd.notify, "STOPPING=1")
-            stack.callback(self._leaving.set)
+            stack.callback(self._stopping.set)
             yield
 
     def reload(self) -> list[str]:
@@ -61,17 +61,17 @@ class ServiceHost:
             config = self._load()
             self._serve_metrics(config)
             self._agent.topology.switch(config)
-            log.info("reloaded the config", extra=ASKED_FOR)
+            log.info("reloaded the config", extra=ALWAYS_LOG)
         except (ConfigError, Fatal) as error:
             mistakes = list(map(safe, error.lines if isinstance(error, ConfigError) else [explain(error)]))
             for line in [*mistakes, "the config was not reloaded, and the old one stays at work"]:
-                log.error("%s", line, extra=ASKED_FOR)
+                log.error("%s", line, extra=ALWAYS_LOG)
             try:
                 self._serve_metrics(self._agent.topology.config)
             except Fatal as lost:
                 log.error("%s", lost)
         self._reload_failed = bool(mistakes)
-        self._systemd.notify("READY=1", "STATUS=" + "The last reload was refused" * bool(mistakes))
+        self._systemd.notify("READY=1", "STATUS=The last reload was refused" if mistakes else "STATUS=")
         return mistakes
 
     def _serve_metrics(self, config: Config | None) -> None:
@@ -85,13 +85,13 @@ class ServiceHost:
             self._metrics = MetricsServer(wanted.listen, self._agent, lambda: self._reload_failed)
 
     def _ping(self) -> None:
-        while not self._leaving.wait(self._systemd.ping_interval):
+        while not self._stopping.wait(self._systemd.ping_interval):
             if self._agent.is_stuck:
                 log.error("a transform or the state's disk has hung; systemd will restart the agent")
             else:
                 self._systemd.notify("WATCHDOG=1")
 
-    def _answer(self, request: Request) -> Iterator[bytes]:
+    def _respond(self, request: ControlRequest) -> Iterator[bytes]:
         if request.asks == "status":
             from logferry.engine.status import status_of
 
@@ -103,7 +103,7 @@ class ServiceHost:
         else:
             results: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
             self._agent.ask(lambda: results.put(self.reload()))
-            while not self._leaving.is_set():
+            while not self._stopping.is_set():
                 with suppress(queue.Empty):
-                    yield msgspec.json.encode(Verdict(results.get(timeout=1))) + b"\n"
+                    yield msgspec.json.encode(ControlResponse(results.get(timeout=1))) + b"\n"
                     return

@@ -19,16 +19,16 @@ from logferry.api.option_types import Address
 from logferry.engine import Agent
 from logferry.engine.status import ComponentStatus, status_of
 
-MOST_CLIENTS = 16
+MAX_CLIENTS = 16
 Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
-Figure = Callable[[ComponentStatus], float | None]
+Getter = Callable[[ComponentStatus], float | None]
 
 
-def _of_sinks(figure: Figure) -> Figure:
-    return lambda status: figure(status) if status.kind == "sink" else None
+def _of_sinks(getter: Getter) -> Getter:
+    return lambda status: getter(status) if status.kind == "sink" else None
 
 
-_FIGURES: list[tuple[Family, str, str, Figure]] = [
+_METRICS: list[tuple[Family, str, str, Getter]] = [
     (CounterMetricFamily, "errors", "Warnings and errors, logged or held back.", lambda c: c.errors),
     (CounterMetricFamily, "dead_letters", "Events set aside.", lambda c: c.dead_letters),
     (CounterMetricFamily, "retries", "Failures after which a sink waited.", _of_sinks(lambda c: c.retries)),
@@ -41,26 +41,28 @@ _FIGURES: list[tuple[Family, str, str, Figure]] = [
 _LABELS = ["component", "kind", "type"]
 
 
-class _Figures(Collector):
+class _AgentCollector(Collector):
     def __init__(self, agent: Agent, reload_failed: Callable[[], bool]) -> None:
         self._agent, self._reload_failed = agent, reload_failed
 
     def collect(self) -> Iterator[Metric]:
         status = status_of(self._agent.topology)
         labelled = [([c.name, c.kind, c.type], c) for c in status.components]
-        for way, meaning in (("in", "taken in"), ("out", "passed on, or by a sink delivered")):
+        for direction, meaning in (("in", "taken in"), ("out", "passed on, or by a sink delivered")):
             for unit, what in (("events", "Events"), ("bytes", "About the size as JSON of the events")):
                 flow = CounterMetricFamily(
-                    f"logferry_{unit}_{way}", f"{what} {meaning}.", None, [*_LABELS, "port"]
+                    f"logferry_{unit}_{direction}", f"{what} {meaning}.", None, [*_LABELS, "port"]
                 )
                 for labels, component in labelled:
-                    for port, traffic in (component.inputs if way == "in" else component.outputs).items():
+                    for port, traffic in (
+                        component.inputs if direction == "in" else component.outputs
+                    ).items():
                         flow.add_metric([*labels, port or "main"], getattr(traffic, unit))
                 yield flow
-        for family, name, meaning, figure in _FIGURES:
+        for family, name, meaning, getter in _METRICS:
             metric = family(f"logferry_{name}", meaning, labels=_LABELS)
             for labels, component in labelled:
-                if (value := figure(component)) is not None:
+                if (value := getter(component)) is not None:
                     metric.add_metric(labels, value)
             yield metric
         noted = CounterMetricFamily("logferry_noted", "A component's own counts.", labels=[*_LABELS, "what"])
@@ -87,7 +89,7 @@ class MetricsServer(socketserver.ThreadingTCPServer):
                 f"metrics: cannot listen on {address}: {error.strerror}; give another listen"
             ) from None
         self.address, self.agent, self.registry = address, agent, CollectorRegistry()
-        self.registry.register(_Figures(agent, reload_failed))
+        self.registry.register(_AgentCollector(agent, reload_failed))
         ProcessCollector(registry=self.registry)
         self._clients: list[socket.socket] = []
         self._closed = threading.Event()
@@ -106,7 +108,9 @@ class MetricsServer(socketserver.ThreadingTCPServer):
 
     def verify_request(self, request: Any, client_address: object) -> bool:
         self._clients = [client for client in self._clients if client.fileno() >= 0] + [request]
-        if len(self._clients) > MOST_CLIENTS:  # the oldest makes way, so idlers cannot fail the health check
+        if (
+            len(self._clients) > MAX_CLIENTS
+        ):  # the oldest makes direction, so idlers cannot fail the health check
             with suppress(OSError):
                 self._clients.pop(0).shutdown(socket.SHUT_RDWR)
         return True
@@ -128,20 +132,20 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, agent = self.path.partition("?")[0], self.server.agent
         if path == "/metrics":
-            self._answer(200, generate_latest(self.server.registry), "; version=0.0.4")
+            self._respond(200, generate_latest(self.server.registry), "; version=0.0.4")
         elif path in ("/health", "/live"):
-            problems = ["the pipeline is stuck"] * agent.is_stuck
+            problems = ["the pipeline is stuck"] if agent.is_stuck else []
             problems += status_of(agent.topology).problems if path == "/health" else []
-            self._answer(503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode())
+            self._respond(503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode())
         else:
-            self._answer(404, b"try /metrics, /health or /live\n")
+            self._respond(404, b"try /metrics, /health or /live\n")
 
     do_HEAD = do_GET
 
-    def _answer(self, status: int, body: bytes, parameters: str = "") -> None:
+    def _respond(self, status: int, body: bytes, parameters: str = "") -> None:
         self.send_response(status)
         self.send_header("Content-Type", f"text/plain{parameters}; charset=utf-8")
         self.send_header("X-Content-Type-Options", "nosniff")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body * (self.command == "GET"))
+        self.wfile.write(body if self.command == "GET" else b"")

@@ -12,8 +12,8 @@ from logferry.spl.syntax import Apply, Constant, Name, Parser, Tree
 from logferry_native.spl.functions.json import MEMBER
 from logferry_native.spl.nodes import Coalesce, FieldValue, Literal, Node
 
-MOST_NODES = 100_000
-MOST_NODE_DEPTH = 400
+MAX_NODES = 100_000
+MAX_NODE_DEPTH = 400
 
 
 class ExpressionCompiler:
@@ -37,20 +37,19 @@ class ExpressionCompiler:
         if isinstance(tree, Constant):
             return Literal(tree.value, is_number=tree.is_number)
         node = self._name(tree) if isinstance(tree, Name) else self._apply(tree)
-        if node.size > MOST_NODES or node.depth > MOST_NODE_DEPTH:
+        if node.size > MAX_NODES or node.depth > MAX_NODE_DEPTH:
             raise self.scanner.error("this expression is too large; split it with extend", tree.at)
         return node
 
     def _name(self, name: Name) -> Node:
         """a.b is the field "a.b", as kv makes it, or else the member b of the field a."""
         splits = [(".".join(name.parts[:cut]), name.parts[cut:]) for cut in range(len(name.parts), 0, -1)]
-        ways = [_follow(FieldValue(field), path) for field, path in splits if self.schema.allows(field)]
-        if not ways:
+        candidates = [_follow(FieldValue(field), path) for field, path in splits if self.schema.allows(field)]
+        if not candidates:
             quote = self.scanner.text_quote
-            self.require(
-                name.parts[0], name.at, f" (text goes in {quote}these{quote} quotes)" * name.is_quoted
-            )
-        return ways[0] if len(ways) == 1 else Coalesce(ways)
+            advice = f" (text goes in {quote}these{quote} quotes)" if name.is_quoted else ""
+            self.require(name.parts[0], name.at, advice)
+        return candidates[0] if len(candidates) == 1 else Coalesce(candidates)
 
     def _apply(self, call: Apply) -> Node:
         nodes = [self.compile(argument) for argument in call.arguments]
@@ -59,7 +58,7 @@ class ExpressionCompiler:
             if definition is None:
                 known = filter(str.isidentifier, self._definitions)
                 raise ValueError(f'no function "{call.function}"; {suggest(call.function, known)}')
-            if not definition.least <= len(nodes) <= definition.most:
+            if not definition.min_arguments <= len(nodes) <= definition.max_arguments:
                 raise ValueError(f"{call.function}() takes {definition.describe_count()}, not {len(nodes)}")
             return definition.make(Arguments(nodes, call.arguments, self.scanner.dialect))
         except BadArgument as error:

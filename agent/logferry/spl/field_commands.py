@@ -7,7 +7,7 @@ from collections.abc import Callable
 from logferry.api.schema import Schema
 from logferry.spl.functions import follow_path
 from logferry.spl.operands import FIELD, FIELD_OR_WILDCARD, Field, Operands
-from logferry.spl.runtime import TEMPORARY, Step
+from logferry.spl.runtime import TEMPORARY, Operation
 from logferry.spl.syntax import Name, Tree
 from logferry_native.spl.commands.base import Extend, Where
 from logferry_native.spl.commands.reshape import Expand, Pack, Reshape
@@ -17,11 +17,11 @@ from logferry_native.values.regex import Regex
 Column = tuple[Field, Tree]
 
 
-def where(operands: Operands) -> list[Step]:
+def where(operands: Operands) -> list[Operation]:
     return [Where(operands.compiler.expression())]
 
 
-def extend(operands: Operands) -> list[Step]:
+def extend(operands: Operands) -> list[Operation]:
     compiler = operands.compiler
 
     def assignment() -> tuple[str, Node]:
@@ -34,7 +34,7 @@ def extend(operands: Operands) -> list[Step]:
     return [Extend(operands.list_of(assignment))]
 
 
-def project(operands: Operands) -> list[Step]:
+def project(operands: Operands) -> list[Operation]:
     wildcard = bool(operands.flags("wildcard")["wildcard"])
     patterns: list[str] = []
     columns: list[Column] = []
@@ -52,7 +52,7 @@ def project(operands: Operands) -> list[Step]:
     return _keep(operands, columns, patterns)
 
 
-def select(operands: Operands) -> list[Step]:
+def select(operands: Operands) -> list[Operation]:
     scanner = operands.scanner
     patterns: list[str] = []
     columns: list[Column] = []
@@ -73,7 +73,7 @@ def select(operands: Operands) -> list[Step]:
     return _keep(operands, columns, patterns)
 
 
-def fields(operands: Operands) -> list[Step]:
+def fields(operands: Operands) -> list[Operation]:
     removing = operands.scanner.take("[-+]") == "-"
     listed = [operands.field(FIELD_OR_WILDCARD)]
     while operands.scanner.symbol(",") or not operands.at_end:
@@ -85,14 +85,14 @@ def fields(operands: Operands) -> list[Step]:
     return _keep(operands, [(field, _read(operands, field)) for field in exact], patterns)
 
 
-def project_away(operands: Operands) -> list[Step]:
+def project_away(operands: Operands) -> list[Operation]:
     wildcard = bool(operands.flags("wildcard")["wildcard"])
     listed = operands.list_of(lambda: operands.field(FIELD_OR_WILDCARD if wildcard else FIELD))
     patterns = [field.name for field in listed if wildcard and "*" in field.name]
     return _drop(operands, [field for field in listed if field.name not in patterns], patterns)
 
 
-def project_rename(operands: Operands) -> list[Step]:
+def project_rename(operands: Operands) -> list[Operation]:
     def renaming() -> tuple[Field, Field]:
         new = operands.field()
         operands.scanner.expect("=")
@@ -106,7 +106,7 @@ def project_rename(operands: Operands) -> list[Step]:
     return [Reshape(zip(new, old, strict=True), old)]
 
 
-def expand_values(operands: Operands) -> list[Step]:
+def expand_values(operands: Operands) -> list[Operation]:
     at, flags = operands.scanner.at, operands.flags("keep", path="", limit="0")
     source = operands.source()
     target = operands.field().name if operands.scanner.keyword("as") else source
@@ -119,7 +119,7 @@ def expand_values(operands: Operands) -> list[Step]:
     return [Expand(members, target, None if flags["keep"] else source, int(flags["limit"]))]
 
 
-def pack_fields(operands: Operands) -> list[Step]:
+def pack_fields(operands: Operands) -> list[Operation]:
     at, flags = operands.scanner.at, operands.flags("keep", ltrim="", include="", exclude="")
     operands.scanner.expect("as")
     target = operands.field().name
@@ -145,7 +145,7 @@ def _matcher(patterns: list[str]) -> Callable[[str], bool]:
     return lambda name: any(fnmatch.fnmatchcase(name, glob) for glob in globs)
 
 
-def _keep(operands: Operands, columns: list[Column], patterns: list[str]) -> list[Step]:
+def _keep(operands: Operands, columns: list[Column], patterns: list[str]) -> list[Operation]:
     compiler = operands.compiler
     names = operands.distinct([field for field, _ in columns])
     computed: list[tuple[str, Node]] = []
@@ -165,7 +165,7 @@ def _keep(operands: Operands, columns: list[Column], patterns: list[str]) -> lis
     return [Extend(computed), reshape] if computed else [reshape]
 
 
-def _drop(operands: Operands, exact: list[Field], patterns: list[str]) -> list[Step]:
+def _drop(operands: Operands, exact: list[Field], patterns: list[str]) -> list[Operation]:
     compiler, matches = operands.compiler, _matcher(patterns)
     for field in exact:
         compiler.require(*field)

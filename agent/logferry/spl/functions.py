@@ -8,7 +8,7 @@ from datetime import timezone, tzinfo
 from typing import Any, NamedTuple, TypeVar
 
 from logferry.api.language import Dialect
-from logferry.messages.phrases import suggest
+from logferry.messages.phrases import counted, suggest
 from logferry.spl import python_functions, time_formats
 from logferry.spl.syntax import Constant, Tree
 from logferry_native.parse.kv.pattern import separators_of
@@ -58,7 +58,7 @@ _TYPES = {
 }
 _URL = r"^(?:([A-Za-z][A-Za-z0-9+.-]*):)?(?://(?:[^/?#]*@)?(\[[^\]/]*\]|[^/?#:]*)(?::(\d*))?)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?"
 _URL_PARTS = ("protocol", "host", "port", "path", "query", "fragment")
-_PATH_STEP = re.compile(r"""\.([^.\[\]*]+)|\[(-?\d{1,18})\]|\["([^"]*)"\]|\['([^']*)'\]""")
+_PATH_PART = re.compile(r"""\.([^.\[\]*]+)|\[(-?\d{1,18})\]|\["([^"]*)"\]|\['([^']*)'\]""")
 
 
 class BadArgument(ValueError):
@@ -88,27 +88,26 @@ class Arguments(list[Node]):
 
 
 class Definition(NamedTuple):
-    least: int
-    most: int
+    min_arguments: int
+    max_arguments: int
     make: Callable[[Arguments], Node]
 
     def describe_count(self) -> str:
-        count = f"at least {self.least}" if self.most == ANY_NUMBER else f"{self.least} to {self.most}"
-        return (
-            f"{self.least} argument{'s' * (self.least != 1)}"
-            if self.least == self.most
-            else f"{count} arguments"
-        )
+        if self.min_arguments == self.max_arguments:
+            return counted(self.min_arguments, "argument")
+        if self.max_arguments == ANY_NUMBER:
+            return f"at least {self.min_arguments} arguments"
+        return f"{self.min_arguments} to {self.max_arguments} arguments"
 
 
 def follow_path(node: Node, path: str) -> Node:
     """A JSON path such as $.a[0]."""
-    if not path.startswith("$") or _PATH_STEP.sub("", path[1:]):
+    if not path.startswith("$") or _PATH_PART.sub("", path[1:]):
         raise ValueError(f'cannot read the path "{path}"; write it like $.name[0]["other name"]')
-    steps = _PATH_STEP.findall(path)
-    for name, index, double, single in steps:
+    parts = _PATH_PART.findall(path)
+    for name, index, double, single in parts:
         node = MEMBER(node, Literal(int(index) if index else name or double or single))
-    return node if steps else _NATIVE["json_parse"](node)
+    return node if parts else _NATIVE["json_parse"](node)
 
 
 def tokenizer_for(pattern: str | None) -> Tokenizer:
@@ -123,9 +122,9 @@ def _native(function: Function) -> Definition:
 def _python(name: str, function: Callable[..., Any], takes: str = "a") -> Definition:
     parameters = inspect.signature(function).parameters.values()
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    most = ANY_NUMBER if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(positional)
-    least = sum(p.default is p.empty for p in positional)
-    return Definition(least, most, lambda x: PythonCall(name, function, x, takes))
+    maximum = ANY_NUMBER if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(positional)
+    minimum = sum(p.default is p.empty for p in positional)
+    return Definition(minimum, maximum, lambda x: PythonCall(name, function, x, takes))
 
 
 def _is_null(x: Arguments) -> Node:

@@ -6,7 +6,7 @@ from typing import Literal
 from logferry.api.schema import Schema
 from logferry.spl.functions import follow_path, tokenizer_for
 from logferry.spl.operands import Operands, unescape_characters
-from logferry.spl.runtime import TEMPORARY, Step
+from logferry.spl.runtime import TEMPORARY, Operation
 from logferry_native.events.combine import merge
 from logferry_native.parse.json import parse_json as parse_json_batch
 from logferry_native.parse.kv.parser import KvParser
@@ -19,7 +19,7 @@ from logferry_native.spl.nodes import FieldValue
 from logferry_native.values.regex import Regex
 
 
-def parse_regexp(operands: Operands) -> list[Step]:
+def parse_regexp(operands: Operands) -> list[Operation]:
     overwrite, _ = _flags(operands)
     source = operands.source()
     operands.scanner.expect(",")
@@ -40,7 +40,7 @@ def parse_regexp(operands: Operands) -> list[Step]:
     return [ParseRegex(source, names, regex, overwrite=overwrite)]
 
 
-def parse_csv(operands: Operands) -> list[Step]:
+def parse_csv(operands: Operands) -> list[Operation]:
     at = operands.scanner.at
     overwrite, flags = _flags(operands, "strict", delim=",", quote="")
     source = operands.source()
@@ -52,26 +52,26 @@ def parse_csv(operands: Operands) -> list[Step]:
         return [ParseCsv(source, names, delimiter, quote, bool(flags["strict"]), overwrite=overwrite)]
 
 
-def parse_json(operands: Operands) -> list[Step]:
+def parse_json(operands: Operands) -> list[Operation]:
     at = operands.scanner.at
     overwrite, flags = _flags(operands, path="", prefix="")
     field = operands.source()
     operands.compiler.schema = Schema()
     source = TEMPORARY if flags["path"] else field
-    steps: list[Step] = [
+    operations: list[Operation] = [
         lambda batch: merge(parse_json_batch(batch, source, prefix=flags["prefix"], overwrite=overwrite))
     ]
     if not flags["path"]:
-        return steps
+        return operations
     with operands.blaming(at):
         return [
             Extend([(source, follow_path(FieldValue(field), flags["path"]))]),
-            *steps,
+            *operations,
             Reshape(dropped=[source]),
         ]
 
 
-def parse_kv(operands: Operands) -> list[Step]:
+def parse_kv(operands: Operands) -> list[Operation]:
     scanner, at = operands.scanner, operands.scanner.at
     overwrite, flags = _flags(operands, "regexp", prefix="", format="")
     source = operands.source()

@@ -5,12 +5,12 @@ import re
 
 from logferry.api.language import BadProgram
 from logferry.spl.operands import Operands
-from logferry.spl.runtime import Step
+from logferry.spl.runtime import Operation
 
 _ARGUMENT = re.compile(r"\b(lookup_dataset|predicate|mode|lookup_fields|event_fields)\s*[:=](?!=)\s*")
 
 
-def thru(operands: Operands) -> list[Step]:
+def thru(operands: Operands) -> list[Operation]:
     scanner = operands.scanner
     call = re.match(r"\w+\s*\((.*)\)", scanner.text[scanner.at :].partition(";")[0], re.DOTALL)
     _, *pieces = _ARGUMENT.split(call[1] if call else "")

@@ -10,11 +10,11 @@ from logferry.messages.phrases import suggest
 from logferry.spl import field_commands, parse_commands, pasted_thru
 from logferry.spl.compiler import ExpressionCompiler
 from logferry.spl.operands import Operands
-from logferry.spl.runtime import CompiledExpression, CompiledProgram, Dataset, Step
+from logferry.spl.runtime import CompiledExpression, CompiledProgram, Dataset, Operation
 from logferry.spl.scanner import Scanner
 
-MOST_COMMANDS = 1000
-COMMANDS: dict[str, Callable[[Operands], list[Step]]] = {
+MAX_COMMANDS = 1000
+COMMANDS: dict[str, Callable[[Operands], list[Operation]]] = {
     "where": field_commands.where,
     "extend": field_commands.extend,
     "eval": field_commands.extend,
@@ -107,16 +107,16 @@ class _Statements:
             )
         parent = self._named.get(name)
         self._compiler.schema = self._input if parent is None else self._schemas[parent]
-        steps: list[Step] = []
+        operations: list[Operation] = []
         if not name and not scanner.take(r"\*|\.\.\.") and not scanner.sees(r"\|"):
-            steps += self._command()
+            operations += self._command()
         while scanner.symbol("|"):
-            steps += self._command()
-        self._datasets.append(Dataset(parent, steps))
+            operations += self._command()
+        self._datasets.append(Dataset(parent, operations))
         self._schemas.append(self._compiler.schema)
-        return len(self._datasets) - 1, "" if steps else name
+        return len(self._datasets) - 1, "" if operations else name
 
-    def _command(self) -> list[Step]:
+    def _command(self) -> list[Operation]:
         scanner, at = self._scanner, self._scanner.at
         name = scanner.take(r"[a-z]+(?:-[a-z]+)*\b")
         if name is None:
@@ -124,6 +124,6 @@ class _Statements:
         if name.lower() not in COMMANDS:
             raise scanner.error(f'no command "{name}"; {suggest(name, COMMANDS)}', at)
         self._commands += 1
-        if self._commands > MOST_COMMANDS:
-            raise scanner.error(f"a program has at most {MOST_COMMANDS:,} commands; split it up", at)
+        if self._commands > MAX_COMMANDS:
+            raise scanner.error(f"a program has at most {MAX_COMMANDS:,} commands; split it up", at)
         return COMMANDS[name.lower()](Operands(self._compiler))

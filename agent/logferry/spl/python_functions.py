@@ -8,7 +8,7 @@ from typing import Any
 
 import xxhash
 
-LONGEST_PADDING = 1 << 20
+MAX_PADDING = 1 << 20
 
 
 def network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
@@ -30,7 +30,7 @@ def _hash(make: Callable[[bytes], Any]) -> tuple[Callable[[bytes], bytes], str]:
 
 
 def _padding(text: str, size: int, filler: str) -> str | None:
-    if not filler or not 0 <= size <= LONGEST_PADDING:
+    if not filler or not 0 <= size <= MAX_PADDING:
         return None
     missing = max(size - len(text), 0)
     return (filler * (missing // len(filler) + 1))[:missing]

@@ -14,13 +14,13 @@ from logferry_native.spl.nodes import Node
 TEMPORARY = "\0"
 """Begins the name of a field that only lasts for part of a command."""
 
-Step = Command | Callable[[Batch], Batch]
+Operation = Command | Callable[[Batch], Batch]
 
 
 class Dataset(NamedTuple):
     parent: int | None
     """The index of an earlier dataset; None is the program's input."""
-    steps: Sequence[Step]
+    operations: Sequence[Operation]
 
 
 class CompiledProgram:
@@ -40,8 +40,8 @@ class CompiledProgram:
         """By port. An event that fails anywhere is a dead letter, and leaves by no port."""
         results: dict[int | None, Batch] = {None: number_turns(batch)}
         failures: dict[int, str] = {}
-        for index, (parent, steps) in self._datasets.items():
-            results[index] = _run_steps(steps, results[parent], failures, context)
+        for index, (parent, operations) in self._datasets.items():
+            results[index] = _run_operations(operations, results[parent], failures, context)
         outputs = {}
         for port, indexes in self._outputs.items():
             # Two datasets may hold the same event, and then it needs two ids.
@@ -61,18 +61,20 @@ class CompiledProgram:
         return outputs
 
     @classmethod
-    def of(cls, *steps: Step) -> "CompiledProgram":
-        return cls([Dataset(None, steps)], {"": [0]}, {})
+    def of(cls, *operations: Operation) -> "CompiledProgram":
+        return cls([Dataset(None, operations)], {"": [0]}, {})
 
 
-def _run_steps(steps: Sequence[Step], events: Batch, failures: dict[int, str], context: Context) -> Batch:
-    for step in steps:
+def _run_operations(
+    operations: Sequence[Operation], events: Batch, failures: dict[int, str], context: Context
+) -> Batch:
+    for operation in operations:
         if not events:
             break
-        if not isinstance(step, Command):
-            events = step(events)
+        if not isinstance(operation, Command):
+            events = operation(events)
             continue
-        events, failed, gave_up = step.run(events)
+        events, failed, gave_up = operation.run(events)
         failures |= failed
         if gave_up:
             context.count("regex gave up", gave_up)
@@ -91,14 +93,9 @@ class CompiledExpression:
         )
 
     def filter(self, batch: Batch, context: Context) -> Batch:
-        """The events for which it is true."""
         return self._filter.run(batch, context)[""]
 
     def assign(self, batch: Batch, field: str, *, alone: bool = False) -> Batch:
-        """Every event, with the value in this field; without it where the value is null or fails.
-
-        With `alone`, its other fields may be left out.
-        """
         events, failures, _ = Extend([(field, self._node)], alone=alone).run(number_turns(batch))
         if not failures:
             return events
@@ -107,6 +104,5 @@ class CompiledExpression:
         return both.take(sorted(range(len(order)), key=order.__getitem__))
 
     def evaluate(self, batch: Batch, context: Context) -> tuple[Batch, list[Any]]:
-        """The events, and its value for each."""
         (events,) = self._evaluate.run(batch, context).values()
         return batch.take(turns(events)), events.values(TEMPORARY)

@@ -4,7 +4,7 @@ import re
 
 from logferry.api.language import BadProgram, Dialect, Mistake
 
-MOST_CHARACTERS = 100_000
+MAX_CHARACTERS = 100_000
 _EXCERPT_WIDTH = 100
 _SPACE = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _WORD = re.compile(r"@?[^\W\d]\w*")
@@ -20,8 +20,8 @@ class Scanner:
         self.text, self.dialect, self.at = text, dialect, 0
         self.text_quote, self.name_quote = "\"'" if dialect == "spl2" else "'\""
         self.mistakes: list[Mistake] = []
-        if len(text) > MOST_CHARACTERS:
-            raise BadProgram([Mistake(f"it is longer than {MOST_CHARACTERS:,} characters; split it up", ())])
+        if len(text) > MAX_CHARACTERS:
+            raise BadProgram([Mistake(f"it is longer than {MAX_CHARACTERS:,} characters; split it up", ())])
         self._move_to(0)
 
     @property

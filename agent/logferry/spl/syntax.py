@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from logferry.spl.scanner import Scanner
 
-MOST_NESTING = 40
-MOST_DEPTH = 100
+MAX_NESTING = 40
+MAX_DEPTH = 100
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)", re.ASCII)
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _RESERVED = {"and", "or", "as", "is", "when", "then", "else"}
@@ -53,8 +53,8 @@ class Parser:
         return self._nested(lambda: self._run_of("or", lambda: self._run_of("and", self._negation)))
 
     def _nested(self, parse: Callable[[], Tree]) -> Tree:
-        if self._nesting == MOST_NESTING:
-            raise self._scanner.error(f"this is nested more than {MOST_NESTING} deep; split it with extend")
+        if self._nesting == MAX_NESTING:
+            raise self._scanner.error(f"this is nested more than {MAX_NESTING} deep; split it with extend")
         self._nesting += 1
         tree = parse()
         self._nesting -= 1
@@ -62,9 +62,9 @@ class Parser:
 
     def _apply(self, at: int, function: str, *arguments: Tree) -> Apply:
         depth = 1 + max((argument.depth for argument in arguments), default=0)
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             raise self._scanner.error(
-                f"more than {MOST_DEPTH} operations are chained; split them with extend", at
+                f"more than {MAX_DEPTH} operations are chained; split them with extend", at
             )
         return Apply(at, function, arguments, depth)
 
@@ -110,9 +110,9 @@ class Parser:
                 at, "like", subject, pattern, *([self._primary()] if scanner.keyword("escape") else [])
             )
         scanner.expect("between")
-        least = self._concatenation()
+        lower_bound = self._concatenation()
         scanner.expect("and")
-        return self._apply(at, " between", subject, least, self._concatenation())
+        return self._apply(at, " between", subject, lower_bound, self._concatenation())
 
     def _concatenation(self) -> Tree:
         return self._chain(
@@ -135,7 +135,7 @@ class Parser:
         scanner = self._scanner
         at, sign = scanner.at, scanner.take("[-+]")
         if number := scanner.take(_NUMBER):
-            return Constant(at, "-" * (sign == "-") + _as_json(number), is_number=True)
+            return Constant(at, ("-" if sign == "-" else "") + _as_json(number), is_number=True)
         if sign:
             return self._apply(at, sign, Constant(at, "0", is_number=True), self._nested(self._signed))
         tree = self._primary()
@@ -148,8 +148,8 @@ class Parser:
                 member = self._name_part()
                 if isinstance(tree, Name):
                     tree = Name(tree.at, (*tree.parts, member), is_quoted=False)
-                    if len(tree.parts) > MOST_NESTING:
-                        raise scanner.error(f"a path has at most {MOST_NESTING} parts", at)
+                    if len(tree.parts) > MAX_NESTING:
+                        raise scanner.error(f"a path has at most {MAX_NESTING} parts", at)
                 else:
                     tree = self._apply(at, "[]", tree, Constant(at, member))
             else:

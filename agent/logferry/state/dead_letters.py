@@ -13,7 +13,7 @@ from logferry.state import schema
 from logferry_native.encode.spool import pack, unpack
 from logferry_native.events.batch import Batch
 
-LONGEST_REASON = 500
+MAX_REASON_LENGTH = 500
 _PAGE = 200
 
 
@@ -26,7 +26,7 @@ class DeadLetter(NamedTuple):
 
     @classmethod
     def for_each(cls, events: Batch, component: str, port: str, reason: str) -> list[DeadLetter]:
-        reason, now = printable(redact(reason)[:LONGEST_REASON]), time.time_ns()
+        reason, now = printable(redact(reason)[:MAX_REASON_LENGTH]), time.time_ns()
         return [
             cls(component, port, now, reason, schema.with_checksum(pack(events[index : index + 1])))
             for index in range(len(events))
@@ -62,44 +62,46 @@ class DeadLetters:
 
     def read(self, ids: Sequence[int]) -> Iterator[StoredDeadLetter]:
         query = "SELECT component, port, failed_at, reason, replay, event FROM dead_letters WHERE id = ?"
-        for letter_id in ids:
+        for dead_letter_id in ids:
             for component, port, failed_at, reason, replay, blob in self._connection.execute(
-                query, [letter_id]
+                query, [dead_letter_id]
             ).fetchall():
                 event = unpack(schema.verified(blob) or b"")
-                yield StoredDeadLetter(letter_id, component, port, failed_at, reason, bool(replay), event)
+                yield StoredDeadLetter(
+                    dead_letter_id, component, port, failed_at, reason, bool(replay), event
+                )
 
-    def next_to_replay(self, most_bytes: int) -> list[StoredDeadLetter]:
+    def next_to_replay(self, max_bytes: int) -> list[StoredDeadLetter]:
         query = f"SELECT id FROM dead_letters WHERE replay ORDER BY id LIMIT {_PAGE}"
-        letters = []
-        for letter in self.read([row[0] for row in self._connection.execute(query)]):
-            letters.append(letter)
-            most_bytes -= letter.event.size
-            if most_bytes <= 0:
+        dead_letters = []
+        for dead_letter in self.read([row[0] for row in self._connection.execute(query)]):
+            dead_letters.append(dead_letter)
+            max_bytes -= dead_letter.event.size
+            if max_bytes <= 0:
                 break
-        return letters
+        return dead_letters
 
     def mark_for_replay(self, ids: Sequence[int], replay: bool = True) -> None:
         with schema.transaction(self._connection):
-            rows = [(replay, letter_id) for letter_id in ids]
+            rows = [(replay, dead_letter_id) for dead_letter_id in ids]
             self._connection.executemany("UPDATE dead_letters SET replay = ? WHERE id = ?", rows)
 
     def purge(self, ids: Sequence[int]) -> None:
         for start in range(0, len(ids), _PAGE * 10):  # in turns with a running agent
             with schema.transaction(self._connection):
                 self.delete(ids[start : start + _PAGE * 10])
-        schema.give_back_space(self._connection)
+        schema.vacuum(self._connection)
 
-    def add(self, letters: Sequence[DeadLetter]) -> None:
+    def add(self, dead_letters: Sequence[DeadLetter]) -> None:
         """Within a transaction."""
         query = "INSERT INTO dead_letters (component, port, failed_at, reason, event) VALUES (?, ?, ?, ?, ?)"
-        self._connection.executemany(query, letters)
+        self._connection.executemany(query, dead_letters)
 
     def delete(self, ids: Sequence[int]) -> int:
         """Within a transaction. Returns the size freed."""
         freed = 0
-        for letter_id in ids:
+        for dead_letter_id in ids:
             query = "SELECT total(length(reason) + length(event)) FROM dead_letters WHERE id = ?"
-            freed += int(self._connection.execute(query, [letter_id]).fetchone()[0])
-            self._connection.execute("DELETE FROM dead_letters WHERE id = ?", [letter_id])
+            freed += int(self._connection.execute(query, [dead_letter_id]).fetchone()[0])
+            self._connection.execute("DELETE FROM dead_letters WHERE id = ?", [dead_letter_id])
         return freed

@@ -16,7 +16,7 @@ _COLUMNS = {
     "dead_letters": "id, replay, component, port, failed_at, reason, event",
     "saved": "component, key, value",
 }
-_MOST_UNREADABLE_IN_A_ROW = 10_000
+_MAX_UNREADABLE_IN_A_ROW = 10_000
 
 
 def is_damage(error: sqlite3.Error) -> bool:
@@ -28,14 +28,14 @@ def open_checked(path: Path) -> sqlite3.Connection:
     if path.exists() and path.stat().st_size == 0:
         log.warning("%s is empty, so sources start from the beginning", path)
     try:
-        return _open_sound(path)
+        return _open_verified(path)
     except sqlite3.Error as error:
         if not is_damage(error):
             raise
         reason = " ".join(str(error).split())[:200]
     aside = path.with_name(f"damaged-{time.time_ns()}.db")
     log.error("%s was damaged (%s) and is now %s; %s", path, reason, aside.name, _replace(path, aside))
-    return _open_sound(path)
+    return _open_verified(path)
 
 
 def _replace(path: Path, aside: Path) -> str:
@@ -43,7 +43,7 @@ def _replace(path: Path, aside: Path) -> str:
     rescued = path.with_name("rescued.db")
     rescued.unlink(missing_ok=True)
     try:
-        with closing(_open_sound(rescued)) as new:
+        with closing(_open_verified(rescued)) as new:
             new.execute("PRAGMA journal_mode = OFF")  # a journal would double the space that this needs
             outcome = _rescue(path, new)
         for suffix in ("-wal", "-shm", ""):
@@ -55,7 +55,7 @@ def _replace(path: Path, aside: Path) -> str:
     return outcome
 
 
-def _open_sound(path: Path) -> sqlite3.Connection:
+def _open_verified(path: Path) -> sqlite3.Connection:
     os.close(open_private(path))
     try:
         connection = schema.connect(path)
@@ -99,7 +99,7 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> bool:
     columns = _COLUMNS[table]
     insert = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({', '.join('?' * len(columns.split()))})"
     after, unreadable, whole = 0, 0, True
-    while unreadable < _MOST_UNREADABLE_IN_A_ROW:
+    while unreadable < _MAX_UNREADABLE_IN_A_ROW:
         try:
             query = f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
             row = old.execute(query, [after]).fetchone()

@@ -81,7 +81,7 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
         connection.rollback()
 
 
-def give_back_space(connection: sqlite3.Connection) -> None:
+def vacuum(connection: sqlite3.Connection) -> None:
     connection.executescript("PRAGMA incremental_vacuum")
 
 

@@ -21,7 +21,7 @@ from logferry_native.events.batch import Batch
 log = logging.getLogger("logferry")
 ROW_OVERHEAD = 48
 # A spool that is filled and drained in turn reuses its pages; more than these go back to the disk.
-MOST_FREE_PAGES = 512
+MAX_FREE_PAGES = 512
 
 
 class WriteFailed(Fatal):
@@ -49,7 +49,7 @@ class Changes:
     saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
     spooled: dict[int, tuple[str, int, Batch]] = field(default_factory=dict)
     """By chunk id: the sink, the lane, and the events that it has yet to deliver."""
-    letters: list[DeadLetter] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
     replayed: list[int] = field(default_factory=list)
 
 
@@ -80,7 +80,7 @@ class State:
         has_positions = self._connection.execute("SELECT 1 FROM saved LIMIT 1").fetchone()
         self.lost_since = None if has_positions else self._folder.first_used
         """If the folder was in use but holds no positions: since when, in nanoseconds."""
-        self._letters = DeadLetters(self._connection)
+        self._dead_letters = DeadLetters(self._connection)
         self._data_version = -1
         self.letters_size = 0
         self.notice_other_writers()
@@ -120,7 +120,7 @@ class State:
         query = "SELECT id, count, events FROM spool WHERE sink = ? AND lane = ? AND id > ? ORDER BY id"
         with self._using() as connection:
             chunk_id, count, blob = connection.execute(
-                f"{query} {'DESC' * last} LIMIT 1", [sink, lane, after]
+                f"{query} {'DESC' if last else ''} LIMIT 1", [sink, lane, after]
             ).fetchone()
         data = schema.verified(blob)
         if data is None:
@@ -145,12 +145,12 @@ class State:
                     sizes[chunk_id] = self._write_chunk(chunk_id, sink, lane, events)
                 for (component, key), value in changes.saved.items():
                     self._write_saved(component, key, value)
-                self._letters.add(changes.letters)
-                freed = self._letters.delete(changes.replayed)
-            self.letters_size += sum(letter.size for letter in changes.letters) - freed
+                self._dead_letters.add(changes.dead_letters)
+                freed = self._dead_letters.delete(changes.replayed)
+            self.letters_size += sum(dead_letter.size for dead_letter in changes.dead_letters) - freed
             with suppress(sqlite3.OperationalError):  # the commit stands, whatever comes of this
-                if connection.execute("PRAGMA freelist_count").fetchone()[0] > MOST_FREE_PAGES:
-                    schema.give_back_space(connection)
+                if connection.execute("PRAGMA freelist_count").fetchone()[0] > MAX_FREE_PAGES:
+                    schema.vacuum(connection)
         self._folder.keep_reserve()
         return sizes
 
@@ -160,16 +160,16 @@ class State:
             (version,) = connection.execute("PRAGMA data_version").fetchone()
             if version == self._data_version:
                 return False
-            self._data_version, self.letters_size = version, self._letters.size()
+            self._data_version, self.letters_size = version, self._dead_letters.size()
             return True
 
-    def next_to_replay(self, most_bytes: int) -> list[StoredDeadLetter]:
+    def next_to_replay(self, max_bytes: int) -> list[StoredDeadLetter]:
         with self._using():
-            return self._letters.next_to_replay(most_bytes)
+            return self._dead_letters.next_to_replay(max_bytes)
 
     def cancel_replay(self, ids: Sequence[int]) -> None:
         with self._using():
-            self._letters.mark_for_replay(ids, False)
+            self._dead_letters.mark_for_replay(ids, False)
 
     def _write_chunk(self, chunk_id: int, sink: str, lane: int, events: Batch) -> int:
         if not events:

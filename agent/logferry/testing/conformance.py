@@ -92,10 +92,10 @@ class SinkConformance:
     def _expect(
         self, harness: Harness, far_end: FarEnd, sent: Sequence[str], dead: Sequence[str] = ()
     ) -> None:
-        letters = harness.dead_letters()
-        if [event["message"] for _, event in letters] != list(dead):
+        dead_letters = harness.dead_letters()
+        if [event["message"] for _, event in dead_letters] != list(dead):
             raise AssertionError(
-                f"expected {len(dead)} dead letters, got {len(letters)}: {letters[:3]!r:.500}"
+                f"expected {len(dead)} dead letters, got {len(dead_letters)}: {dead_letters[:3]!r:.500}"
             )
         found, wanted = (
             list(each) if self.keeps_order else sorted(each) for each in (far_end.messages, sent)

@@ -143,8 +143,11 @@ class Harness:
     def dead_letters(self) -> list[tuple[str, Event]]:
         """Of `send` and `sending`, each with its reason."""
         with self._state() as state:
-            letters = DeadLetters(state)
-            return [(letter.reason, letter.event[0]) for letter in letters.read(letters.ids())]
+            dead_letters = DeadLetters(state)
+            return [
+                (dead_letter.reason, dead_letter.event[0])
+                for dead_letter in dead_letters.read(dead_letters.ids())
+            ]
 
     def _state(self) -> closing[sqlite3.Connection]:
         path = (self.folder / "state" / schema.FILE_NAME).absolute()
@@ -166,17 +169,17 @@ class Harness:
 
 @contextmanager
 def _succeeding() -> Iterator[list[Outcome]]:
-    """For the agent's outcome. A failure is raised with what the agent said."""
-    said, logger, outcomes = (
+    """For the agent's outcome. A failure is raised with what the agent logged."""
+    logged, logger, outcomes = (
         logging.handlers.BufferingHandler(1000),
         logging.getLogger("logferry"),
         list[Outcome](),
     )
-    logger.addHandler(said)
+    logger.addHandler(logged)
     try:
         yield outcomes
     finally:
-        logger.removeHandler(said)
+        logger.removeHandler(logged)
     if not (outcomes and outcomes[0].ok):
-        lines = dict.fromkeys(record.getMessage() for record in said.buffer)
+        lines = dict.fromkeys(record.getMessage() for record in logged.buffer)
         raise AssertionError("\n".join(["the agent failed:", *lines]))

@@ -17,8 +17,8 @@ from urllib3.util import Url, parse_url
 import logferry
 from logferry import Problem, Secret
 
-LONGEST_ANSWER = 64 << 10
-LONGEST_QUOTE = 200
+MAX_RESPONSE_SIZE = 64 << 10
+MAX_EXCERPT_LENGTH = 200
 MOST_URLS_REMEMBERED = 256
 _ADVICE = {
     401: "check the credentials",
@@ -75,18 +75,17 @@ class HttpClient:
         settings: dict[str, Any] = {"timeout": float(timeout), "retries": False}
         if tls:
             settings |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
-            if (
-                tls.verify_mode == ssl.CERT_NONE
-            ):  # it was asked for, and the warning would come with every request
+            if tls.verify_mode == ssl.CERT_NONE:
+                # The config turned verification off, and urllib3 would warn of it on every request.
                 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self._pools = _pools_for(self._url, settings)
-        self._way_to = functools.lru_cache(MOST_URLS_REMEMBERED)(self._find_way)
+        self._pool_and_target = functools.lru_cache(MOST_URLS_REMEMBERED)(self._find_pool_and_target)
 
     def close(self) -> None:
-        self._way_to.cache_clear()
+        self._pool_and_target.cache_clear()
         self._pools.clear()
 
-    def _find_way(self, url: str) -> tuple[urllib3.HTTPConnectionPool, str]:
+    def _find_pool_and_target(self, url: str) -> tuple[urllib3.HTTPConnectionPool, str]:
         """The connections and the request's target. Finding them costs as much as the rest of a request."""
         parsed = parse_url(url)._replace(auth=None)
         is_forwarded = self._pools.proxy is not None and parsed.scheme == "http"
@@ -98,36 +97,36 @@ class HttpClient:
         url: str,
         body: bytes | None,
         headers: Mapping[str, str],
-        longest: int = LONGEST_ANSWER,
+        longest: int = MAX_RESPONSE_SIZE,
     ) -> Answer:
-        """Raises Retry if there is no answer."""
+        """Raises Retry if there is no response."""
         given = {"User-Agent": "logferry", **headers, **self._own_headers()}
         sent = dict({name.lower(): (name, value) for name, value in given.items()}.values())
         try:
-            pool, target = self._way_to(url)
+            pool, target = self._pool_and_target(url)
             response = pool.urlopen(
                 method, target, body, sent, redirect=False, assert_same_host=False, preload_content=False
             )
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             raise logferry.Retry(f"no answer from {self.server}: {self.redact(_cause(error))}") from None
-        answer, whole = b"", False
+        content, complete = b"", False
         deadline = time.monotonic() + self._timeout
         with suppress(urllib3.exceptions.HTTPError, OSError):  # the status stands without its text
-            while not whole and len(answer) < longest and time.monotonic() < deadline:
-                part = response.read1(longest - len(answer))
-                answer, whole = answer + part, not part
-        if not whole:  # the connection cannot be used again
+            while not complete and len(content) < longest and time.monotonic() < deadline:
+                part = response.read1(longest - len(content))
+                content, complete = content + part, not part
+        if not complete:  # the connection cannot be used again
             response.close()
         response.release_conn()
-        return Answer(response.status, response.headers, answer)
+        return Answer(response.status, response.headers, content)
 
-    def raise_for_status(self, answer: Answer, means: int | None = None) -> None:
+    def raise_for_status(self, response: Answer, means: int | None = None) -> None:
         """`means` is the status to act on, where a protocol gives this one another meaning."""
-        if 200 <= answer.status < 300:
+        if 200 <= response.status < 300:
             return
-        excerpt = " ".join(self.redact(answer.body.decode(errors="replace")).split())[:LONGEST_QUOTE]
-        reason = f"{self.server} answered {answer.status}" + f" ({excerpt})" * bool(excerpt)
-        status = means or answer.status
+        excerpt = " ".join(self.redact(response.body.decode(errors="replace")).split())[:MAX_EXCERPT_LENGTH]
+        reason = f"{self.server} answered {response.status}" + (f" ({excerpt})" if excerpt else "")
+        status = means or response.status
         if status == 413:
             raise logferry.TooLarge(reason)
         if status in (400, 422):
@@ -135,7 +134,7 @@ class HttpClient:
         advice = "redirects are not followed, so give the final URL" if status < 400 else _ADVICE.get(status)
         after = 0.0
         with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
-            after = urllib3.Retry().parse_retry_after(answer.headers.get("Retry-After", "0"))
+            after = urllib3.Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
         verdict = logferry.NotFound if status == 404 else logferry.Retry
         raise verdict(f"{reason}; {advice}" if advice else reason, after=after)
 
@@ -185,11 +184,12 @@ def _pools_for(url: Url, settings: dict[str, Any]) -> urllib3.PoolManager:
 
 
 def _cause(error: BaseException) -> str:
-    """The system's own words, which urllib3 wraps in several layers."""
+    """The system's own description, which urllib3 wraps in several layers."""
     through_proxy = isinstance(error, urllib3.exceptions.ProxyError)
     while inner := error.__cause__ or error.__context__:
         error = inner
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message}); check the URL, or set tls.ca_file"
-    words = getattr(error, "strerror", None) or str(error)
-    return "through the proxy, " * through_proxy + f"{words}; check the URL, and that the server is up"
+    description = getattr(error, "strerror", None) or str(error)
+    prefix = "through the proxy, " if through_proxy else ""
+    return f"{prefix}{description}; check the URL, and that the server is up"

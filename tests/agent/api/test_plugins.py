@@ -40,9 +40,9 @@ def install(rig, name, code):
 def test_an_event_that_raises_is_a_dead_letter_and_harms_no_other(rig, options):
     rig.components += [Shout, Clip]
     assert rig.transform(EVENTS, options) == [{"message": "ONE"}, {"message": "THREE"}]
-    letters = rig.dead_letters()
-    assert [letter.event[0] for letter in letters] == [EVENTS[1], EVENTS[3]]
-    assert (letters[0].component, letters[0].reason) == (
+    dead_letters = rig.dead_letters()
+    assert [dead_letter.event[0] for dead_letter in dead_letters] == [EVENTS[1], EVENTS[3]]
+    assert (dead_letters[0].component, dead_letters[0].reason) == (
         "t1",
         "AttributeError: 'int' object has no attribute 'upper'",
     )
@@ -64,7 +64,7 @@ def test_a_plugin_evaluates_an_expression_and_a_failure_is_a_dead_letter(rig):
     backtracking = {"n": "a" * 40 + "b"}
     labelled = rig.transform([{"n": "a"}, backtracking, {"other": 1}], {"type": "label"})
     assert labelled == [{"n": "a", "label": "is True"}, {"other": 1, "label": "is None"}]
-    assert [letter.event[0] for letter in rig.dead_letters()] == [backtracking]
+    assert [dead_letter.event[0] for dead_letter in rig.dead_letters()] == [backtracking]
 
 
 def test_process_may_drop_or_multiply(rig):
@@ -124,7 +124,7 @@ def test_ports_keep_their_order_also_around_a_failure(rig):
         lines, {"type": "kv"}, {"type": "label", "inputs": ["t1.unmatched"], "ports": {"update": ["t1"]}}
     )
     assert [(e["message"], e["label"]) for e in events] == [("one", "a"), ("two", "a"), ("three", "b")]
-    assert [(letter.port, letter.event[0]["message"]) for letter in rig.dead_letters()] == [
+    assert [(dead_letter.port, dead_letter.event[0]["message"]) for dead_letter in rig.dead_letters()] == [
         ("update", "wrong=1")
     ]
 

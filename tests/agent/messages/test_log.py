@@ -1,17 +1,18 @@
 import logging
 
-from logferry.messages.log import MOST_ALIKE, _SayOnce
+from logferry.messages.log import MAX_SIMILAR, _RepeatFilter
 
 
 def said(*records):
     """Of (seconds, level, text)."""
-    once, passed = _SayOnce(), []
+    once, passed = _RepeatFilter(), []
     for seconds, level, text in records:
         record = logging.LogRecord(
             "logferry.sinks.out", level, "", 0, "%s" if level > 20 else "%s.", (text,), None
         )
         record.created = 10**9 + seconds
-        passed += [text] * once.filter(record)
+        if once.filter(record):
+            passed.append(text)
     return passed
 
 
@@ -25,4 +26,4 @@ def test_it_is_said_again_after_it_has_ended():
 
 
 def test_a_flood_is_held_back():
-    assert len(said(*[(0, logging.WARNING, str(number)) for number in range(100)])) == MOST_ALIKE
+    assert len(said(*[(0, logging.WARNING, str(number)) for number in range(100)])) == MAX_SIMILAR

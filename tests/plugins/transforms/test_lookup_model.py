@@ -78,7 +78,7 @@ def compare(events, parts, restarts, ttl, renew, overwrite, max_entries, waits):
         renew=renew,
         overwrite=overwrite,
         max_entries=max_entries,
-        wait_for_table=Duration(30 * waits),
+        wait_for_table=Duration(30 if waits else 0),
     )
     for event in events:
         model.take(event)

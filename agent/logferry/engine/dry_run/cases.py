@@ -16,7 +16,7 @@ from logferry.messages.phrases import counted, suggest
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import concat
 
-MOST_SHOWN = 5
+MAX_SHOWN = 5
 
 
 class Case(Options):
@@ -81,7 +81,7 @@ def _mistakes(case: Case, graph: Graph) -> Iterator[tuple[str, str]]:
                 yield (
                     f"{option}.{name}",
                     'write a list of events, like [{ level = "info" }]'
-                    + (', or of lines, like ["level=info"]' * takes_lines),
+                    + (', or of lines, like ["level=info"]' if takes_lines else ""),
                 )
             else:
                 try:
@@ -100,10 +100,12 @@ def differences(case: Case, load: Callable[[], Config]) -> list[str]:
     for name, expected in _by_port(case.expect):
         found = seen[ports[name].component].ports[ports[name].port]
         lines += _at_port(case, name, list(Batch(expected)), list(found))
-    letters = [(name, *letter) for name, each in seen.items() for letter in each.dead_letters]
-    if len(letters) != case.dead_letters:
-        lines.append(f"expected {counted(case.dead_letters, 'dead letter')}, got {len(letters)}")
-        lines += [f"  {name}: {reason}: {_json(event[0])}" for name, reason, event in letters[:MOST_SHOWN]]
+    dead_letters = [(name, *dead_letter) for name, each in seen.items() for dead_letter in each.dead_letters]
+    if len(dead_letters) != case.dead_letters:
+        lines.append(f"expected {counted(case.dead_letters, 'dead letter')}, got {len(dead_letters)}")
+        lines += [
+            f"  {name}: {reason}: {_json(event[0])}" for name, reason, event in dead_letters[:MAX_SHOWN]
+        ]
     return lines
 
 
@@ -119,7 +121,7 @@ def _events(config: Config, output: Output, items: list[Any]) -> Batch:
 def _at_port(case: Case, port: str, expected: list[Event], found: list[Event]) -> Iterator[str]:
     if len(expected) != len(found):
         yield f"{port}: expected {counted(len(expected), 'event')}, got {len(found)}"
-        yield from (f"  {_json(event)}" for event in found[:MOST_SHOWN])
+        yield from (f"  {_json(event)}" for event in found[:MAX_SHOWN])
         return
     for number, (wanted, event) in enumerate(zip(expected, found, strict=True), 1):
         lines = []
