@@ -40,7 +40,7 @@ class KafkaOptions(logferry.Options):
         return [broker.strip() for broker in listed if broker.strip()]
 
     def places_of(self, topic: str) -> list[str]:
-        """For finding loops. Two lists of brokers are taken for one cluster if they share one."""
+        """Name the topic at each broker, to detect loops. Broker lists that overlap count as one cluster."""
         brokers = (broker.lower().replace("localhost", "127.0.0.1") for broker in self.addresses)
         return [f"{broker if ':' in broker else broker + ':9092'} {topic}" for broker in brokers]
 
@@ -78,7 +78,7 @@ class KafkaOptions(logferry.Options):
                 "sasl.username": sasl.username,
                 "sasl.password": sasl.password.reveal(),
             }
-        # Its errors hold timings, so each would pass for a new one.
+        # Cut the timings from librdkafka's errors, or the log would not recognise them as repeats.
         config |= {
             "log_level": 0,
             "error_cb": lambda error: log.warning("Kafka: %s", error.str().partition(" (after ")[0]),

@@ -15,7 +15,7 @@ from support.strategies import measured
 
 
 class Witness:
-    """Stands for a component's context."""
+    """A fake `Context` that records counts and dead letters."""
 
     log = logging.getLogger("test")
 

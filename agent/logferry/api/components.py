@@ -19,7 +19,7 @@ from logferry_native.parse.json import parse_json
 Event = dict[str, Any]
 
 MAIN = ""
-"""The port that `inputs` feeds, and the output that a component's bare name stands for."""
+"""The default port: the input that `inputs` feeds, and the output that a component's bare name refers to."""
 UNNAMED = "__UNNAMED__"
 """Another name for the main output."""
 
@@ -30,7 +30,7 @@ class Link(NamedTuple):
     option: str
     sink: str
     port: str | None = None
-    """The output that the sink is to be given, if any."""
+    """The transform's output port that feeds the sink, or None if it sends the sink no events."""
 
 
 class Component(Options):
@@ -45,13 +45,13 @@ class Component(Options):
         cls.type_name = name
 
     def plan(self, plan: Plan) -> None:
-        """After `check`: learn the inputs' fields, compile expressions, and say what the outputs hold."""
+        """Read the inputs' fields, compile expressions and declare the outputs' fields. Follows `check`."""
 
     def open(self, context: Context) -> None:
-        """Make run-time state. It is called before any event, and never by `logferry check`."""
+        """Create run-time state. It is called before any event, and never by `logferry check`."""
 
     def close(self) -> None:
-        """Release what `open` made: at the end, or when a reload replaces the component."""
+        """Release what `open` created. It is called at shutdown, or when a reload replaces the component."""
 
 
 class Source(Component):
@@ -62,13 +62,14 @@ class Source(Component):
         raise NotImplementedError(f"{type(self).__name__} must define run()")
 
     def lag(self) -> int | None:
-        """The bytes that wait to be read, if that can be known. Any thread may call it, after `open`."""
+        """Return the number of unread bytes, or None if unknown. Any thread may call it, after `open`."""
         return None
 
     def sample(self, context: Context, data: bytes | None) -> Batch:
-        """For `preview`: the events of `data`, or else some of its own input, read without a trace.
+        """Return events for `preview`: those in `data` or, if that is None, some from the source's input.
 
-        By default each line of `data` is an event if it is a JSON object, and else a `message`.
+        It must not consume input or save anything. By default, a line of `data` that is a JSON object becomes
+        that event, and any other line becomes the field `message`.
         """
         lines = Batch({"message": line.decode(errors="replace")} for line in (data or b"").splitlines())
         return merge(parse_json(lines, "message", keep_source=False))
@@ -79,17 +80,21 @@ class Transform(Component):
 
     kind: ClassVar[str] = "transform"
     input_ports: ClassVar[Sequence[str]] = ()
-    """Ports beside `inputs`, which a config feeds through `ports`. Ties go in this order, MAIN last."""
+    """Input ports other than `inputs`, which a config feeds through `ports`.
+
+    An event that arrives on several ports is handled in this order of ports, with MAIN last.
+    """
     side_ports: ClassVar[Sequence[str]] = ()
-    """Optional outputs. What leaves by one that nothing reads goes on by the main output."""
+    """Optional output ports. If nothing reads one, its events go to the main output."""
     tick_interval: ClassVar[float | None] = None
     """Seconds between calls of `tick`. It is read again after each, so it may be a property."""
 
     def links(self) -> Iterable[Link]:
+        """Return the options that name a sink."""
         return ()
 
     def output_ports(self) -> Sequence[str]:
-        """The outputs that something must read."""
+        """Return the output ports that the config must connect to something."""
         return (MAIN,)
 
     def process(self, event: Event) -> Event | Iterable[Event] | None:
@@ -97,10 +102,10 @@ class Transform(Component):
         raise Fatal(f"{type(self).__name__} must define process(), apply() or apply_ports()")
 
     def apply(self, batch: Batch) -> Batch | Mapping[str, Batch]:
-        """Return a batch, or one for each port.
+        """Return a batch, or one for each output port.
 
-        If it raises, the host calls it again with ever smaller parts, and the events that fail
-        alone are dead letters.
+        If it raises, the host retries with smaller and smaller parts of the batch. An event that fails on its
+        own becomes a dead letter.
         """
 
         def set_aside(index: int, error: Exception) -> None:
@@ -111,19 +116,22 @@ class Transform(Component):
         return batch.map_events(self.process, set_aside)
 
     def apply_ports(self, inputs: Mapping[str, Batch]) -> Batch | Mapping[str, Batch]:
-        """Like `apply`, with a batch for each port that has events. `positions` gives their order."""
+        """Like `apply`, with a batch for each input port that has events.
+
+        Each batch's `positions` give the order of the events across the ports.
+        """
         return self.apply(inputs[MAIN])
 
     def tick(self) -> Batch | Mapping[str, Batch]:
-        """Return the events that the passing of time makes."""
+        """Return any events that are due, such as expired entries. It is called every `tick_interval`."""
         return {}
 
     def finish(self) -> Batch | Mapping[str, Batch]:
-        """Every source has ended: return the events that are still held. It is not called at a stop."""
+        """Return the events still held once every source has ended. Stopping the agent does not call it."""
         return {}
 
     def _attach(self, context: Context) -> None:
-        # Apart from `open`, so that a plugin need not call super().
+        # This is separate from `open`, so that a plugin's `open` need not call super().
         self._context = context
 
 
@@ -132,7 +140,7 @@ class Sink(Component):
 
     kind: ClassVar[str] = "sink"
     idempotent: ClassVar[bool] = False
-    """Sending an event again does no harm, so the host may do that to keep the order."""
+    """Whether duplicates are harmless. If so, the host may resend events to keep them in order."""
 
     predicate: Annotated[
         str | None, Option("An expression. Only the events for which it is true are sent.")
@@ -152,10 +160,11 @@ class Sink(Component):
         Option("For each destination. More than one is quicker over a distance, but keeps no order.", 1, 16),
     ] = 1
 
-    _route_template = cast(Template | None, None)  # annotated, it would be read-only
+    # An annotation would make type checkers treat it as a read-only option.
+    _route_template = cast(Template | None, None)
 
     def route_by(self, template: Template) -> None:
-        """In `plan`: each event goes to the address that the template makes of it."""
+        """Send each event to the address that the template gives for it. Call this in `plan`."""
         self._route_template = template
 
     @property
@@ -164,11 +173,14 @@ class Sink(Component):
         return self._route_template is not None and not self._route_template.is_fixed
 
     def route(self, batch: Batch) -> Routed:
-        """The events by destination. Any thread may call it, without `open`: use a template from `plan`."""
+        """Group the events by destination.
+
+        Any thread may call it, without `open`, so it may use only what `plan` prepared.
+        """
         return self._route_template.split(batch) if self._route_template else {Destination(""): batch}
 
     def send_to(self, address: str, batch: Batch) -> Mapping[int, Retry | Reject] | None:
-        """Like `send`, for a sink with routes. Each of its threads has its own copy of the sink."""
+        """Like `send`, for a routed sink. Each sending thread has its own copy of the sink."""
         return self.send(batch)
 
     def write(self, event: Event) -> None:
@@ -176,10 +188,10 @@ class Sink(Component):
         raise Fatal(f"{type(self).__name__} must define write() or send()")
 
     def send(self, batch: Batch) -> Mapping[int, Retry | Reject] | None:
-        """Deliver a batch. Returning means that the destination has it for good.
+        """Deliver a batch. Returning means that the destination has stored it durably.
 
-        Raise `Retry` or any `OSError` if it may work later, and `Reject` (as any other exception is
-        taken) if the events are at fault. Where only some fail, return the verdicts by index.
+        Raise `Retry` or any `OSError` if it may work later, and `Reject` if the events are at fault. Any
+        other exception counts as `Reject`. If only some events fail, return their verdicts by index.
         """
         verdicts: dict[int, Retry | Reject] = {}
         for index, event in enumerate(batch):
@@ -199,6 +211,7 @@ class Sink(Component):
 
 
 def verdict_of(error: Exception) -> Retry | Reject:
+    """Decide whether an exception from a sink means that its events are retried or rejected."""
     if isinstance(error, Retry | Reject):
         return error
     return Retry(explain(error)) if isinstance(error, OSError | MemoryError) else Reject(explain(error))

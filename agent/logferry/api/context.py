@@ -13,56 +13,59 @@ class SupportsClose(Protocol):
 
 
 class Context(Protocol):
-    """Use it only from the thread that calls the component."""
+    """A component's access to the host. Use it only from the thread that calls the component."""
 
     name: str
     """The component's name in the config."""
     config_dir: Path
     state_dir: Path
     log: logging.Logger
-    """Repeats of a message are held back, and control characters are escaped."""
+    """The component's logger. It suppresses repeated messages and escapes control characters."""
 
     state_lost_since: int | None
-    """If earlier runs left nothing to `load`, as after damage: when the first was, in nanoseconds."""
+    """If the agent has run before but has no saved state, as after damage: when it first ran, in ns."""
     previewing: bool
-    """The events are a sample: change nothing outside."""
+    """True in a dry run such as `logferry preview`, where a component must have no side effects."""
     once: bool
-    """The agent reads what is there now, and exits."""
+    """True under `--once`: the agent reads the input that exists now, and exits."""
     handover: dict[str, SupportsClose]
-    """Shared by all sources. In `close` a source may leave something here, such as a listening socket, for
-    one that a reload starts to take out in `open`. The host closes what none takes."""
+    """Passes resources, such as listening sockets, between sources across a reload.
+
+    The old source puts one here in `close`, and the new source takes it out in `open`. All sources share this
+    dict, and the host closes whatever is left in it.
+    """
 
     def count(self, what: str, number: int = 1) -> None:
         """Add to a counter of this component, which `preview` and the metrics show."""
 
     def load(self) -> dict[str, Any]:
-        """All that this component had saved when the agent started."""
+        """Return everything that this component had saved when the agent started."""
 
     def save(self, key: str, value: Any) -> None:
-        """Keep a value that MessagePack can hold; None forgets the key. For sources and transforms.
+        """Save a value that MessagePack can encode; None deletes the key. Sinks cannot use this.
 
-        It is stored with the next `emit`, or with the batch being transformed, in one transaction,
-        once those events are safe.
+        The value belongs to the next `emit`, or to the batch being transformed. It is committed once those
+        events have been delivered or spooled, in the same transaction.
         """
 
     def dead_letter(self, events: Batch, reason: str, port: str = "") -> None:
-        """Set aside events that a transform was given, by this port, and will not pass on."""
+        """Store events that a transform cannot handle as dead letters. `port` is where they came in."""
 
     def pause_inputs(self, paused: bool) -> None:
-        """Hold back the sources that feed a transform's `inputs` and none of its other ports."""
+        """Pause or resume the sources that feed this transform's `inputs` and none of its other ports."""
 
 
 class Feed(Protocol):
-    """A source's way into the pipeline."""
+    """What a source uses to emit events into the pipeline."""
 
     once: bool
-    """Read what is there now, then return."""
+    """True under `--once`: the source should read the input that exists now, then return."""
     has_successor: bool
-    """It is being stopped by a reload, for a source of its name and type."""
+    """True if a reload is stopping this source, and will start one of the same name and type."""
 
     @property
     def stopping(self) -> bool:
-        """The agent is stopping: emit what cannot be read again, and return."""
+        """True once the source should emit whatever cannot be read again later, and return."""
 
     def emit(
         self,
@@ -71,10 +74,10 @@ class Feed(Protocol):
         *,
         on_delivery: Callable[[], object] | None = None,
     ) -> None:
-        """Send events on, waiting if the pipeline is full.
+        """Pass events to the pipeline. It blocks under backpressure.
 
-        `on_commit` is called, in order and from another thread, once they and what was saved
-        before them are safe from a crash. `on_delivery` waits until they have left the spools too.
+        `on_commit` is called, in order and from another thread, once the events and the values saved before
+        them would survive a crash. `on_delivery` is called once they have also left the spools.
         """
 
     def ready(self, timeout: float = 0) -> bool:

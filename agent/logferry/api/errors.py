@@ -2,7 +2,7 @@
 
 
 class Retry(Exception):
-    """The destination may take these events later. `after` is the least wait, in seconds."""
+    """The destination may accept these events later. `after` is the minimum delay, in seconds."""
 
     def __init__(self, reason: str = "the destination asked for a retry", *, after: float = 0) -> None:
         super().__init__(reason)
@@ -10,13 +10,14 @@ class Retry(Exception):
 
 
 class NotFound(Retry):
-    """The destination does not exist. If an event chose it, that may be the event's fault."""
+    """The destination does not exist. If an event's fields named it, the event may be at fault."""
 
 
 class Reject(Exception):
     """Something in these events is unacceptable, and sending them again will not help.
 
-    With `certain`, the fault cannot be the destination's, so no other success is waited for.
+    The host normally waits until the destination accepts some other event, to rule out an outage. With
+    `certain`, the events become dead letters at once.
     """
 
     def __init__(self, reason: str = "the destination refused it", *, certain: bool = False) -> None:
@@ -33,7 +34,7 @@ class Fatal(Exception):
 
 
 def explain(error: BaseException) -> str:
-    """An exception in a line, for a log or a dead letter."""
+    """Describe an exception briefly, for the log or as a dead letter's reason."""
     if isinstance(error, Retry | Reject | Fatal):
         return str(error)
     return f"{type(error).__name__}: {error}"

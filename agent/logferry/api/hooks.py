@@ -20,5 +20,5 @@ def logferry_components() -> Iterable[type[Component]]:
 
 @hookspec
 def logferry_functions() -> Iterable[Callable[..., Any]]:
-    """Functions for the pipeline language, which calls each by its `__name__`."""
+    """The functions that this plugin adds to the pipeline language, each under its `__name__`."""
     raise NotImplementedError

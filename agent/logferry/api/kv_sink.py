@@ -1,4 +1,4 @@
-"""What the sinks that write to key-value stores share."""
+"""The base class of sinks that write to key-value stores."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, ClassVar, Literal
@@ -32,7 +32,7 @@ class KvSink(Sink):
         raise Fatal(f"{type(self).__name__} must define write_rows()")
 
     def read_rows(self) -> Iterable[Event]:
-        """Every row, with its `_key`. It is called from another thread, and without `open`."""
+        """Return every row, with its `_key`. It is called from another thread, and without `open`."""
         raise Fatal(f"{type(self).__name__} cannot be read")
 
     @property
@@ -67,7 +67,7 @@ class KvSink(Sink):
             plan.require("event_fields", field)
 
     def send(self, batch: Batch) -> Mapping[int, Reject]:
-        from logferry_native.spl.commands.reshape import Reshape  # most configs have no such sink
+        from logferry_native.spl.commands.reshape import Reshape  # imported late, for a quicker start
 
         sources = dict(zip(self.lookup_fields, self.event_fields or self.lookup_fields, strict=True))
         key_field = sources.pop(KEY, None)
@@ -81,7 +81,7 @@ class KvSink(Sink):
 
 
 def _keys(batch: Batch, field: str) -> list[str]:
-    """Empty where an event has none. Bytes are spelled in hex, which keeps them apart."""
+    """Each event's key, or "" if it has none. Bytes are written in hex, so that no two keys collide."""
     return [
         ""
         if text is None or isinstance(value, list | dict)

@@ -74,11 +74,11 @@ class Address(str):
 
     @property
     def place(self) -> str:
-        """In full."""
+        """The address as "host:port", with the default host filled in."""
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def bind(self, kind: int = socket.SOCK_STREAM) -> socket.socket:
-        """A socket that listens there. Raises OSError."""
+        """Return a socket that listens at this address. Raises OSError."""
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         listener = socket.socket(family, kind)
         try:

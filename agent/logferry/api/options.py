@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Option(NamedTuple):
-    """What the reference says of an option, and the bounds of a number."""
+    """An option's help text and, for a number, its bounds."""
 
     help: str = ""
     min: float | None = None
@@ -40,6 +40,8 @@ class Problem(NamedTuple):
 
 
 class Declared(NamedTuple):
+    """One option, as its class declares it."""
+
     type: Any
     default: Any
     option: Option
@@ -61,7 +63,7 @@ class Options:
                 raise TypeError(f"{type(self).__name__} needs the option {name!r}")
             vars(self)[name] = values[name] if name in values else copy.deepcopy(default)
 
-    if not TYPE_CHECKING:  # a visible __setattr__ would let misspelt attributes through
+    if not TYPE_CHECKING:  # if type checkers saw __setattr__, they would accept misspelt attributes
 
         def __setattr__(self, name: str, value: object) -> None:
             if name in declared_options(type(self)):
@@ -73,7 +75,7 @@ class Options:
         return ()
 
     def reread_secrets(self) -> None:
-        """After a refusal: read again the files that secrets came from. The host does so for a sink."""
+        """Reread the secrets that came from files. The host does this for a sink after a failure."""
         for secret in changing_secrets(self):
             secret.reread()
 
@@ -98,11 +100,12 @@ def declared_options(cls: type) -> Mapping[str, Declared]:
 
 
 def changing_secrets(options: Options) -> list[Secret]:
+    """The secrets that come from files, and so may change while the agent runs."""
     return [secret for secret in values_in(options, Secret) if secret.has_files]
 
 
 def values_in(value: object, kind: type[T]) -> Iterator[T]:
-    """Those of a type among options, however deep in their tables and lists."""
+    """Yield every option value of this type, including those in nested tables and lists."""
     if isinstance(value, kind):
         yield value
     elif isinstance(value, Options):

@@ -16,10 +16,12 @@ T = TypeVar("T")
 
 
 class Abandoned(Exception):
-    """The plan's problems leave the component's outputs unknown."""
+    """Ends a component's planning after a mistake that leaves its outputs unknown."""
 
 
 class Plan:
+    """The argument of `Component.plan`. It describes the inputs, and collects the outputs and mistakes."""
+
     def __init__(
         self,
         inputs: Mapping[str, Mapping[str, Schema]],
@@ -33,22 +35,23 @@ class Plan:
         self.config_dir, self._upstream = config_dir, upstream
         self.problems: list[Problem] = []
         self.outputs: dict[str, Schema] = {}
-        """For the component to fill, by port. A port that it leaves out may have any field."""
+        """The fields of each output port, which the component fills in. A port left out may have any."""
         self.claims: list[str] = []
         self.reading: list[tuple[str, Callable[[str], bool]]] = []
 
     def inputs(self, port: str = "") -> Mapping[str, Schema]:
-        """By the name of each output that feeds the port."""
+        """The schema of each output that feeds this input port, by the output's name."""
         return self._inputs.get(port, {})
 
     def input(self, port: str = "") -> Schema:
+        """The merged schema of everything that feeds this input port."""
         return Schema.merge(self.inputs(port).values())
 
     def report(self, option: str, message: str) -> None:
         self.problems.append(Problem(option, message))
 
     def give_up(self, option: str, message: str) -> NoReturn:
-        """Report a mistake that leaves the outputs unknown."""
+        """Report a mistake that leaves the outputs unknown, and end this component's planning."""
         self.report(option, message)
         raise Abandoned
 
@@ -57,24 +60,24 @@ class Plan:
         return port in self._read
 
     def sink(self, name: str) -> Options | None:
-        """A sink that a `Link` names; None if that or the link has a mistake."""
+        """Return the sink that a `Link` names, or None if the sink or the link has a mistake."""
         return self._sinks.get(name)
 
     def require(self, option: str, field: str, port: str = "") -> None:
-        """Report a field that cannot be there."""
+        """Report a mistake in `option` if events at this input port cannot have the field."""
         if not self.input(port).allows(field):
             self.report(option, missing_field(field, self.input(port)))
 
     def claim(self, resource: str) -> None:
-        """No other component may have this, such as standard input."""
+        """Claim a resource, such as standard input. It is a mistake if another component claims it too."""
         self.claims.append(resource)
 
     def reads(self, kind: str, covers: Callable[[str], bool]) -> None:
-        """A source says which places of a kind, such as "file", it reads."""
+        """Declare what a source reads, to detect loops. `covers` tests a place of a `kind` like "file"."""
         self.reading.append((kind, covers))
 
     def refuse_loop(self, kind: str, place: str) -> None:
-        """Raises ValueError if a source that feeds this component reads there. It works at run time too."""
+        """Raise ValueError if a source that feeds this component reads `place`. It works at run time too."""
         for source, read, covers in self._upstream:
             if read == kind and covers(place):
                 raise ValueError(
@@ -82,7 +85,7 @@ class Plan:
                 )
 
     def writes(self, option: str, kind: str, place: str) -> None:
-        """A sink says where it writes. That is refused if a source that feeds it reads there."""
+        """Declare where a sink writes. It is a mistake if a source that feeds the sink reads that place."""
         with self._reporting(option):
             self.refuse_loop(kind, place)
 
@@ -97,9 +100,11 @@ class Plan:
         sample: str = "x",
         dialect: Dialect = "sql",
     ) -> Template:
-        """Text with `{expression}`s. `escape` spells a value, `vet` checks a result: both may raise
-        ValueError. If `vet` refuses the fallback, or the text with `sample` for its values, the config is
-        at fault rather than an event.
+        """Compile text that contains `{expression}`s.
+
+        `escape` turns a value into text, and `vet` validates the resulting address. Both may raise
+        ValueError. `vet` is also tried now on the fallback, and on the text with `sample` for each value, so
+        that a mistake in the config is reported before any event is blamed for it.
         """
         try:
             literals, order = split_template(text)
@@ -114,10 +119,11 @@ class Plan:
         return Template(literals, expressions, order, escape, vet, fallback)
 
     def expression(self, option: str, text: str, dialect: Dialect = "sql") -> Expression:
-        """If it has mistakes they are reported, and planning ends there."""
+        """Compile an expression. Any mistakes are reported, and end this component's planning."""
         return self._compile(self._compiler.expression, option, text, dialect)
 
     def program(self, option: str, text: str, dialect: Dialect = "sql") -> Program:
+        """Compile a program. Any mistakes are reported, and end this component's planning."""
         return self._compile(self._compiler.program, option, text, dialect)
 
     @contextmanager

@@ -17,16 +17,16 @@ _PIECE = re.compile(r"\{\{|\}\}|\{((?:[^{}']|'[^']*')+)\}|[{}]|[^{}]+")
 class Destination(NamedTuple):
     address: str
     label: str = ""
-    """The values that chose it, for messages: the address may hold a secret."""
+    """The field values in the address. Messages show these, since the address may hold a secret."""
     problem: str = ""
-    """If there is one, these events have no destination, and are dead letters."""
+    """Why these events cannot be routed. If it is set, they become dead letters."""
 
 
 Routed = Mapping[Destination, Batch]
 
 
 def split_template(text: str) -> tuple[list[str], list[str]]:
-    """The literal texts, and the expressions between them. Raises ValueError."""
+    """Split a template into its literal texts and the expressions between them. Raises ValueError."""
     literals, expressions = [""], []
     for piece in _PIECE.finditer(text):
         if piece[1]:
@@ -40,7 +40,7 @@ def split_template(text: str) -> tuple[list[str], list[str]]:
 
 
 class Template:
-    """Any thread may use it."""
+    """Builds each event's address from its fields. Any thread may use it."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Shards:
         self._lock = threading.Lock()
 
     def split(self, batch: Batch) -> list[Batch | None]:
-        """For each address, and then for the events whose key is null."""
+        """Return a batch for each address, followed by one of the events whose key is null."""
         with self._lock:
             values = self._key.assign(batch, "\0", alone=True)
         return self._router.split(batch, values, "\0")

@@ -1,4 +1,4 @@
-"""What `check` knows of a stream's fields."""
+"""The fields that a stream's events can have, as far as is known when the config is checked."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ class Schema:
 
     fields: frozenset[str] | None = None
     rare: frozenset[str] = frozenset()
-    """Marks such as `piece`, which may be there too but make no two schemas differ."""
+    """Occasional marker fields, such as `piece`. They are allowed, but ignored when schemas are compared."""
     removed: frozenset[str] = frozenset()
-    """Where any other field is allowed."""
+    """The fields known to be absent. It is used only when `fields` is None, which allows all others."""
 
     @classmethod
     def of(cls, fields: Iterable[str], rare: Iterable[str] = ()) -> Schema:
@@ -54,6 +54,7 @@ class Schema:
 
 
 def missing_field(name: str, schema: Schema) -> str:
+    """The error message for a field that the schema does not allow."""
     if schema.fields is None:
         return f'the field "{name}" was removed before this point'
     advice = suggest(name, schema.fields).replace("choose from", "parse it out first, or choose from")

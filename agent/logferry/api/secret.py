@@ -1,4 +1,4 @@
-"""Secrets: where they come from, and keeping them out of messages."""
+"""Option values that are secret, and the files that they are read from."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ REREAD_INTERVAL = 0.2
 
 
 class SecretFile:
-    """Raises OSError or ValueError."""
+    """A file that holds a secret. The constructor reads it, and raises OSError or ValueError."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._read_at = path, 0.0
@@ -44,7 +44,7 @@ class SecretFile:
 
 
 class Secret:
-    """Text that no message may show. Call `reveal` each time it is needed."""
+    """Text that no message may show. Call `reveal` at each use, since a secret from a file may change."""
 
     def __init__(self, value: str | Sequence[str | SecretFile], *, maybe_public: bool = False) -> None:
         self._parts = [value] if isinstance(value, str) else list(value)

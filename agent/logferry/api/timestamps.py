@@ -1,11 +1,11 @@
-"""The spelling of `timestamp`."""
+"""Formats the `timestamp` field."""
 
 import functools
 import time
 
 
 def format_timestamp(nanoseconds: int) -> str:
-    """RFC 3339 in UTC, to the millisecond, of a time since the epoch."""
+    """Format nanoseconds since the epoch as RFC 3339 in UTC, to the millisecond."""
     seconds, millis = divmod(nanoseconds // 1_000_000, 1000)
     return f"{_format_seconds(seconds)}.{millis:03}Z"
 

@@ -38,7 +38,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(50_000)  # imports make no garbage
+        gc.set_threshold(50_000)  # imports create no garbage, so collecting during them wastes time
         from logferry.api.errors import Fatal
         from logferry.config import ConfigError
         from logferry.messages.log import log_to_stderr, safe

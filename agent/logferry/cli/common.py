@@ -34,7 +34,7 @@ def load(path: Path, *, needs_secrets: bool = True) -> Config:
 
 
 def state_dir_of_agent(config: Path | None) -> Path:
-    """For a command that speaks to a running agent, and may be given no config."""
+    """Find a running agent's state folder. Without a config, look in the default locations."""
     config = config or next(filter(os.path.exists, DEFAULT_CONFIGS), None)
     if config is None:
         raise click.UsageError("name the CONFIG that the agent runs")
@@ -43,9 +43,9 @@ def state_dir_of_agent(config: Path | None) -> Path:
 
 def run_until_stopped(agent: Agent, services: AbstractContextManager[object] | None = None) -> Outcome:
     keep_freed_memory()
-    gc.set_threshold(20_000)  # a batch makes thousands of objects that die together
-    gc.freeze()  # what was imported lives for good, and need not be searched for cycles
-    # A file that is held open can be read to its end even after it is deleted.
+    gc.set_threshold(20_000)  # a batch creates thousands of short-lived objects, so collect less often
+    gc.freeze()  # imported objects are never freed, so the collector need not scan them
+    # Raise the limit on open files: sources keep files open, to finish reading them after deletion.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -36,6 +36,7 @@ def dead_letters() -> None:
 
 
 def _selecting(command: Callable[..., None]) -> Any:
+    """Add the arguments that select dead letters to a command."""
     command = click.option("--component", metavar="NAME", help="Only those of this transform or sink.")(
         command
     )
@@ -46,6 +47,7 @@ def _selecting(command: Callable[..., None]) -> Any:
 def _chosen(
     config: Path, ids: tuple[int, ...], component: str | None
 ) -> Iterator[tuple[DeadLetters, list[int]]]:
+    """Open the dead letters table, and yield it with the selected ids."""
     path = load_state_dir(config) / schema.FILE_NAME
     try:
         if not path.stat().st_size:

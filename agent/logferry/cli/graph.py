@@ -24,7 +24,7 @@ def graph(config: Path, form: str) -> None:
 
 
 def _plain(text: str) -> str:
-    """With nothing that either language would obey."""
+    """Replace the characters that are special in Mermaid or DOT."""
     return re.sub(r"[^\w .-]", "_", text)
 
 
@@ -33,7 +33,7 @@ def _type(node: Node) -> str:
 
 
 def _edges(graph: Graph) -> Iterator[tuple[str, str, str, bool]]:
-    """From, to, the label, and whether it is a table that is read rather than a stream."""
+    """Yield each edge's start, end and label, and whether it is a lookup table rather than a stream."""
     for node in graph.nodes.values():
         for port, outputs in node.inputs.items():
             for output in outputs:
@@ -45,7 +45,7 @@ def _edges(graph: Graph) -> Iterator[tuple[str, str, str, bool]]:
 
 
 def _mermaid(graph: Graph) -> Iterator[str]:
-    # A name such as `end` is a keyword there.
+    # Prefix the names, since some, such as `end`, are keywords in Mermaid.
     ids = {name: f"{node.kind}_{name}" for name, node in graph.nodes.items()}
     yield "flowchart LR"
     for name, node in graph.nodes.items():

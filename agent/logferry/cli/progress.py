@@ -15,7 +15,7 @@ REFRESH_INTERVAL = 0.2
 @contextmanager
 def showing_progress(topology: Topology) -> Iterator[None]:
     components = [node.component for node in topology.config.graph.nodes.values() if node.component]
-    # The bar would tear the lines that are typed or printed on the same terminal.
+    # Show no bar if a stdin source or a stdout sink uses the terminal, since it would garble their lines.
     descriptors = [{"stdin": 0, "stdout": 1}.get(component.type_name, -1) for component in components]
     if not (sys.stderr and sys.stderr.isatty()) or any(map(os.isatty, descriptors)):
         yield

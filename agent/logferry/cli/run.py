@@ -34,7 +34,8 @@ def run(config: Path, once: bool, quiet: bool) -> None:
         return load(config)
 
     began, early_hangups = time.monotonic(), []
-    signal.signal(signal.SIGHUP, lambda *_: early_hangups.append(True))  # by default it kills
+    # Without a handler, SIGHUP kills the process.
+    signal.signal(signal.SIGHUP, lambda *_: early_hangups.append(True))
     agent = Agent(load(config), once=once)
     host = ServiceHost(agent, load_again)
     signal.signal(signal.SIGHUP, lambda *_: agent.ask(host.reload))

@@ -58,19 +58,20 @@ def top(config: Path | None, interval: float, once: bool) -> None:
                 now = fetch_status()
                 live.update(Group(frame(before, now), Text("\nq quits", "dim")), refresh=True)
                 before, wait = now, interval
-            except Fatal as error:  # it may be restarting
+            except Fatal as error:  # the agent may be restarting
                 live.update(Text(printable(f"{error} (q quits)"), "red"), refresh=True)
 
 
 @contextmanager
 def _single_keys() -> Iterator[None]:
+    """Make the terminal pass on each key at once, without waiting for Enter."""
     if not sys.stdin.isatty():
         yield
         return
     settings = termios.tcgetattr(sys.stdin)
     tty.setcbreak(sys.stdin)
     keys = termios.tcgetattr(sys.stdin)
-    keys[tty.CC][termios.VSUSP] = b"\0"  # Ctrl-Z would leave the shell on this screen
+    keys[tty.CC][termios.VSUSP] = b"\0"  # disable Ctrl-Z, which would leave the shell on the alternate screen
     termios.tcsetattr(sys.stdin, termios.TCSANOW, keys)
     try:
         yield

@@ -1,4 +1,4 @@
-"""From TOML to a checked graph of components."""
+"""Turns TOML into a checked graph of components."""
 
 from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output

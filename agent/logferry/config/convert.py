@@ -1,4 +1,4 @@
-"""A TOML table to typed options, with every mistake reported."""
+"""Converts a TOML table to typed options, and reports every mistake."""
 
 import os
 import typing
@@ -22,13 +22,13 @@ T = TypeVar("T", bound=Options)
 
 
 class _Mistake(Exception):
-    """Unlike ValueError, msgspec lets it through with its message."""
+    """A mistake in a value. It is no ValueError, since msgspec would wrap that and change its message."""
 
 
 def build(
     cls: type[T], table: Mapping[str, Any], place: str, document: Document, other_keys: Iterable[str] = ()
 ) -> T | None:
-    """The options, or None if one is unusable. `other_keys` are in the table for someone else."""
+    """Return the options, or None if one is unusable. `other_keys` are allowed, and left to the caller."""
     declared = declared_options(cls)
     known = {*declared, *other_keys}
     for name in table:
@@ -54,9 +54,9 @@ def build(
 
 
 def convert(value: Any, declared: Declared, place: str, document: Document) -> Any:
-    """The typed value, or Unusable."""
+    """Return the typed value, or report the mistake and return Unusable."""
     kind, *others = alternatives(declared.type)
-    if others and typing.get_origin(others[-1]) is list:  # one, or a list of them
+    if others and typing.get_origin(others[-1]) is list:  # the option takes one value or a list of them
         declared = declared._replace(type=others[-1] if isinstance(value, list) else kind)
     if is_table(kind) and isinstance(value, dict):
         return build(kind, value, place, document) or Unusable()
@@ -90,7 +90,10 @@ def _holds_unusable(value: Any) -> bool:
 
 
 def _plain(value: Any, originals: dict[int, Any]) -> Any:
-    """As msgspec takes it. `originals` leads back to what remembers its variables."""
+    """Copy a value with each FromVariable as a plain str, which msgspec needs.
+
+    `originals` maps the id of each copy to its original, which knows the variables that it came from.
+    """
     if isinstance(value, dict):
         plain: Any = {key: _plain(item, originals) for key, item in value.items()}
     elif isinstance(value, list):
@@ -104,6 +107,7 @@ def _plain(value: Any, originals: dict[int, Any]) -> Any:
 
 
 def _custom(kind: type, value: Any, place: str, document: Document) -> Any:
+    """Convert a value to a type that msgspec does not know."""
     if is_table(kind) and isinstance(value, dict):
         if (options := build(kind, value, place, document)) is None:
             raise _Mistake

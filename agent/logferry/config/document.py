@@ -1,4 +1,4 @@
-"""A config as a whole, from a file or a folder of them, and where in it a mistake lies."""
+"""A config's raw tables, merged from one file or a folder of them, and the mistakes found in them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ CASES_SUFFIX = ".test.toml"
 
 
 class Unusable:
-    """Stands for a value whose mistake has been reported."""
+    """Replaces a value whose mistake has already been reported."""
 
 
 class Document:
@@ -25,7 +25,7 @@ class Document:
         self.problems: list[Problem] = []
         self.table: dict[str, Any] = {}
         self.needs_secrets = True
-        """If not, sources and sinks get a stand-in for a variable that is not there."""
+        """If False, a missing variable in a source or a sink gets a placeholder, and is no mistake."""
         defined_in: dict[str, Path] = {}
         for file in files:
             self._merge(file, defined_in)
@@ -72,6 +72,7 @@ class Document:
         return Unusable() if mistakes else expanded
 
     def raise_problems(self) -> None:
+        """If mistakes were reported, raise a ConfigError that gives the file and line of each."""
         if not self.problems:
             return
         lines = {
@@ -106,7 +107,7 @@ class Document:
 
 
 def toml_files_in(folder: Path) -> list[Path]:
-    """Not hidden ones, which editors and Kubernetes leave there."""
+    """List a folder's TOML files, except hidden ones, which editors and Kubernetes leave there."""
     try:
         names = sorted(os.listdir(folder))
     except OSError as error:

@@ -1,4 +1,4 @@
-"""How the components are wired, and the mistakes in that."""
+"""The graph of components, and the checks on how they are connected."""
 
 from __future__ import annotations
 
@@ -25,19 +25,21 @@ class Output(NamedTuple):
 
 @dataclass
 class Node:
+    """One component of the config, with its connections."""
+
     name: str
     kind: str
     component: Component | None = None
     """None only while a config with mistakes is being checked."""
     inputs: dict[str, list[Output]] = field(default_factory=dict)
-    """By the port that they feed."""
+    """The outputs that feed each input port."""
     predicate: Expression | None = None
     table: dict[str, Any] = field(default_factory=dict, repr=False)
     fingerprint: object = field(default=None, repr=False)
-    """All that the component was made from. A reload keeps a component whose fingerprint is the same."""
+    """Everything that the component was built from. A reload keeps a component if this is unchanged."""
     new_plan: Callable[[], Plan] | None = None
     revealed: list[str] = field(default_factory=list, repr=False)
-    """Its secrets as they were when it was planned."""
+    """The values that its file-based secrets had when it was planned, to detect a change."""
 
     @property
     def place(self) -> str:
@@ -63,17 +65,17 @@ class Graph:
         self._sort(report)
 
     def check_wiring(self, report: Report, *, inputs_known: bool) -> None:
-        """Without `inputs_known`, an output that seems unread is not reported."""
+        """Report bad inputs. Report unread outputs too, unless a mistake left some inputs unknown."""
         meant = {name for node in self.nodes.values() for name in self._check_inputs(node, report)}
         if inputs_known:
             self._check_readers(meant, report)
 
     def of_kind(self, kind: str) -> list[Node]:
-        """Each comes after all that feeds it."""
+        """The nodes of one kind, in topological order: each comes after all that feed it."""
         return [node for node in self.nodes.values() if node.kind == kind]
 
     def ports(self) -> dict[str, Output]:
-        """By the name that an operator types. A sink's stands for what it is given."""
+        """Every output, by the name that an operator types. A sink's name refers to the sink's input."""
         return {str(o): o for node in self.nodes.values() for o in node.outputs() or [Output(node.name)]}
 
     def sinks_after(self, name: str) -> list[str]:
@@ -84,7 +86,7 @@ class Graph:
         return [node.name for node in self.of_kind("sink") if node.name in reached]
 
     def sources_only_before(self, node: Node, port: str) -> set[str]:
-        """Those that feed this port of the node, and none of its others."""
+        """The names of the sources that feed this port of the node, and none of its other ports."""
 
         def before(outputs: Iterable[Output]) -> set[str]:
             names = {output.component for output in outputs}
@@ -98,7 +100,7 @@ class Graph:
         )
 
     def _check_inputs(self, node: Node, report: Report) -> list[str]:
-        """Returns the suggestions that it made."""
+        """Report the node's bad inputs, and return the corrections suggested for them."""
         suggestions = []
         for port, outputs in node.inputs.items():
             place = f"{node.place}.ports.{port}" if port else f"{node.place}.inputs"
@@ -120,7 +122,7 @@ class Graph:
             if not node.component and any(output.component == node.name for output in self.read):
                 continue
             for output in node.required_outputs():
-                # A misspelt input is one mistake, not two.
+                # An output suggested for a misspelt input is not reported again as unread.
                 if output not in self.read and not any(f'"{output}"' in text for text in suggestions):
                     report(
                         node.place,

@@ -1,4 +1,4 @@
-"""A JSON Schema of the config. It cannot know all that `check` does."""
+"""A JSON Schema of the config, for editors. It catches fewer mistakes than `logferry check`."""
 
 import inspect
 import typing

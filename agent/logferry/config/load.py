@@ -45,14 +45,15 @@ def config_of(document: Document, registry: Registry) -> Config:
 
 
 def graph_of(document: Document, registry: Registry) -> Graph:
-    """As much of it as there is. The document gathers the mistakes."""
+    """Build as much of the graph as the mistakes allow. They are collected in the document, not raised."""
     return _Loader(document, registry).graph()
 
 
 def load_state_dir(path: Path) -> Path:
-    """For commands that need neither the components nor the variables that those use.
+    """Find the state folder without loading the components or expanding their variables.
 
-    The operator may want them most when the config has a slip in it, and may name the state's folder itself.
+    Commands such as `top` must work even when the config has a mistake. `path` may also be the state folder
+    itself.
     """
     if os.path.exists(path / "state.db"):
         with suppress(ConfigError):
@@ -80,7 +81,7 @@ def _state_dir(settings: Settings, document: Document) -> Path:
         return Path(from_systemd.split(":")[0])
     base = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
     path = document.folder if document.path.is_dir() else document.path
-    # The config's own link is not followed: deployments swap such links, and must keep their state.
+    # Do not resolve a symlink to the config itself: deployments repoint it, and must keep their state.
     identity = path.absolute().parent.resolve() / path.name
     return base / "logferry" / f"{path.stem}-{xxhash.xxh3_64_hexdigest(bytes(identity))}"
 
@@ -118,7 +119,7 @@ class _Loader:
         return graph
 
     def _link(self, nodes: dict[str, Node]) -> None:
-        """Wire the sinks that transforms name."""
+        """Connect the sinks that transforms name in their options."""
         sinks = {name: node for name, node in nodes.items() if node.kind == "sink"}
         linked, links_known = set(), True
         for node in nodes.values():

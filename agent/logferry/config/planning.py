@@ -77,7 +77,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
 
 
 def renewed(node: Node) -> Component:
-    """Another component of the same options, checked and planned anew. Raises Fatal."""
+    """Create, check and plan a new component with the node's options. Raises Fatal."""
     assert node.component and node.new_plan
     cls, plan = type(node.component), node.new_plan()
     component = cls(**{name: getattr(node.component, name) for name in declared_options(cls)})
@@ -95,7 +95,7 @@ def renewed(node: Node) -> Component:
 
 
 def _refuse_methods_that_would_not_run(component: Component, plan: Plan) -> None:
-    """Calling one of these only makes an object, which would pass for success."""
+    """Refuse async and generator methods: calling one runs none of its code, yet looks like success."""
     for name in ("open", "run", "process", "apply", "write", "send", "send_to", "write_rows", "close"):
         method = getattr(component, name, None)
         if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
@@ -105,7 +105,7 @@ def _refuse_methods_that_would_not_run(component: Component, plan: Plan) -> None
 
 
 def _fingerprint(node: Node, graph: Graph) -> list[object]:
-    """Its options, the files that they name, and the options of the others that its plan may have used."""
+    """What a reload compares: the node's options, the files they name, and options its plan may have read."""
     assert node.component
     if isinstance(node.component, Transform):
         others = [link.sink for link in node.component.links() if link.sink in graph.nodes]
@@ -123,6 +123,7 @@ def _fingerprint(node: Node, graph: Graph) -> list[object]:
 
 
 def _check_clashes(graph: Graph, plans: dict[str, Plan], document: Document) -> None:
+    """Report each resource that two components claim."""
     holders: dict[str, str] = {}
     for name, plan in plans.items():
         place = graph.nodes[name].place

@@ -30,7 +30,7 @@ def reference() -> str:
 
 
 def describe_options(cls: type, prefix: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, ...]]:
-    """The name, type, default and meaning of each, the required ones first."""
+    """Yield the name, type, default and help text of each option, the required ones first."""
     declared = declared_options(cls)
     for name in sorted(declared, key=lambda name: declared[name].default is not REQUIRED):
         if name in skip:

@@ -15,7 +15,7 @@ BUILT_IN = "logferry_plugins."
 
 
 class Registry:
-    """An entry point named like `sink.http` is imported only when that component is wanted."""
+    """The installed components and functions. An entry point named like `sink.http` loads on first use."""
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         """`plugins` are modules or objects to use beside the installed ones."""
@@ -40,7 +40,7 @@ class Registry:
         return sorted(key.partition(".")[2] for key in keys if key.startswith(f"{kind}."))
 
     def find(self, kind: str, name: str) -> list[type[Component]]:
-        """The classes of this name: more than one is a clash. A plugin's wins over a built-in one."""
+        """Return the classes of this name. A plugin overrides a built-in; several results are a conflict."""
         for entry in self._unloaded.pop(f"{kind}.{name}", []):
             self._load(entry)
         classes = self._classes.get(f"{kind}.{name}", [])

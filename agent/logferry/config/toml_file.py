@@ -1,4 +1,4 @@
-"""One TOML file as text: reading it, and the line where each key stands."""
+"""Reads one TOML file, and finds the line of each key for error messages."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ class ConfigError(Exception):
 
 class TomlFile:
     def __init__(self, path: Path, *, only_top: bool = False) -> None:
-        """`only_top` stops at the first table."""
+        """With `only_top`, parse only the options before the first table."""
         self.path = path
         try:
             self._text = path.read_text(encoding="utf-8-sig")
@@ -36,7 +36,7 @@ class TomlFile:
             raise ConfigError([f"{path}: {error}"]) from None
 
     def lines_of_places(self) -> dict[str, int]:
-        """The TOML parser keeps no positions, so find headers and keys by their looks.
+        """Map each dotted key to its line, by regex, since the TOML parser keeps no positions.
 
         The tables of an array are numbered from 1: `test.2.name`.
         """

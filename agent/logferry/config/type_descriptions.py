@@ -28,7 +28,7 @@ _NAMES: dict[Any, str] = {
 
 
 def alternatives(kind: Any) -> list[Any]:
-    """The members of a union, but for None, which TOML cannot write."""
+    """The members of a union type, except None, which TOML cannot express."""
     members = typing.get_args(kind) if typing.get_origin(kind) in (typing.Union, types.UnionType) else [kind]
     return [member for member in members if member is not type(None)]
 
@@ -51,7 +51,7 @@ def describe_type(kind: Any) -> str:
 
 
 def written_default(default: object) -> object:
-    """As a config would have it; None if there is none to show."""
+    """The default as a config would write it, or None if there is none to show."""
     if default is REQUIRED or default in (None, "", ()) or isinstance(default, Secret | Options):
         return None
     if isinstance(default, Duration | Size | Path):
@@ -60,7 +60,7 @@ def written_default(default: object) -> object:
 
 
 def describe_value(value: object) -> str:
-    """Its type alone, since the value may be a secret."""
+    """Describe a value by its type alone, since it may be a secret."""
     if isinstance(value, bool):
         return "a boolean"
     if isinstance(value, str):

@@ -16,7 +16,7 @@ class FromVariable(str):
 
     parts: list[str | SecretFile]
     values: list[str]
-    """Of its environment variables."""
+    """The values of the environment variables in it."""
 
 
 def hide_if_named_as_a_secret(text: str, place: str, written: str) -> None:
@@ -32,13 +32,17 @@ def hide_if_named_as_a_secret(text: str, place: str, written: str) -> None:
 def secret_of(text: str, *, maybe_public: bool) -> Secret:
     if not isinstance(text, FromVariable):
         return Secret(text, maybe_public=maybe_public)
-    for value in text.values if "://" not in text else ():  # in a URL, a variable may be the host
+    # In a URL, a variable may be the host, which stays visible.
+    for value in text.values if "://" not in text else ():
         hide(value, maybe_public=maybe_public)
     return Secret(text.parts, maybe_public=maybe_public)
 
 
 def expand(text: str, folder: Path, placeholder: str | None = None) -> tuple[str, list[str]]:
-    """The text with its variables replaced, and the mistakes. `placeholder` is for values that are not there."""
+    """Return the text with its variables replaced, and the mistakes.
+
+    If `placeholder` is given, it replaces a missing value, which is then no mistake.
+    """
     parts: list[str | SecretFile] = []
     values, mistakes, at = [], [], 0
     for found in _VARIABLE.finditer(text):

@@ -15,23 +15,23 @@ RATE_LIMIT_WINDOW = 300
 REPEAT_EXPIRY = 900
 MAX_SIMILAR = 10
 ALWAYS_LOG = {"always_log": True}
-"""The `extra` of a message that answers the operator, and so is never held back."""
+"""Pass this as `extra` when a message responds to an operator's command, so that it is never suppressed."""
 
 
 def safe(text: str) -> str:
-    """For a message: printable, and with no secret."""
+    """Make text safe to show: hide secrets, and escape control characters."""
     return printable(redact(text))
 
 
 def printable(text: str) -> str:
-    """The text on one line, with nothing that a terminal would obey."""
+    """Escape line breaks and control characters, which a terminal would otherwise act on."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class _RepeatFilter(logging.Filter):
-    """Holds back a message for as long as it keeps coming, and a flood of messages of one form.
+    """Suppresses a message while it keeps repeating, and limits messages that share a format string.
 
-    Good news, at level INFO, ends a component's troubles: the next one is said anew.
+    An INFO message means that a component has recovered, so its next warning is logged again.
     """
 
     def __init__(self) -> None:
@@ -81,7 +81,7 @@ class _Formatter(logging.Formatter):
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, since a progress bar takes it over.
+        # Look up sys.stderr each time, since the progress bar replaces it.
         with suppress(OSError, AttributeError):
             sys.stderr.write(self.format(record) + "\n")
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    import difflib  # only a mistake needs it
+    """Advice for a misspelt word: the closest choice, or else all the choices."""
+    import difflib  # imported late, for a quicker start
 
     known = sorted(choices)
     close = difflib.get_close_matches(word.lower(), known, n=1) or difflib.get_close_matches(word, known, n=1)

@@ -1,4 +1,4 @@
-"""The Unix socket by which commands speak to a running agent: a line of JSON in, lines of JSON out."""
+"""The Unix socket by which commands talk to a running agent: one JSON line in, JSON lines out."""
 
 import os
 import socket
@@ -24,14 +24,14 @@ class ControlRequest(msgspec.Struct):
 
 
 class ControlResponse(msgspec.Struct):
-    """The answer to `reload`, and the first line of that to `tap`."""
+    """The response to `reload`, and the first line of the response to `tap`."""
 
     mistakes: list[str] = []
 
 
 @contextmanager
 def _short_path(folder: Path) -> Iterator[str]:
-    """A socket's path has room for only 107 bytes."""
+    """Yield a short path to the socket, through /proc, since a socket's path is limited to 107 bytes."""
     descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC)
     try:
         yield f"/proc/self/fd/{descriptor}/{FILE_NAME}"
@@ -41,12 +41,16 @@ def _short_path(folder: Path) -> Iterator[str]:
 
 class ControlServer:
     def __init__(self, state_dir: Path, respond: Callable[[ControlRequest], Iterable[bytes]]) -> None:
-        """The caller holds the folder's lock. An answer's empty part finds out if the client is gone."""
+        """The caller must hold the state folder's lock.
+
+        `respond` yields the parts of a response. It may yield b"" to find out if the client has gone.
+        """
         self._path, self._respond = state_dir / FILE_NAME, respond
         self._clients: set[socket.socket] = set()
         self._listener = socket.socket(socket.AF_UNIX)
         try:
-            os.fchmod(self._listener.fileno(), 0o600)  # before the file exists, so that it is never open
+            # Set before bind creates the file, so that other users never have access.
+            os.fchmod(self._listener.fileno(), 0o600)
             self._path.unlink(missing_ok=True)
             with _short_path(state_dir) as path:
                 self._listener.bind(path)
@@ -70,7 +74,7 @@ class ControlServer:
             while not self._closed.is_set():
                 try:
                     client = self._listener.accept()[0]
-                except OSError:  # closed, or out of descriptors
+                except OSError:  # the listener was closed, or descriptors ran out
                     self._closed.wait(1)
                     continue
                 if len(self._clients) >= MAX_CLIENTS:
@@ -89,7 +93,7 @@ class ControlServer:
 
 
 def send_request(state_dir: Path, request: ControlRequest, timeout: float | None = None) -> Iterator[bytes]:
-    """The lines of the answer. Raises Fatal."""
+    """Send a request to the running agent, and yield the lines of its response. Raises Fatal."""
     with socket.socket(socket.AF_UNIX) as agent:
         agent.settimeout(timeout)
         try:

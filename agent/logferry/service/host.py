@@ -1,4 +1,4 @@
-"""Attends a running agent: reloads it, and answers for it to commands, Prometheus and systemd."""
+"""Runs an agent as a service: reloads, the control socket, metrics and systemd notifications."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ class ServiceHost:
 
     @contextmanager
     def attending(self) -> Iterator[None]:
+        """Serve the control socket and the metrics, and notify systemd, until the block ends."""
         config = self._agent.topology.config
         with ExitStack() as stack:
             try:
@@ -54,7 +55,7 @@ class ServiceHost:
             yield
 
     def reload(self) -> list[str]:
-        """On the agent's thread. Returns the mistakes, if the old config stays."""
+        """Reload the config, on the agent's thread. Return any mistakes; the old config then stays."""
         self._systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         mistakes = []
         try:
@@ -75,6 +76,7 @@ class ServiceHost:
         return mistakes
 
     def _serve_metrics(self, config: Config | None) -> None:
+        """Start, move or stop the metrics server to match the config. None stops it."""
         wanted = config.settings.metrics if config and not self._agent.once else None
         if self._metrics and (wanted is None or wanted.listen != self._metrics.address):
             self._metrics.close()

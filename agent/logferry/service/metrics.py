@@ -110,13 +110,13 @@ class MetricsServer(socketserver.ThreadingTCPServer):
         self._clients = [client for client in self._clients if client.fileno() >= 0] + [request]
         if (
             len(self._clients) > MAX_CLIENTS
-        ):  # the oldest makes direction, so idlers cannot fail the health check
+        ):  # drop the oldest, so that idle clients cannot block the health check
             with suppress(OSError):
                 self._clients.pop(0).shutdown(socket.SHUT_RDWR)
         return True
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """Clients hang up, and send all sorts."""
+        """Log nothing: clients that disconnect or send garbage are routine."""
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 class Systemd:
     def __init__(self) -> None:
-        # Taken out, or a child such as journalctl would speak for the service.
+        # Remove the variable, or a child process such as journalctl could notify systemd as this service.
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
         micros, pid = os.environ.get("WATCHDOG_USEC", ""), os.environ.get("WATCHDOG_PID", str(os.getpid()))

@@ -1,4 +1,4 @@
-"""A sample of the events that pass a port. The pipeline never waits for whoever watches."""
+"""Samples the events that pass a port, for `logferry tap`. The pipeline never waits for the client."""
 
 import threading
 import time
@@ -17,6 +17,8 @@ CLIENT_CHECK_INTERVAL = 0.5
 
 
 class _Sampler:
+    """Buffers up to `rate` events a second from one port, using a token bucket."""
+
     def __init__(self, port: str, rate: float) -> None:
         self._port, self._rate = port, rate
         self._tokens, self._at = max(rate, 1), time.monotonic()

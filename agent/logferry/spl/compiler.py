@@ -1,4 +1,4 @@
-"""Expressions, from a tree to native nodes."""
+"""Compiles an expression's syntax tree to native nodes."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,7 +17,7 @@ MAX_NODE_DEPTH = 400
 
 
 class ExpressionCompiler:
-    """`schema` is that of the events at the place being compiled."""
+    """Compiles the expressions of one text. Commands update `schema` as they add and remove fields."""
 
     def __init__(
         self, scanner: Scanner, schema: Schema, plugin_functions: Mapping[str, Callable[..., Any]]
@@ -42,7 +42,7 @@ class ExpressionCompiler:
         return node
 
     def _name(self, name: Name) -> Node:
-        """a.b is the field "a.b", as kv makes it, or else the member b of the field a."""
+        """Compile a field reference. `a.b` is the field "a.b" if there is one, else member b of field a."""
         splits = [(".".join(name.parts[:cut]), name.parts[cut:]) for cut in range(len(name.parts), 0, -1)]
         candidates = [_follow(FieldValue(field), path) for field, path in splits if self.schema.allows(field)]
         if not candidates:

@@ -114,7 +114,7 @@ def expand_values(operands: Operands) -> list[Operation]:
         raise operands.scanner.error("-limit takes a number", at)
     with operands.blaming(at):
         members = follow_path(FieldValue(source), flags["path"]) if flags["path"] else FieldValue(source)
-    # An event with nothing to expand keeps its source.
+    # The source field stays in the schema, since an event with nothing to expand keeps it.
     operands.compiler.schema = operands.compiler.schema.adding([target])
     return [Expand(members, target, None if flags["keep"] else source, int(flags["limit"]))]
 
@@ -154,13 +154,13 @@ def _keep(operands: Operands, columns: list[Column], patterns: list[str]) -> lis
         node = compiler.compile(tree)
         if isinstance(tree, Name) and len(tree.parts) == 1:
             moves.append((name, tree.parts[0]))
-        else:  # under another name at first, so that every column sees the event as it came
+        else:  # compute into a temporary field, so that later columns still see the original event
             computed.append((TEMPORARY + name, node))
             moves.append((name, TEMPORARY + name))
     compiler.schema = (compiler.schema.keeping(_matcher(patterns)) if patterns else Schema.of([])).adding(
         names
     )
-    # A column that comes to null must not be filled by a wildcard from the field of its name.
+    # Drop the columns' names too, or a wildcard would fill a null column from the old field of that name.
     reshape = Reshape(moves, [*names, *dict(computed)], patterns, keep_matching=True)
     return [Extend(computed), reshape] if computed else [reshape]
 

@@ -73,7 +73,7 @@ class Arguments(list[Node]):
         self.trees, self.dialect = trees, dialect
 
     def literal(self, index: int, read: Callable[[str], T]) -> T:
-        """An argument that is compiled with the program, such as a pattern."""
+        """Parse, with `read`, an argument that must be a constant, such as a regex."""
         tree = self.trees[index]
         if not isinstance(tree, Constant) or not isinstance(tree.value, str):
             quotes = "double" if self.dialect == "spl2" else "single"
@@ -101,7 +101,7 @@ class Definition(NamedTuple):
 
 
 def follow_path(node: Node, path: str) -> Node:
-    """A JSON path such as $.a[0]."""
+    """Return a node that looks up a JSON path, such as $.a[0], in the value of `node`."""
     if not path.startswith("$") or _PATH_PART.sub("", path[1:]):
         raise ValueError(f'cannot read the path "{path}"; write it like $.name[0]["other name"]')
     parts = _PATH_PART.findall(path)
@@ -275,5 +275,5 @@ BUILT_IN |= {alias: BUILT_IN[name] for alias, name in ALIASES.items()}
 
 
 def with_plugins(plugin_functions: Mapping[str, Callable[..., Any]]) -> dict[str, Definition]:
-    """A plugin's function wins, so that a new built-in one breaks no program."""
+    """All functions by name. A plugin's overrides a built-in, so that adding a built-in breaks no program."""
     return BUILT_IN | {name: _python(name, function) for name, function in plugin_functions.items()}

@@ -27,7 +27,7 @@ class Operands:
         return self.scanner.at_end or self.scanner.sees("[|;]")
 
     def flags(self, *switches: str, **defaults: str) -> Mapping[str, str]:
-        """A switch that is given has a value, and one that is not is empty."""
+        """Read a command's flags. A switch is non-empty if given; the other flags take `=value`."""
         scanner, flags = self.scanner, {**dict.fromkeys(switches, ""), **defaults}
         while True:
             at, written = scanner.at, scanner.take(r"-[a-z][a-z-]*")
@@ -56,6 +56,7 @@ class Operands:
 
     @contextmanager
     def blaming(self, at: int) -> Iterator[None]:
+        """Turn a ValueError in the block into a mistake at this position in the program."""
         try:
             yield
         except ValueError as error:
@@ -69,6 +70,7 @@ class Operands:
         return Field(name, at)
 
     def source(self) -> str:
+        """Read the name of a field that the command takes as input, and check that it can exist."""
         name, at = self.field()
         self.compiler.require(name, at)
         return name

@@ -106,7 +106,7 @@ def _tokenizer(texts: list[str], format: str) -> Tokenizer:
 
 
 def _flags(operands: Operands, *switches: str, **defaults: str) -> tuple[bool, Mapping[str, str]]:
-    """Whether parsed fields replace old ones, and the flags."""
+    """Read a parse command's flags. Return whether parsed fields overwrite existing ones, and the flags."""
     at, flags = operands.scanner.at, operands.flags(*switches, mode="overwrite", **defaults)
     if flags["mode"] not in ("overwrite", "preserve"):
         raise operands.scanner.error("-mode is overwrite or preserve", at)

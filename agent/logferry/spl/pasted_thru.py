@@ -1,4 +1,4 @@
-"""Answers Splunk's `thru kvstore_lookup_sink(...)` with the TOML that does the same."""
+"""Rejects Splunk's `thru kvstore_lookup_sink(...)`, with an error that shows the equivalent TOML."""
 
 import json
 import re

@@ -98,7 +98,7 @@ class _Statements:
         return name
 
     def _pipe(self) -> tuple[int, str]:
-        """The dataset's index, and its port: a name only if it is a named dataset and no more."""
+        """Compile a pipe, and return its dataset's index and its port. Only a bare `$name` names a port."""
         scanner, at = self._scanner, self._scanner.at
         name = self._dataset_name() if scanner.symbol("$") else ""
         if name and name not in self._named:

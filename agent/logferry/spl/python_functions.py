@@ -1,4 +1,4 @@
-"""The functions that a library does best, at the price of a Python call for each event."""
+"""The functions that are implemented in Python. Each costs a Python call per event."""
 
 import base64
 import hashlib
@@ -55,7 +55,7 @@ def _from_base64(text: str) -> bytes:
     return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
 
 
-# With the letters that say what each argument is converted to: see nodes.Call.
+# Each function comes with a letter per argument, for the type that it is converted to: see nodes.Call.
 ALL: dict[str, tuple[Callable[..., Any], str]] = {
     "md5": _hash(lambda data: hashlib.md5(data, usedforsecurity=False)),
     "sha1": _hash(lambda data: hashlib.sha1(data, usedforsecurity=False)),

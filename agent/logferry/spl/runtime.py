@@ -1,4 +1,4 @@
-"""Compiled programs and expressions, at work."""
+"""Runs compiled programs and expressions on batches."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from logferry_native.spl.commands.base import Command, Extend, Where
 from logferry_native.spl.nodes import Node
 
 TEMPORARY = "\0"
-"""Begins the name of a field that only lasts for part of a command."""
+"""The prefix of temporary fields, which a command removes before it ends."""
 
 Operation = Command | Callable[[Batch], Batch]
 
@@ -24,7 +24,7 @@ class Dataset(NamedTuple):
 
 
 class CompiledProgram:
-    """For one thread at a time."""
+    """Implements `logferry.api.language.Program`. Only one thread at a time may use it."""
 
     def __init__(
         self, datasets: Sequence[Dataset], outputs: Mapping[str, Sequence[int]], schemas: Mapping[str, Schema]
@@ -37,7 +37,7 @@ class CompiledProgram:
         self._datasets = {index: datasets[index] for index in sorted(needed)}
 
     def run(self, batch: Batch, context: Context) -> dict[str, Batch]:
-        """By port. An event that fails anywhere is a dead letter, and leaves by no port."""
+        """Return the events of each output port. An event that fails anywhere is only a dead letter."""
         results: dict[int | None, Batch] = {None: number_turns(batch)}
         failures: dict[int, str] = {}
         for index, (parent, operations) in self._datasets.items():
@@ -83,7 +83,7 @@ def _run_operations(
 
 
 class CompiledExpression:
-    """For one thread at a time. An event that it fails on is a dead letter, and is left out."""
+    """Implements `logferry.api.language.Expression`, which documents the methods."""
 
     def __init__(self, node: Node) -> None:
         self._node = node

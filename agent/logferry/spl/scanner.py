@@ -1,4 +1,4 @@
-"""Reads the words of a program, and says where in it a mistake lies."""
+"""Reads the tokens of a program, and reports mistakes with their position."""
 
 import re
 
@@ -14,7 +14,7 @@ _SPL2_ESCAPES = {'"': '"', "\\": "\\", "n": "\n", "t": "\t", "r": "\r"}
 
 
 class Scanner:
-    """Its position is always at the start of a word, or at the end."""
+    """A cursor over a program's text. `at` is always at the start of a token, or at the end."""
 
     def __init__(self, text: str, dialect: Dialect) -> None:
         self.text, self.dialect, self.at = text, dialect, 0
@@ -29,7 +29,7 @@ class Scanner:
         return self.at == len(self.text)
 
     def report(self, message: str, at: int) -> None:
-        """A mistake after which reading can go on."""
+        """Record a mistake without stopping the compilation."""
         start = self.text.rfind("\n", 0, at) + 1
         line = self.text[start:].partition("\n")[0].replace("\t", " ")
         shown = max(0, at - start - _EXCERPT_WIDTH // 2) if len(line) > _EXCERPT_WIDTH else 0
@@ -37,6 +37,7 @@ class Scanner:
         self.mistakes.append(Mistake(f"line {self.text.count(chr(10), 0, at) + 1}: {message}", excerpt))
 
     def error(self, message: str, at: int | None = None) -> BadProgram:
+        """Record a mistake, and return the exception that stops the compilation."""
         self.report(message, min(self.at, len(self.text.rstrip())) if at is None else at)
         return BadProgram(self.mistakes)
 
@@ -82,7 +83,7 @@ class Scanner:
         return written[1:-1].replace(quote * 2, quote)
 
     def any_quoted(self) -> str | None:
-        """For where only one thing can stand, so that either quote is clear."""
+        """Read text in either kind of quotes, where the grammar cannot confuse a name with a string."""
         return self.quoted(self.text[self.at]) if self.sees("['\"]") else None
 
     def _move_to(self, at: int) -> None:

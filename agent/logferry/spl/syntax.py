@@ -1,4 +1,4 @@
-"""Expressions, from text to a tree."""
+"""Parses an expression into a syntax tree."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Constant:
     at: int
     value: str | bool | None
     is_number: bool = False
-    """The value is then its spelling."""
+    """If True, `value` is the number as text."""
     depth: int = 1
 
 
@@ -36,7 +36,7 @@ class Name:
 class Apply:
     at: int
     function: str
-    """An operator's name has a space or a sign in it, so that no call can spell it."""
+    """The function or operator. An operator's name has a space or a symbol, so that no call can name it."""
     arguments: tuple[Tree, ...]
     depth: int
 
@@ -239,5 +239,5 @@ def _is_text(tree: Tree) -> bool:
 
 
 def _as_json(number: str) -> str:
-    """JSON has no 007, .5 or 5."""
+    """Rewrite a number as valid JSON, which does not allow `007`, `.5` or `5.`."""
     return re.sub(r"\.(?!\d)", ".0", re.sub(r"^0*(?=\d)", "", "0" + number))

@@ -68,7 +68,7 @@ def truncating_to(unit: str) -> str:
 
 
 def zone_named(name: str) -> tzinfo | None:
-    """None is the machine's own zone."""
+    """Return the time zone of this name, or None for the machine's local zone."""
     if name == "local":
         return None
     if re.fullmatch(r"UTC|Z|[-+]\d\d:?\d\d", name):

@@ -62,14 +62,12 @@ class DeadLetters:
 
     def read(self, ids: Sequence[int]) -> Iterator[StoredDeadLetter]:
         query = "SELECT component, port, failed_at, reason, replay, event FROM dead_letters WHERE id = ?"
-        for dead_letter_id in ids:
+        for row_id in ids:
             for component, port, failed_at, reason, replay, blob in self._connection.execute(
-                query, [dead_letter_id]
+                query, [row_id]
             ).fetchall():
                 event = unpack(schema.verified(blob) or b"")
-                yield StoredDeadLetter(
-                    dead_letter_id, component, port, failed_at, reason, bool(replay), event
-                )
+                yield StoredDeadLetter(row_id, component, port, failed_at, reason, bool(replay), event)
 
     def next_to_replay(self, max_bytes: int) -> list[StoredDeadLetter]:
         query = f"SELECT id FROM dead_letters WHERE replay ORDER BY id LIMIT {_PAGE}"
@@ -83,25 +81,26 @@ class DeadLetters:
 
     def mark_for_replay(self, ids: Sequence[int], replay: bool = True) -> None:
         with schema.transaction(self._connection):
-            rows = [(replay, dead_letter_id) for dead_letter_id in ids]
+            rows = [(replay, row_id) for row_id in ids]
             self._connection.executemany("UPDATE dead_letters SET replay = ? WHERE id = ?", rows)
 
     def purge(self, ids: Sequence[int]) -> None:
-        for start in range(0, len(ids), _PAGE * 10):  # in turns with a running agent
+        # Short transactions let a running agent write in between.
+        for start in range(0, len(ids), _PAGE * 10):
             with schema.transaction(self._connection):
                 self.delete(ids[start : start + _PAGE * 10])
         schema.vacuum(self._connection)
 
     def add(self, dead_letters: Sequence[DeadLetter]) -> None:
-        """Within a transaction."""
+        """Insert dead letters. The caller must have begun a transaction."""
         query = "INSERT INTO dead_letters (component, port, failed_at, reason, event) VALUES (?, ?, ?, ?, ?)"
         self._connection.executemany(query, dead_letters)
 
     def delete(self, ids: Sequence[int]) -> int:
-        """Within a transaction. Returns the size freed."""
+        """Delete dead letters, and return the bytes freed. The caller must have begun a transaction."""
         freed = 0
-        for dead_letter_id in ids:
+        for row_id in ids:
             query = "SELECT total(length(reason) + length(event)) FROM dead_letters WHERE id = ?"
-            freed += int(self._connection.execute(query, [dead_letter_id]).fetchone()[0])
-            self._connection.execute("DELETE FROM dead_letters WHERE id = ?", [dead_letter_id])
+            freed += int(self._connection.execute(query, [row_id]).fetchone()[0])
+            self._connection.execute("DELETE FROM dead_letters WHERE id = ?", [row_id])
         return freed

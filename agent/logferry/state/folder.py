@@ -1,4 +1,4 @@
-"""The state folder: its lock, and the disk space kept for when the disk is full."""
+"""The state folder: its lock, and a reserve file whose space is released when the disk is full."""
 
 import fcntl
 import os
@@ -23,7 +23,7 @@ def open_private(path: Path) -> int:
         descriptor = os.open(path, flags | os.O_EXCL, 0o600)
     except FileExistsError:
         return os.open(path, flags, 0o600)
-    if os.geteuid() == 0:  # a trial under sudo must not lock the service's user out
+    if os.geteuid() == 0:  # a run under sudo must not leave files that the service's user cannot open
         with suppress(OSError):
             folder = path.parent.stat()
             os.fchown(descriptor, folder.st_uid, folder.st_gid)
@@ -37,7 +37,8 @@ class Folder:
         self._reserved = False
         path.mkdir(0o700, parents=True, exist_ok=True)
         lock = path / "lock"
-        self.first_used = lock.stat().st_mtime_ns if lock.exists() else None  # nothing writes to it
+        # The lock file is never written, so its mtime is that of the first run.
+        self.first_used = lock.stat().st_mtime_ns if lock.exists() else None
         self._lock = open_private(lock)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -48,7 +49,7 @@ class Folder:
             ) from None
 
     def has_space(self, size: int) -> bool:
-        # What is written stands twice for a while: in the journal and in the database.
+        # Written data takes twice its size for a while: once in the journal and once in the database.
         try:
             return shutil.disk_usage(self.path).free > 2 * size + HEADROOM
         except OSError as error:
@@ -62,7 +63,7 @@ class Folder:
             self._reserved = True
 
     def release_reserve(self) -> None:
-        """Even a DELETE needs space."""
+        """Free the reserve file's space, since on a full disk even a DELETE needs some."""
         self._reserved = False
         with suppress(OSError):
             os.truncate(self._reserve, 0)

@@ -39,7 +39,11 @@ def open_checked(path: Path) -> sqlite3.Connection:
 
 
 def _replace(path: Path, aside: Path) -> str:
-    """The damaged file stays until its rescue is whole, so that a start after a failed one tries again."""
+    """Replace a damaged database with its readable rows, and describe the outcome.
+
+    The damaged file is moved only once the copy is complete, so that after a failure the next start tries
+    again.
+    """
     rescued = path.with_name("rescued.db")
     rescued.unlink(missing_ok=True)
     try:
@@ -59,7 +63,7 @@ def _open_verified(path: Path) -> sqlite3.Connection:
     os.close(open_private(path))
     try:
         connection = schema.connect(path)
-    except UnicodeDecodeError:  # SQLite's complaint quotes the garbled schema
+    except UnicodeDecodeError:  # SQLite's error message quotes the corrupt schema
         raise sqlite3.DatabaseError("malformed schema") from None
     try:
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
@@ -70,7 +74,7 @@ def _open_verified(path: Path) -> sqlite3.Connection:
                 connection.execute(f"SELECT {columns} FROM {table} LIMIT 0")
             except sqlite3.OperationalError as error:
                 raise sqlite3.DatabaseError(error) from None
-        # Now, while lost events can still be had by reading the sources again.
+        # Verify the spool at start-up, while lost events can still be recovered by rereading the sources.
         if any(schema.verified(blob) is None for (blob,) in connection.execute("SELECT events FROM spool")):
             raise sqlite3.DatabaseError("spooled events fail their checksum")
     except BaseException:
@@ -84,7 +88,7 @@ def _rescue(damaged: Path, new: sqlite3.Connection) -> str:
         with suppress(sqlite3.Error, UnicodeDecodeError):
             old.execute("PRAGMA writable_schema = ON")  # lets SQLite read a file that was cut short
         whole = [_copy(old, new, "spool"), _copy(old, new, "dead_letters")]
-        # Where stored events were lost, reading the sources again is the way to get them back.
+        # If events were lost, drop the saved positions, so that the sources are read again.
         if all(whole) and _copy(old, new, "saved"):
             return "all that it held was rescued"
         (rescued,) = new.execute("SELECT total(count) FROM spool").fetchone()

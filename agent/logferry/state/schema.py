@@ -36,7 +36,7 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-# The journal is emptied at 512 KiB. A longer one could take the very space that emptying it needs.
+# Checkpoint the journal at 512 KiB. A larger one could use up the disk space that the checkpoint needs.
 _SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA wal_autocheckpoint = 32;
@@ -48,7 +48,7 @@ PRAGMA journal_size_limit = 16777216;
 
 def connect(path: Path) -> sqlite3.Connection:
     """Open the database, creating it if it is empty. A newer format is refused untouched."""
-    with path.open("rb") as file:  # before SQLite can tidy its journal
+    with path.open("rb") as file:  # check the version first, since opening with SQLite may modify the files
         version, application = struct.unpack(">60xI4xI", file.read(72).ljust(72, b"\0"))
     if application == APPLICATION_ID:
         _refuse_newer(path, version)
@@ -90,7 +90,7 @@ def with_checksum(data: bytes) -> bytes:
 
 
 def verified(blob: object) -> bytes | None:
-    """The data, or None if it is damaged."""
+    """Return the data without its checksum, or None if it is damaged."""
     if not isinstance(blob, bytes):
         return None
     data = blob[CHECKSUM_SIZE:]

@@ -20,12 +20,12 @@ from logferry_native.events.batch import Batch
 
 log = logging.getLogger("logferry")
 ROW_OVERHEAD = 48
-# A spool that is filled and drained in turn reuses its pages; more than these go back to the disk.
+# Keep this many free pages for the spool to reuse. With more, return them to the file system.
 MAX_FREE_PAGES = 512
 
 
 class WriteFailed(Fatal):
-    """The state is as it was, and the write may work later."""
+    """A write failed and changed nothing. It may succeed later."""
 
 
 class SpoolSummary(NamedTuple):
@@ -79,7 +79,7 @@ class State:
         self._folder.keep_reserve()
         has_positions = self._connection.execute("SELECT 1 FROM saved LIMIT 1").fetchone()
         self.lost_since = None if has_positions else self._folder.first_used
-        """If the folder was in use but holds no positions: since when, in nanoseconds."""
+        """If the folder was used before but holds no positions: when it was first used, in nanoseconds."""
         self._dead_letters = DeadLetters(self._connection)
         self._data_version = -1
         self.letters_size = 0
@@ -103,7 +103,7 @@ class State:
         return values
 
     def spools(self) -> dict[tuple[str, int], SpoolSummary]:
-        """By sink and lane."""
+        """Summarise what is spooled, by sink and lane."""
         query = (
             "SELECT sink, lane, count(*), sum(count), sum(length(events) + ?) FROM spool GROUP BY sink, lane"
         )
@@ -116,7 +116,7 @@ class State:
             return connection.execute("SELECT max(id) FROM spool").fetchone()[0] or 0
 
     def read_spool(self, sink: str, lane: int, after: int, *, last: bool = False) -> Spooled:
-        """The lane's next chunk, or its last. A damaged one is set aside, and comes back empty."""
+        """Read the lane's next chunk, or its last. A damaged chunk is copied to a file and returned empty."""
         query = "SELECT id, count, events FROM spool WHERE sink = ? AND lane = ? AND id > ? ORDER BY id"
         with self._using() as connection:
             chunk_id, count, blob = connection.execute(
@@ -148,14 +148,14 @@ class State:
                 self._dead_letters.add(changes.dead_letters)
                 freed = self._dead_letters.delete(changes.replayed)
             self.letters_size += sum(dead_letter.size for dead_letter in changes.dead_letters) - freed
-            with suppress(sqlite3.OperationalError):  # the commit stands, whatever comes of this
+            with suppress(sqlite3.OperationalError):  # the commit has succeeded, even if this fails
                 if connection.execute("PRAGMA freelist_count").fetchone()[0] > MAX_FREE_PAGES:
                     schema.vacuum(connection)
         self._folder.keep_reserve()
         return sizes
 
     def notice_other_writers(self) -> bool:
-        """True if a command has changed the dead letters."""
+        """Return whether another process has changed the dead letters, and if so update their size."""
         with self._using() as connection:
             (version,) = connection.execute("PRAGMA data_version").fetchone()
             if version == self._data_version:
@@ -193,6 +193,7 @@ class State:
 
     @contextmanager
     def _using(self) -> Iterator[sqlite3.Connection]:
+        """Lock the connection, and turn SQLite's errors into Fatal or WriteFailed."""
         with self._lock:
             try:
                 yield self._connection
@@ -204,6 +205,7 @@ class State:
                 if not isinstance(error, sqlite3.OperationalError):
                     raise
                 self._folder.release_reserve()
-                with suppress(sqlite3.OperationalError):  # a journal that cannot grow can start afresh
+                # A checkpoint lets the journal be reused without growing.
+                with suppress(sqlite3.OperationalError):
                     self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
                 raise WriteFailed(f"cannot use the state in {self.path}: {error}") from None

@@ -1,4 +1,4 @@
-"""For the tests of a plugin: a harness that runs it in the real host, and the suite that every sink owes."""
+"""Tools for testing a plugin: a harness that runs it in the real host, and a test suite for any sink."""
 
 from logferry.config import ConfigError
 from logferry.testing.conformance import FarEnd, SinkConformance

@@ -1,4 +1,4 @@
-"""What every sink owes: order, patience in an outage, memory across a restart, and no loss on a refusal."""
+"""Tests that every sink must pass: it keeps order, and loses nothing in an outage, restart or rejection."""
 
 import unittest
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,16 +34,16 @@ class FarEnd(Protocol):
 
 
 class SinkConformance:
-    """For pytest: name a subclass `Test...`, and give it a fixture `far_end` that is a FarEnd."""
+    """To use it with pytest, name a subclass `Test...` and give it a fixture `far_end` that is a FarEnd."""
 
     plugins: ClassVar[Sequence[object]] = ()
     """Modules to use beside the installed plugins."""
     keeps_order: ClassVar[bool] = True
     refused_message: ClassVar[str | None] = None
-    """One that the destination refuses for good, if there is such a thing."""
+    """A message that the destination always rejects, or None if there is none."""
 
     def event_of(self, message: str) -> Event:
-        """Add any fields that the sink needs."""
+        """Build the event for a message. Override it to add fields that the sink needs."""
         return {"message": message}
 
     def test_events_arrive_once_and_in_order(self, tmp_path: Path, far_end: FarEnd) -> None:
@@ -62,7 +62,7 @@ class SinkConformance:
 
     def test_a_restart_in_an_outage_loses_nothing(self, tmp_path: Path, far_end: FarEnd) -> None:
         with self._spooled_in_an_outage(tmp_path, far_end):
-            pass  # leaving it stops the agent
+            pass  # leaving the block stops the agent
         far_end.set_down(False)
         self._expect(self._send(tmp_path, far_end, []), far_end, MESSAGES)
 

@@ -36,7 +36,7 @@ def wait_until(condition: Callable[[], object], timeout: float = 30) -> None:
 class Transformed(NamedTuple):
     ports: dict[str, list[Event]]
     dead_letters: list[tuple[str, Event]]
-    """Each with its reason."""
+    """The reason and the event of each dead letter."""
 
     @property
     def events(self) -> list[Event]:
@@ -44,9 +44,10 @@ class Transformed(NamedTuple):
 
 
 class Harness:
-    """Mistakes in options raise ConfigError. Relative paths start at `folder`, which also holds the state.
+    """Runs one component in the real host. Mistakes in its options raise ConfigError.
 
-    Installed plugins are found as usual. `plugins` are modules to use beside them.
+    Relative paths start at `folder`, which also holds the state. Installed plugins are found as usual, and
+    `plugins` are further modules to use.
     """
 
     def __init__(self, folder: Path | str, plugins: Iterable[object] = ()) -> None:
@@ -78,7 +79,7 @@ class Harness:
         ports: Mapping[str, Events] | None = None,
         batch_size: int = 0,
     ) -> Transformed:
-        """What leaves each port. The events for the input `ports` come first, in their order.
+        """Run a transform, and return its outputs. Events for the input `ports` are given first, in order.
 
         With `batch_size`, the transform gets that many at a time, and should give the same result.
         """
@@ -105,7 +106,7 @@ class Harness:
         )
 
     def read(self, source: Table) -> list[Event]:
-        """The events of one `run --once`. A second call goes on from what the source saved."""
+        """Run a source as `run --once` does, and return its events. A second call resumes from its state."""
         self._kept = []
         config = self._config(
             {"tested": source}, {}, {"kept": {"type": "harness_sink", "inputs": ["tested"]}}
@@ -115,13 +116,13 @@ class Harness:
         return self._kept
 
     def send(self, sink: Table, events: Events) -> None:
-        """Deliver these, after any that the spool holds."""
+        """Deliver events through a sink, after any that are already spooled."""
         with _succeeding() as outcomes:
             outcomes.append(self._sending(sink, events, once=True).run())
 
     @contextmanager
     def sending(self, sink: Table, events: Events) -> Iterator[None]:
-        """Like `send`, in the background, and stopped at the end as SIGTERM would."""
+        """Like `send`, but in the background. Leaving the block stops the agent as SIGTERM would."""
         agent = self._sending(sink, events, once=False)
         with _succeeding() as outcomes:
             thread = threading.Thread(target=lambda: outcomes.append(agent.run()))
@@ -141,7 +142,7 @@ class Harness:
             return 0
 
     def dead_letters(self) -> list[tuple[str, Event]]:
-        """Of `send` and `sending`, each with its reason."""
+        """The reason and the event of each dead letter that `send` and `sending` have made."""
         with self._state() as state:
             dead_letters = DeadLetters(state)
             return [
@@ -169,7 +170,7 @@ class Harness:
 
 @contextmanager
 def _succeeding() -> Iterator[list[Outcome]]:
-    """For the agent's outcome. A failure is raised with what the agent logged."""
+    """Yield a list to put the agent's outcome in. If the agent failed, raise an error with its log."""
     logged, logger, outcomes = (
         logging.handlers.BufferingHandler(1000),
         logging.getLogger("logferry"),

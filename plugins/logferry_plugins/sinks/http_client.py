@@ -37,7 +37,7 @@ class Answer(NamedTuple):
 
 
 def address_of(url: str) -> str:
-    """host:port, which a listener of ours may have too."""
+    """The URL's host:port, to detect a sink that sends to one of this agent's own listeners."""
     with suppress(ValueError):
         parsed = parse_url(url)
         return f"{parsed.host}:{parsed.port or (443 if parsed.scheme == 'https' else 80)}"
@@ -86,7 +86,7 @@ class HttpClient:
         self._pools.clear()
 
     def _find_pool_and_target(self, url: str) -> tuple[urllib3.HTTPConnectionPool, str]:
-        """The connections and the request's target. Finding them costs as much as the rest of a request."""
+        """Return the connection pool and the request target. It is cached, being as slow as a request."""
         parsed = parse_url(url)._replace(auth=None)
         is_forwarded = self._pools.proxy is not None and parsed.scheme == "http"
         return self._pools.connection_from_url(parsed.url), parsed.url if is_forwarded else parsed.request_uri
@@ -99,7 +99,7 @@ class HttpClient:
         headers: Mapping[str, str],
         longest: int = MAX_RESPONSE_SIZE,
     ) -> Answer:
-        """Raises Retry if there is no response."""
+        """Send a request, and read up to `longest` bytes of the response. Raises Retry if none comes."""
         given = {"User-Agent": "logferry", **headers, **self._own_headers()}
         sent = dict({name.lower(): (name, value) for name, value in given.items()}.values())
         try:
@@ -111,7 +111,7 @@ class HttpClient:
             raise logferry.Retry(f"no answer from {self.server}: {self.redact(_cause(error))}") from None
         content, complete = b"", False
         deadline = time.monotonic() + self._timeout
-        with suppress(urllib3.exceptions.HTTPError, OSError):  # the status stands without its text
+        with suppress(urllib3.exceptions.HTTPError, OSError):  # the status is usable without the body
             while not complete and len(content) < longest and time.monotonic() < deadline:
                 part = response.read1(longest - len(content))
                 content, complete = content + part, not part
@@ -121,7 +121,7 @@ class HttpClient:
         return Answer(response.status, response.headers, content)
 
     def raise_for_status(self, response: Answer, means: int | None = None) -> None:
-        """`means` is the status to act on, where a protocol gives this one another meaning."""
+        """Raise the verdict for a failed response. `means` replaces a status that a protocol redefines."""
         if 200 <= response.status < 300:
             return
         excerpt = " ".join(self.redact(response.body.decode(errors="replace")).split())[:MAX_EXCERPT_LENGTH]
@@ -139,7 +139,7 @@ class HttpClient:
         raise verdict(f"{reason}; {advice}" if advice else reason, after=after)
 
     def redact(self, text: str) -> str:
-        """Servers and libraries quote what they were sent."""
+        """Hide this client's credentials and URL in a text, since servers and libraries quote requests."""
         as_sent = self._url._replace(path=self._url.path or "/", fragment=None)
         secrets = [
             *(word for value in self._own_headers().values() for word in (value, *value.split()[1:])),
@@ -184,7 +184,7 @@ def _pools_for(url: Url, settings: dict[str, Any]) -> urllib3.PoolManager:
 
 
 def _cause(error: BaseException) -> str:
-    """The system's own description, which urllib3 wraps in several layers."""
+    """Describe the underlying error, which urllib3 wraps in several layers."""
     through_proxy = isinstance(error, urllib3.exceptions.ProxyError)
     while inner := error.__cause__ or error.__context__:
         error = inner

@@ -27,7 +27,7 @@ class Clip(logferry.Transform, name="clip"):
 
 
 def install(rig, name, code):
-    """As pip would, in a folder of its own. Returns the environment in which it is installed."""
+    """Install a plugin into its own folder, as pip would. Return the environment that finds it."""
     site = rig.folder / "site"
     (site / f"{name}-1.dist-info").mkdir(parents=True)
     (site / f"{name}-1.dist-info/METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")

@@ -4,7 +4,7 @@ from logferry.messages.log import MAX_SIMILAR, _RepeatFilter
 
 
 def said(*records):
-    """Of (seconds, level, text)."""
+    """The texts that pass the filter, of records given as (seconds, level, text)."""
     once, passed = _RepeatFilter(), []
     for seconds, level, text in records:
         record = logging.LogRecord(

@@ -68,7 +68,7 @@ def test_damaged_state_is_set_aside_and_nothing_is_lost(rig, spooled_lines, capl
     assert len(list(rig.state.glob("damaged-*.db"))) == bool(damaged)
 
 
-# Enough chunks that the pages which lead to the first of them lie before the cut.
+# Spool enough chunks that the pages which index the first ones survive when the file is truncated.
 @pytest.mark.parametrize("spooled_lines", [100_000], indirect=True)
 def test_intact_chunks_are_rescued_from_a_damaged_database(rig, spooled_lines):
     rig.log.unlink()
@@ -169,7 +169,7 @@ def test_delivery_goes_on_when_something_else_fills_the_disk(rig, small_disk):
 
 
 def test_format_1_opens_whole(rig):
-    """It was left by an outage, in the middle of a stack trace and of a line."""
+    """The stored state was made during an outage, in the middle of a stack trace and of a line."""
     shutil.copytree(FORMAT_1, rig.folder, dirs_exist_ok=True)
     move_positions(rig, b"/var/log/app", bytes(rig.logs))
     rig.configure({"multiline": {"continues": r"^\s"}}, {"type": "json", "keep_source": False})
@@ -200,7 +200,7 @@ def test_format_1_opens_whole(rig):
 
 
 def move_positions(rig, old, new):
-    """A position belongs to a path, and the test's folder is not the one that the state was made in."""
+    """Positions are saved by path, and the stored state was made in another folder than the test's."""
     rig.edit_saved(
         lambda saved: {k: v.replace(old, new) if isinstance(v, bytes) else v for k, v in saved.items()}
     )

@@ -1,4 +1,4 @@
-"""Cases for a config, written in TOML: events in, and the events expected at ports."""
+"""Test cases for `logferry test`, written in TOML: input events, and the events expected at ports."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -35,7 +35,7 @@ def files_beside(config: Path) -> list[Path]:
 
 
 def read_cases(path: Path, graph: Graph) -> list[Case]:
-    """Raises ConfigError."""
+    """Read a file of cases, and check them against the graph. Raises ConfigError."""
     document = Document(path, path.parent, [TomlFile(path)])
     tables = document.table.get("test")
     for key in document.table.keys() - {"test"}:
@@ -54,7 +54,7 @@ def read_cases(path: Path, graph: Graph) -> list[Case]:
 
 
 def _by_port(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """TOML makes a table of `parsed.unmatched = ...`."""
+    """Yield each port's name and value. TOML parses `parsed.unmatched = ...` as a nested table; undo that."""
     for name, value in table.items():
         if isinstance(value, dict) and value and all(isinstance(item, list) for item in value.values()):
             yield from ((f"{name}.{port}", events) for port, events in value.items())
@@ -91,7 +91,7 @@ def _mistakes(case: Case, graph: Graph) -> Iterator[tuple[str, str]]:
 
 
 def differences(case: Case, load: Callable[[], Config]) -> list[str]:
-    """Each case gets a fresh config, so that none sees another's state."""
+    """Run a case, and describe what differs. The config is loaded anew, so that cases share no state."""
     config = load()
     ports = config.graph.ports()
     samples = [(ports[name], _events(config, ports[name], items)) for name, items in _by_port(case.input)]
@@ -143,7 +143,7 @@ def _same(wanted: Any, found: Any) -> bool:
         return wanted.keys() == found.keys() and all(_same(wanted[key], found[key]) for key in wanted)
     if isinstance(wanted, list) and isinstance(found, list):
         return len(wanted) == len(found) and all(map(_same, wanted, found))
-    if isinstance(found, bytes):  # which TOML can write only as JSON does
+    if isinstance(found, bytes):  # TOML has no bytes, so compare the JSON forms
         return _json(wanted) == _json(found)
     return isinstance(wanted, bool) == isinstance(found, bool) and bool(wanted == found)
 
