@@ -26,7 +26,7 @@ def own_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name in ("STATE_DIRECTORY", "NOTIFY_SOCKET"):
             monkeypatch.delenv(name)
-    monkeypatch.setattr("logferry.api.secret._hidden", set())
+    monkeypatch.setattr("logferry.messages.redaction._hidden", set())
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
 
 
