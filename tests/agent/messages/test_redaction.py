@@ -2,7 +2,6 @@ import pytest
 
 import logferry
 from logferry.config import variables
-from logferry.messages import redaction
 from logferry_plugins.kafka_options import KafkaOptions
 from logferry_plugins.sinks.http_client import HttpClient
 
@@ -11,11 +10,6 @@ SECRET_NAMES = [
     *("sasl.password", "ssl.key.pem", "sasl.oauthbearer.client.secret"),
 ]
 PUBLIC_NAMES = ["host", "shard_key", "key_fields", "tokenizer", "ssl.key.location", "client.id"]
-
-
-@pytest.fixture(autouse=True)
-def no_secrets_of_other_tests(monkeypatch):
-    monkeypatch.setattr(redaction, "_hidden", set())
 
 
 @pytest.mark.parametrize("name", SECRET_NAMES + PUBLIC_NAMES)
