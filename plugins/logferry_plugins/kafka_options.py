@@ -2,7 +2,6 @@
 
 import importlib.util
 import logging
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -41,7 +40,7 @@ class KafkaOptions(logferry.Options):
         return [broker.strip() for broker in listed if broker.strip()]
 
     def places_of(self, topic: str) -> list[str]:
-        """For finding loops. Two lists of brokers are taken for one cluster if they share one."""
+        """Name the topic at each broker, to detect loops. Broker lists that overlap count as one cluster."""
         brokers = (broker.lower().replace("localhost", "127.0.0.1") for broker in self.addresses)
         return [f"{broker if ':' in broker else broker + ':9092'} {topic}" for broker in brokers]
 
@@ -49,8 +48,8 @@ class KafkaOptions(logferry.Options):
         if importlib.util.find_spec("confluent_kafka") is None:
             yield Problem("", "it needs the Kafka client; install it with: pip install confluent-kafka")
         for name, value in (self.properties or {}).items():
-            if re.search(r"password|secret|passphrase|key\.pem", name):
-                Secret(str(value))  # which keeps it out of messages
+            if logferry.is_secret_name(name):
+                Secret(str(value))  # making a Secret hides the value in messages
         if not self.addresses:
             yield Problem("brokers", 'it is empty; write it like ["kafka.example:9092"]')
         for name in fixed.keys() & (self.properties or {}).keys():
@@ -59,7 +58,7 @@ class KafkaOptions(logferry.Options):
     def client_config(
         self, log: logging.Logger, defaults: dict[str, Any], fixed: dict[str, Any]
     ) -> dict[str, Any]:
-        protocol = "_".join(["SASL"] * bool(self.sasl) + ["SSL" if self.tls else "PLAINTEXT"])
+        protocol = ("SASL_" if self.sasl else "") + ("SSL" if self.tls else "PLAINTEXT")
         config: dict[str, Any] = {
             "bootstrap.servers": ",".join(self.addresses),
             "security.protocol": protocol,
@@ -79,7 +78,7 @@ class KafkaOptions(logferry.Options):
                 "sasl.username": sasl.username,
                 "sasl.password": sasl.password.reveal(),
             }
-        # Its errors hold timings, so each would pass for a new one.
+        # Cut the timings from librdkafka's errors, or the log would not recognise them as repeats.
         config |= {
             "log_level": 0,
             "error_cb": lambda error: log.warning("Kafka: %s", error.str().partition(" (after ")[0]),

@@ -5,30 +5,28 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from logferry.api.language import Expression
 from logferry_native.events.batch import Batch
 
-if TYPE_CHECKING:
-    from logferry.spl.runtime import Expression
-
-LONGEST_VALUE = 200
+MAX_VALUE_LENGTH = 200
 _PIECE = re.compile(r"\{\{|\}\}|\{((?:[^{}']|'[^']*')+)\}|[{}]|[^{}]+")
 
 
 class Destination(NamedTuple):
     address: str
     label: str = ""
-    """The values that chose it, for messages: the address may hold a secret."""
+    """The field values in the address. Messages show these, since the address may hold a secret."""
     problem: str = ""
-    """If there is one, these events have no destination, and are dead letters."""
+    """Why these events cannot be routed. If it is set, they become dead letters."""
 
 
 Routed = Mapping[Destination, Batch]
 
 
 def split_template(text: str) -> tuple[list[str], list[str]]:
-    """The literal texts, and the expressions between them. Raises ValueError."""
+    """Split a template into its literal texts and the expressions between them. Raises ValueError."""
     literals, expressions = [""], []
     for piece in _PIECE.finditer(text):
         if piece[1]:
@@ -42,7 +40,7 @@ def split_template(text: str) -> tuple[list[str], list[str]]:
 
 
 class Template:
-    """Any thread may use it."""
+    """Builds each event's address from its fields. Any thread may use it."""
 
     def __init__(
         self,
@@ -89,7 +87,7 @@ class Template:
             address = self.literals[0]
             for text, literal in zip(self._order, self.literals[1:], strict=True):
                 value = values[text]
-                if not value or value in (b".", b"..") or len(value) > LONGEST_VALUE:
+                if not value or value in (b".", b"..") or len(value) > MAX_VALUE_LENGTH:
                     raise ValueError(f"{{{text}}} is missing, empty, too long or not a name")
                 address += self._escape(value) + literal
             self._vet(address)
@@ -112,7 +110,7 @@ class Shards:
         self._lock = threading.Lock()
 
     def split(self, batch: Batch) -> list[Batch | None]:
-        """For each address, and then for the events whose key is null."""
+        """Return a batch for each address, followed by one of the events whose key is null."""
         with self._lock:
             values = self._key.assign(batch, "\0", alone=True)
         return self._router.split(batch, values, "\0")

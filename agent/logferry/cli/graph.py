@@ -24,7 +24,7 @@ def graph(config: Path, form: str) -> None:
 
 
 def _plain(text: str) -> str:
-    """With nothing that either language would obey."""
+    """Replace the characters that are special in Mermaid or DOT."""
     return re.sub(r"[^\w .-]", "_", text)
 
 
@@ -33,7 +33,7 @@ def _type(node: Node) -> str:
 
 
 def _edges(graph: Graph) -> Iterator[tuple[str, str, str, bool]]:
-    """From, to, the label, and whether it is a table that is read rather than a stream."""
+    """Yield each edge's start, end and label, and whether it is a lookup table rather than a stream."""
     for node in graph.nodes.values():
         for port, outputs in node.inputs.items():
             for output in outputs:
@@ -45,13 +45,13 @@ def _edges(graph: Graph) -> Iterator[tuple[str, str, str, bool]]:
 
 
 def _mermaid(graph: Graph) -> Iterator[str]:
-    # A name such as `end` is a keyword there.
+    # Prefix the names, since some, such as `end`, are keywords in Mermaid.
     ids = {name: f"{node.kind}_{name}" for name, node in graph.nodes.items()}
     yield "flowchart LR"
     for name, node in graph.nodes.items():
         yield f"    {ids[name]}" + _MERMAID_SHAPES[node.kind].format(f"{name} ({_type(node)})")
     for start, end, label, is_table in _edges(graph):
-        arrow = ("-.->" if is_table else "-->") + f'|"{label}"|' * bool(label)
+        arrow = ("-.->" if is_table else "-->") + (f'|"{label}"|' if label else "")
         yield f"    {ids[start]} {arrow} {ids[end]}"
 
 
@@ -61,6 +61,8 @@ def _dot(graph: Graph) -> Iterator[str]:
     for name, node in graph.nodes.items():
         yield f'    "{name}" [label="{name}\\n({_type(node)})", shape={_DOT_SHAPES[node.kind]}]'
     for start, end, label, is_table in _edges(graph):
-        attributes = ", ".join([f'label="{label}"'] * bool(label) + ["style=dashed"] * is_table)
-        yield f'    "{start}" -> "{end}"' + f" [{attributes}]" * bool(attributes)
+        attributes = [f'label="{label}"'] if label else []
+        if is_table:
+            attributes.append("style=dashed")
+        yield f'    "{start}" -> "{end}"' + (f" [{', '.join(attributes)}]" if attributes else "")
     yield "}"

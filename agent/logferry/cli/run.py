@@ -11,8 +11,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from logferry.cli import FAILED
 from logferry.cli.common import CONFIG, config_argument, load, run_until_stopped, state_dir_of_agent
+from logferry.cli.exit_codes import FAILED
 from logferry.config import Config, ConfigError
 from logferry.config.registry import KINDS
 from logferry.engine import Agent
@@ -34,7 +34,8 @@ def run(config: Path, once: bool, quiet: bool) -> None:
         return load(config)
 
     began, early_hangups = time.monotonic(), []
-    signal.signal(signal.SIGHUP, lambda *_: early_hangups.append(True))  # by default it kills
+    # Without a handler, SIGHUP kills the process.
+    signal.signal(signal.SIGHUP, lambda *_: early_hangups.append(True))
     agent = Agent(load(config), once=once)
     host = ServiceHost(agent, load_again)
     signal.signal(signal.SIGHUP, lambda *_: agent.ask(host.reload))
@@ -42,7 +43,7 @@ def run(config: Path, once: bool, quiet: bool) -> None:
         agent.ask(host.reload)
 
     @contextmanager
-    def attending() -> Iterator[None]:
+    def services() -> Iterator[None]:
         with host.attending():
             if once and not quiet:
                 from logferry.cli.progress import showing_progress
@@ -52,7 +53,7 @@ def run(config: Path, once: bool, quiet: bool) -> None:
             else:
                 yield
 
-    outcome = run_until_stopped(agent, attending())
+    outcome = run_until_stopped(agent, services())
     if once and not quiet:
         from logferry.cli.progress import summary
 
@@ -74,7 +75,9 @@ def check(config: Path) -> None:
 @click.argument("config", type=CONFIG, required=False)
 def reload(config: Path | None) -> None:
     """Reload the running agent, as SIGHUP does, and say how it went."""
-    answer = control.first_line(control.ask(state_dir_of_agent(config), control.Request("reload")))
-    if mistakes := msgspec.json.decode(answer, type=control.Verdict).mistakes:
+    response = control.first_line(
+        control.send_request(state_dir_of_agent(config), control.ControlRequest("reload"))
+    )
+    if mistakes := msgspec.json.decode(response, type=control.ControlResponse).mistakes:
         raise ConfigError([*mistakes, "the old config stays at work"])
     click.echo("reloaded")

@@ -1,4 +1,4 @@
-"""A JSON Schema of the config. It cannot know all that `check` does."""
+"""A JSON Schema of the config, for editors. It catches fewer mistakes than `logferry check`."""
 
 import inspect
 import typing
@@ -12,7 +12,7 @@ from logferry.api.options import REQUIRED, Declared, declared_options
 from logferry.api.secret import Secret
 from logferry.config.registry import KINDS, Registry
 from logferry.config.settings import Settings
-from logferry.messages.phrases import alternatives, is_table, written_default
+from logferry.config.type_descriptions import alternatives, is_table, written_default
 
 Json = dict[str, Any]
 _VARIABLE: Json = {"type": "string", "pattern": r"\$\{"}
@@ -72,8 +72,8 @@ def _table(cls: type) -> Json:
 
 
 def _option(declared: Declared) -> Json:
-    schema, (meaning, least, most) = _type(declared.type), declared.option
-    bounds = {"minimum": least, "maximum": most} if declared.type in (int, float) else {}
+    schema, (meaning, minimum, maximum) = _type(declared.type), declared.option
+    bounds = {"minimum": minimum, "maximum": maximum} if declared.type in (int, float) else {}
     notes = {"description": meaning or None, "default": written_default(declared.default), **bounds}
     return schema | {key: value for key, value in notes.items() if value is not None}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from logferry.api.components import MAIN, Component, Sink, Transform
 from logferry.api.errors import Fatal, explain
+from logferry.api.language import Dialect, Expression, Program
 from logferry.api.options import changing_secrets, declared_options, values_in
 from logferry.api.plan import Abandoned, Plan
 from logferry.api.schema import Schema
@@ -17,9 +18,27 @@ from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output
 
 
+class LazyCompiler:
+    """The `Compiler` that plans are given. It imports `logferry.spl` on first use, for a quicker start."""
+
+    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self._functions = functions
+
+    def expression(self, text: str, dialect: Dialect, schema: Schema) -> Expression:
+        from logferry.spl.programs import compile_expression
+
+        return compile_expression(text, dialect, schema, self._functions)
+
+    def program(self, text: str, dialect: Dialect, schema: Schema) -> Program:
+        from logferry.spl.programs import compile_program
+
+        return compile_program(text, dialect, schema, self._functions)
+
+
 def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callable[..., Any]]) -> None:
     schemas: dict[Output, Schema] = {}
     plans: dict[str, Plan] = {}
+    compiler = LazyCompiler(functions)
     sinks = {node.name: node.component for node in graph.of_kind("sink")}
     for node in graph.nodes.values():
         if node.component is None:
@@ -35,7 +54,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
             for reading in earlier.reading
             if node.name in graph.sinks_after(name)
         ]
-        node.new_plan = functools.partial(Plan, inputs, read, sinks, functions, document.folder, upstream)
+        node.new_plan = functools.partial(Plan, inputs, read, sinks, compiler, document.folder, upstream)
         plan = plans[node.name] = node.new_plan()
         node.revealed = [secret.reveal() for secret in changing_secrets(node.component)]
         node.fingerprint = _fingerprint(node, graph), inputs, read if node.kind == "transform" else None
@@ -58,7 +77,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
 
 
 def renewed(node: Node) -> Component:
-    """Another component of the same options, checked and planned anew. Raises Fatal."""
+    """Create, check and plan a new component with the node's options. Raises Fatal."""
     assert node.component and node.new_plan
     cls, plan = type(node.component), node.new_plan()
     component = cls(**{name: getattr(node.component, name) for name in declared_options(cls)})
@@ -76,7 +95,7 @@ def renewed(node: Node) -> Component:
 
 
 def _refuse_methods_that_would_not_run(component: Component, plan: Plan) -> None:
-    """Calling one of these only makes an object, which would pass for success."""
+    """Refuse async and generator methods: calling one runs none of its code, yet looks like success."""
     for name in ("open", "run", "process", "apply", "write", "send", "send_to", "write_rows", "close"):
         method = getattr(component, name, None)
         if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
@@ -86,7 +105,7 @@ def _refuse_methods_that_would_not_run(component: Component, plan: Plan) -> None
 
 
 def _fingerprint(node: Node, graph: Graph) -> list[object]:
-    """Its options, the files that they name, and the options of the others that its plan may have used."""
+    """What a reload compares: the node's options, the files they name, and options its plan may have read."""
     assert node.component
     if isinstance(node.component, Transform):
         others = [link.sink for link in node.component.links() if link.sink in graph.nodes]
@@ -98,11 +117,13 @@ def _fingerprint(node: Node, graph: Graph) -> list[object]:
     for path in values_in(node.component, Path):
         with suppress(OSError):
             status = os.stat(path)
-            marks += [(status.st_ino, status.st_size, status.st_ctime_ns)] * os.path.isfile(path)
+            if os.path.isfile(path):
+                marks.append((status.st_ino, status.st_size, status.st_ctime_ns))
     return marks + [graph.nodes[name].table | {"description": ""} for name in [node.name, *others]]
 
 
 def _check_clashes(graph: Graph, plans: dict[str, Plan], document: Document) -> None:
+    """Report each resource that two components claim."""
     holders: dict[str, str] = {}
     for name, plan in plans.items():
         place = graph.nodes[name].place

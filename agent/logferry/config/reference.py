@@ -8,7 +8,7 @@ from logferry.api.components import Component
 from logferry.api.options import REQUIRED, declared_options
 from logferry.config.registry import BUILT_IN, KINDS, Registry
 from logferry.config.settings import Settings
-from logferry.messages.phrases import alternatives, describe_type, is_table, written_default
+from logferry.config.type_descriptions import alternatives, describe_type, is_table, written_default
 
 _HEAD = ["| Option | Type | Default | Meaning |", "|---|---|---|---|"]
 
@@ -24,12 +24,13 @@ def reference() -> str:
                 if cls.__module__.startswith(BUILT_IN):
                     rows = list(_rows(cls, skip=declared_options(base)))
                     lines += [f"### `{name}` {base.kind}", "", inspect.getdoc(cls) or "", ""]
-                    lines += [*_HEAD, *rows, ""] * bool(rows)
+                    if rows:
+                        lines += [*_HEAD, *rows, ""]
     return "\n".join(lines)
 
 
 def describe_options(cls: type, prefix: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, ...]]:
-    """The name, type, default and meaning of each, the required ones first."""
+    """Yield the name, type, default and help text of each option, the required ones first."""
     declared = declared_options(cls)
     for name in sorted(declared, key=lambda name: declared[name].default is not REQUIRED):
         if name in skip:

@@ -4,10 +4,11 @@ import os
 import re
 from pathlib import Path
 
-from logferry.api.secret import Secret, SecretFile, hide
+from logferry.api.secret import Secret, SecretFile
+from logferry.messages.redaction import hide, is_secret_name
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?:([A-Za-z_]\w*)|(file|credential):\s*([^{}\0]+?)\s*)\})?")
-_SECRET_NAME = re.compile(r"(?:token|secret|password|passphrase|(?<!shard_)key)[ }]", re.IGNORECASE)
+_NAME = re.compile(r"\b\w+(?=[ }])")
 
 
 class FromVariable(str):
@@ -15,26 +16,33 @@ class FromVariable(str):
 
     parts: list[str | SecretFile]
     values: list[str]
-    """Of its environment variables."""
+    """The values of the environment variables in it."""
 
 
-def hide_if_named_as_a_secret(text: str, names: str) -> None:
-    """For options that take any value, such as a Python step's arguments."""
-    if isinstance(text, FromVariable) and _SECRET_NAME.search(names):
+def hide_if_named_as_a_secret(text: str, place: str, written: str) -> None:
+    """Hide the variables in `text` if its option, or a name in it as `written`, is named like a secret.
+
+    This covers options that are not of type `Secret`, such as a Python transform's arguments.
+    """
+    if isinstance(text, FromVariable) and any(map(is_secret_name, _NAME.findall(f"{place} {written}"))):
         for value in text.values:
             hide(value)
 
 
-def secret_of(text: str, *, in_doubt: bool) -> Secret:
+def secret_of(text: str, *, maybe_public: bool) -> Secret:
     if not isinstance(text, FromVariable):
-        return Secret(text, in_doubt=in_doubt)
-    for value in text.values if "://" not in text else ():  # in a URL, a variable may be the host
-        hide(value, in_doubt=in_doubt)
-    return Secret(text.parts, in_doubt=in_doubt)
+        return Secret(text, maybe_public=maybe_public)
+    # In a URL, a variable may be the host, which stays visible.
+    for value in text.values if "://" not in text else ():
+        hide(value, maybe_public=maybe_public)
+    return Secret(text.parts, maybe_public=maybe_public)
 
 
-def expand(text: str, folder: Path, stand_in: str | None = None) -> tuple[str, list[str]]:
-    """The text with its variables replaced, and the mistakes. `stand_in` is for values that are not there."""
+def expand(text: str, folder: Path, placeholder: str | None = None) -> tuple[str, list[str]]:
+    """Return the text with its variables replaced, and the mistakes.
+
+    If `placeholder` is given, it replaces a missing value, which is then no mistake.
+    """
     parts: list[str | SecretFile] = []
     values, mistakes, at = [], [], 0
     for found in _VARIABLE.finditer(text):
@@ -51,8 +59,9 @@ def expand(text: str, folder: Path, stand_in: str | None = None) -> tuple[str, l
             try:
                 parts.append(_variable(found[1]) if found[1] else _file(found[2], found[3], folder))
             except ValueError as error:
-                parts.append(stand_in or "")
-                mistakes += [str(error)] * (stand_in is None)
+                parts.append(placeholder or "")
+                if placeholder is None:
+                    mistakes.append(str(error))
             values += [os.environ.get(found[1] or "", "")]
     if not at:
         return text, []

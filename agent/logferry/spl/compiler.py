@@ -1,10 +1,10 @@
-"""Expressions, from a tree to native nodes."""
+"""Compiles an expression's syntax tree to native nodes."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from logferry.api.schema import Schema
-from logferry.messages.phrases import missing_field, suggest
+from logferry.api.schema import Schema, missing_field
+from logferry.messages.phrases import suggest
 from logferry.spl import functions
 from logferry.spl.functions import Arguments, BadArgument
 from logferry.spl.scanner import Scanner
@@ -12,12 +12,12 @@ from logferry.spl.syntax import Apply, Constant, Name, Parser, Tree
 from logferry_native.spl.functions.json import MEMBER
 from logferry_native.spl.nodes import Coalesce, FieldValue, Literal, Node
 
-MOST_NODES = 100_000
-MOST_NODE_DEPTH = 400
+MAX_NODES = 100_000
+MAX_NODE_DEPTH = 400
 
 
-class Compiler:
-    """`schema` is that of the events at the place being compiled."""
+class ExpressionCompiler:
+    """Compiles the expressions of one text. Commands update `schema` as they add and remove fields."""
 
     def __init__(
         self, scanner: Scanner, schema: Schema, plugin_functions: Mapping[str, Callable[..., Any]]
@@ -37,20 +37,19 @@ class Compiler:
         if isinstance(tree, Constant):
             return Literal(tree.value, is_number=tree.is_number)
         node = self._name(tree) if isinstance(tree, Name) else self._apply(tree)
-        if node.size > MOST_NODES or node.depth > MOST_NODE_DEPTH:
+        if node.size > MAX_NODES or node.depth > MAX_NODE_DEPTH:
             raise self.scanner.error("this expression is too large; split it with extend", tree.at)
         return node
 
     def _name(self, name: Name) -> Node:
-        """a.b is the field "a.b", as kv makes it, or else the member b of the field a."""
+        """Compile a field reference. `a.b` is the field "a.b" if there is one, else member b of field a."""
         splits = [(".".join(name.parts[:cut]), name.parts[cut:]) for cut in range(len(name.parts), 0, -1)]
-        ways = [_follow(FieldValue(field), path) for field, path in splits if self.schema.allows(field)]
-        if not ways:
+        candidates = [_follow(FieldValue(field), path) for field, path in splits if self.schema.allows(field)]
+        if not candidates:
             quote = self.scanner.text_quote
-            self.require(
-                name.parts[0], name.at, f" (text goes in {quote}these{quote} quotes)" * name.is_quoted
-            )
-        return ways[0] if len(ways) == 1 else Coalesce(ways)
+            advice = f" (text goes in {quote}these{quote} quotes)" if name.is_quoted else ""
+            self.require(name.parts[0], name.at, advice)
+        return candidates[0] if len(candidates) == 1 else Coalesce(candidates)
 
     def _apply(self, call: Apply) -> Node:
         nodes = [self.compile(argument) for argument in call.arguments]
@@ -59,7 +58,7 @@ class Compiler:
             if definition is None:
                 known = filter(str.isidentifier, self._definitions)
                 raise ValueError(f'no function "{call.function}"; {suggest(call.function, known)}')
-            if not definition.least <= len(nodes) <= definition.most:
+            if not definition.min_arguments <= len(nodes) <= definition.max_arguments:
                 raise ValueError(f"{call.function}() takes {definition.describe_count()}, not {len(nodes)}")
             return definition.make(Arguments(nodes, call.arguments, self.scanner.dialect))
         except BadArgument as error:

@@ -1,16 +1,16 @@
-"""Answers Splunk's `thru kvstore_lookup_sink(...)` with the TOML that does the same."""
+"""Rejects Splunk's `thru kvstore_lookup_sink(...)`, with an error that shows the equivalent TOML."""
 
 import json
 import re
 
+from logferry.api.language import BadProgram
 from logferry.spl.operands import Operands
-from logferry.spl.runtime import Step
-from logferry.spl.scanner import BadProgram
+from logferry.spl.runtime import Operation
 
 _ARGUMENT = re.compile(r"\b(lookup_dataset|predicate|mode|lookup_fields|event_fields)\s*[:=](?!=)\s*")
 
 
-def thru(operands: Operands) -> list[Step]:
+def thru(operands: Operands) -> list[Operation]:
     scanner = operands.scanner
     call = re.match(r"\w+\s*\((.*)\)", scanner.text[scanner.at :].partition(";")[0], re.DOTALL)
     _, *pieces = _ARGUMENT.split(call[1] if call else "")

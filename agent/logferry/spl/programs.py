@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from logferry.api.components import UNNAMED
-from logferry.api.plan import Dialect
+from logferry.api.language import BadProgram, Dialect
 from logferry.api.schema import Schema
 from logferry.messages.phrases import suggest
 from logferry.spl import field_commands, parse_commands, pasted_thru
-from logferry.spl.compiler import Compiler
+from logferry.spl.compiler import ExpressionCompiler
 from logferry.spl.operands import Operands
-from logferry.spl.runtime import Dataset, Expression, Program, Step
-from logferry.spl.scanner import BadProgram, Scanner
+from logferry.spl.runtime import CompiledExpression, CompiledProgram, Dataset, Operation
+from logferry.spl.scanner import Scanner
 
-MOST_COMMANDS = 1000
-COMMANDS: dict[str, Callable[[Operands], list[Step]]] = {
+MAX_COMMANDS = 1000
+COMMANDS: dict[str, Callable[[Operands], list[Operation]]] = {
     "where": field_commands.where,
     "extend": field_commands.extend,
     "eval": field_commands.extend,
@@ -34,24 +34,26 @@ COMMANDS: dict[str, Callable[[Operands], list[Step]]] = {
 Functions = Mapping[str, Callable[..., Any]]
 
 
-def compile_expression(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> Expression:
+def compile_expression(
+    text: str, dialect: Dialect, schema: Schema, functions: Functions
+) -> CompiledExpression:
     """Raises BadProgram."""
     scanner = Scanner(text, dialect)
-    node = Compiler(scanner, schema, functions).expression()
+    node = ExpressionCompiler(scanner, schema, functions).expression()
     if not scanner.at_end:
         raise scanner.expected("an operator, or the end")
     if scanner.mistakes:
         raise BadProgram(scanner.mistakes)
-    return Expression(node)
+    return CompiledExpression(node)
 
 
-def compile_program(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> Program:
+def compile_program(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> CompiledProgram:
     """Raises BadProgram."""
-    return _Statements(Compiler(Scanner(text, dialect), schema, functions)).program()
+    return _Statements(ExpressionCompiler(Scanner(text, dialect), schema, functions)).program()
 
 
 class _Statements:
-    def __init__(self, compiler: Compiler) -> None:
+    def __init__(self, compiler: ExpressionCompiler) -> None:
         self._compiler, self._scanner, self._input = compiler, compiler.scanner, compiler.schema
         self._datasets: list[Dataset] = []
         self._schemas: list[Schema] = []
@@ -59,7 +61,7 @@ class _Statements:
         self._outputs: dict[str, list[int]] = {}
         self._commands = 0
 
-    def program(self) -> Program:
+    def program(self) -> CompiledProgram:
         scanner = self._scanner
         while not scanner.at_end:
             if not scanner.symbol(";"):
@@ -73,7 +75,7 @@ class _Statements:
         schemas = {
             port: Schema.merge(self._schemas[i] for i in indexes) for port, indexes in self._outputs.items()
         }
-        return Program(self._datasets, self._outputs, schemas)
+        return CompiledProgram(self._datasets, self._outputs, schemas)
 
     def _statement(self) -> None:
         scanner, at = self._scanner, self._scanner.at
@@ -96,7 +98,7 @@ class _Statements:
         return name
 
     def _pipe(self) -> tuple[int, str]:
-        """The dataset's index, and its port: a name only if it is a named dataset and no more."""
+        """Compile a pipe, and return its dataset's index and its port. Only a bare `$name` names a port."""
         scanner, at = self._scanner, self._scanner.at
         name = self._dataset_name() if scanner.symbol("$") else ""
         if name and name not in self._named:
@@ -105,16 +107,16 @@ class _Statements:
             )
         parent = self._named.get(name)
         self._compiler.schema = self._input if parent is None else self._schemas[parent]
-        steps: list[Step] = []
+        operations: list[Operation] = []
         if not name and not scanner.take(r"\*|\.\.\.") and not scanner.sees(r"\|"):
-            steps += self._command()
+            operations += self._command()
         while scanner.symbol("|"):
-            steps += self._command()
-        self._datasets.append(Dataset(parent, steps))
+            operations += self._command()
+        self._datasets.append(Dataset(parent, operations))
         self._schemas.append(self._compiler.schema)
-        return len(self._datasets) - 1, "" if steps else name
+        return len(self._datasets) - 1, "" if operations else name
 
-    def _command(self) -> list[Step]:
+    def _command(self) -> list[Operation]:
         scanner, at = self._scanner, self._scanner.at
         name = scanner.take(r"[a-z]+(?:-[a-z]+)*\b")
         if name is None:
@@ -122,6 +124,6 @@ class _Statements:
         if name.lower() not in COMMANDS:
             raise scanner.error(f'no command "{name}"; {suggest(name, COMMANDS)}', at)
         self._commands += 1
-        if self._commands > MOST_COMMANDS:
-            raise scanner.error(f"a program has at most {MOST_COMMANDS:,} commands; split it up", at)
+        if self._commands > MAX_COMMANDS:
+            raise scanner.error(f"a program has at most {MAX_COMMANDS:,} commands; split it up", at)
         return COMMANDS[name.lower()](Operands(self._compiler))

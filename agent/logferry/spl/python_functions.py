@@ -1,4 +1,4 @@
-"""The functions that a library does best, at the price of a Python call for each event."""
+"""The functions that are implemented in Python. Each costs a Python call per event."""
 
 import base64
 import hashlib
@@ -8,7 +8,7 @@ from typing import Any
 
 import xxhash
 
-LONGEST_PADDING = 1 << 20
+MAX_PADDING = 1 << 20
 
 
 def network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
@@ -30,7 +30,7 @@ def _hash(make: Callable[[bytes], Any]) -> tuple[Callable[[bytes], bytes], str]:
 
 
 def _padding(text: str, size: int, filler: str) -> str | None:
-    if not filler or not 0 <= size <= LONGEST_PADDING:
+    if not filler or not 0 <= size <= MAX_PADDING:
         return None
     missing = max(size - len(text), 0)
     return (filler * (missing // len(filler) + 1))[:missing]
@@ -55,7 +55,7 @@ def _from_base64(text: str) -> bytes:
     return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
 
 
-# With the letters that say what each argument is converted to: see nodes.Call.
+# Each function comes with a letter per argument, for the type that it is converted to: see nodes.Call.
 ALL: dict[str, tuple[Callable[..., Any], str]] = {
     "md5": _hash(lambda data: hashlib.md5(data, usedforsecurity=False)),
     "sha1": _hash(lambda data: hashlib.sha1(data, usedforsecurity=False)),

@@ -1,11 +1,10 @@
-"""Reads the words of a program, and says where in it a mistake lies."""
+"""Reads the tokens of a program, and reports mistakes with their position."""
 
 import re
-from typing import NamedTuple
 
-from logferry.api.plan import Dialect
+from logferry.api.language import BadProgram, Dialect, Mistake
 
-MOST_CHARACTERS = 100_000
+MAX_CHARACTERS = 100_000
 _EXCERPT_WIDTH = 100
 _SPACE = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _WORD = re.compile(r"@?[^\W\d]\w*")
@@ -14,27 +13,15 @@ _SPL2_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _SPL2_ESCAPES = {'"': '"', "\\": "\\", "n": "\n", "t": "\t", "r": "\r"}
 
 
-class Mistake(NamedTuple):
-    message: str
-    excerpt: tuple[str, ...]
-    """The line, and a caret under it."""
-
-
-class BadProgram(Exception):
-    def __init__(self, mistakes: list[Mistake]) -> None:
-        super().__init__(mistakes[0].message)
-        self.mistakes = mistakes
-
-
 class Scanner:
-    """Its position is always at the start of a word, or at the end."""
+    """A cursor over a program's text. `at` is always at the start of a token, or at the end."""
 
     def __init__(self, text: str, dialect: Dialect) -> None:
         self.text, self.dialect, self.at = text, dialect, 0
         self.text_quote, self.name_quote = "\"'" if dialect == "spl2" else "'\""
         self.mistakes: list[Mistake] = []
-        if len(text) > MOST_CHARACTERS:
-            raise BadProgram([Mistake(f"it is longer than {MOST_CHARACTERS:,} characters; split it up", ())])
+        if len(text) > MAX_CHARACTERS:
+            raise BadProgram([Mistake(f"it is longer than {MAX_CHARACTERS:,} characters; split it up", ())])
         self._move_to(0)
 
     @property
@@ -42,7 +29,7 @@ class Scanner:
         return self.at == len(self.text)
 
     def report(self, message: str, at: int) -> None:
-        """A mistake after which reading can go on."""
+        """Record a mistake without stopping the compilation."""
         start = self.text.rfind("\n", 0, at) + 1
         line = self.text[start:].partition("\n")[0].replace("\t", " ")
         shown = max(0, at - start - _EXCERPT_WIDTH // 2) if len(line) > _EXCERPT_WIDTH else 0
@@ -50,6 +37,7 @@ class Scanner:
         self.mistakes.append(Mistake(f"line {self.text.count(chr(10), 0, at) + 1}: {message}", excerpt))
 
     def error(self, message: str, at: int | None = None) -> BadProgram:
+        """Record a mistake, and return the exception that stops the compilation."""
         self.report(message, min(self.at, len(self.text.rstrip())) if at is None else at)
         return BadProgram(self.mistakes)
 
@@ -95,7 +83,7 @@ class Scanner:
         return written[1:-1].replace(quote * 2, quote)
 
     def any_quoted(self) -> str | None:
-        """For where only one thing can stand, so that either quote is clear."""
+        """Read text in either kind of quotes, where the grammar cannot confuse a name with a string."""
         return self.quoted(self.text[self.at]) if self.sees("['\"]") else None
 
     def _move_to(self, at: int) -> None:

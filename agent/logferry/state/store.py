@@ -20,12 +20,12 @@ from logferry_native.events.batch import Batch
 
 log = logging.getLogger("logferry")
 ROW_OVERHEAD = 48
-# A spool that is filled and drained in turn reuses its pages; more than these go back to the disk.
-MOST_FREE_PAGES = 512
+# Keep this many free pages for the spool to reuse. With more, return them to the file system.
+MAX_FREE_PAGES = 512
 
 
 class WriteFailed(Fatal):
-    """The state is as it was, and the write may work later."""
+    """A write failed and changed nothing. It may succeed later."""
 
 
 class SpoolSummary(NamedTuple):
@@ -49,7 +49,7 @@ class Changes:
     saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
     spooled: dict[int, tuple[str, int, Batch]] = field(default_factory=dict)
     """By chunk id: the sink, the lane, and the events that it has yet to deliver."""
-    letters: list[DeadLetter] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
     replayed: list[int] = field(default_factory=list)
 
 
@@ -79,8 +79,8 @@ class State:
         self._folder.keep_reserve()
         has_positions = self._connection.execute("SELECT 1 FROM saved LIMIT 1").fetchone()
         self.lost_since = None if has_positions else self._folder.first_used
-        """If the folder was in use but holds no positions: since when, in nanoseconds."""
-        self._letters = DeadLetters(self._connection)
+        """If the folder was used before but holds no positions: when it was first used, in nanoseconds."""
+        self._dead_letters = DeadLetters(self._connection)
         self._data_version = -1
         self.letters_size = 0
         self.notice_other_writers()
@@ -103,7 +103,7 @@ class State:
         return values
 
     def spools(self) -> dict[tuple[str, int], SpoolSummary]:
-        """By sink and lane."""
+        """Summarise what is spooled, by sink and lane."""
         query = (
             "SELECT sink, lane, count(*), sum(count), sum(length(events) + ?) FROM spool GROUP BY sink, lane"
         )
@@ -116,11 +116,11 @@ class State:
             return connection.execute("SELECT max(id) FROM spool").fetchone()[0] or 0
 
     def read_spool(self, sink: str, lane: int, after: int, *, last: bool = False) -> Spooled:
-        """The lane's next chunk, or its last. A damaged one is set aside, and comes back empty."""
+        """Read the lane's next chunk, or its last. A damaged chunk is copied to a file and returned empty."""
         query = "SELECT id, count, events FROM spool WHERE sink = ? AND lane = ? AND id > ? ORDER BY id"
         with self._using() as connection:
             chunk_id, count, blob = connection.execute(
-                f"{query} {'DESC' * last} LIMIT 1", [sink, lane, after]
+                f"{query} {'DESC' if last else ''} LIMIT 1", [sink, lane, after]
             ).fetchone()
         data = schema.verified(blob)
         if data is None:
@@ -145,31 +145,31 @@ class State:
                     sizes[chunk_id] = self._write_chunk(chunk_id, sink, lane, events)
                 for (component, key), value in changes.saved.items():
                     self._write_saved(component, key, value)
-                self._letters.add(changes.letters)
-                freed = self._letters.delete(changes.replayed)
-            self.letters_size += sum(letter.size for letter in changes.letters) - freed
-            with suppress(sqlite3.OperationalError):  # the commit stands, whatever comes of this
-                if connection.execute("PRAGMA freelist_count").fetchone()[0] > MOST_FREE_PAGES:
-                    schema.give_back_space(connection)
+                self._dead_letters.add(changes.dead_letters)
+                freed = self._dead_letters.delete(changes.replayed)
+            self.letters_size += sum(dead_letter.size for dead_letter in changes.dead_letters) - freed
+            with suppress(sqlite3.OperationalError):  # the commit has succeeded, even if this fails
+                if connection.execute("PRAGMA freelist_count").fetchone()[0] > MAX_FREE_PAGES:
+                    schema.vacuum(connection)
         self._folder.keep_reserve()
         return sizes
 
     def notice_other_writers(self) -> bool:
-        """True if a command has changed the dead letters."""
+        """Return whether another process has changed the dead letters, and if so update their size."""
         with self._using() as connection:
             (version,) = connection.execute("PRAGMA data_version").fetchone()
             if version == self._data_version:
                 return False
-            self._data_version, self.letters_size = version, self._letters.size()
+            self._data_version, self.letters_size = version, self._dead_letters.size()
             return True
 
-    def next_to_replay(self, most_bytes: int) -> list[StoredDeadLetter]:
+    def next_to_replay(self, max_bytes: int) -> list[StoredDeadLetter]:
         with self._using():
-            return self._letters.next_to_replay(most_bytes)
+            return self._dead_letters.next_to_replay(max_bytes)
 
     def cancel_replay(self, ids: Sequence[int]) -> None:
         with self._using():
-            self._letters.mark_for_replay(ids, False)
+            self._dead_letters.mark_for_replay(ids, False)
 
     def _write_chunk(self, chunk_id: int, sink: str, lane: int, events: Batch) -> int:
         if not events:
@@ -193,6 +193,7 @@ class State:
 
     @contextmanager
     def _using(self) -> Iterator[sqlite3.Connection]:
+        """Lock the connection, and turn SQLite's errors into Fatal or WriteFailed."""
         with self._lock:
             try:
                 yield self._connection
@@ -204,6 +205,7 @@ class State:
                 if not isinstance(error, sqlite3.OperationalError):
                     raise
                 self._folder.release_reserve()
-                with suppress(sqlite3.OperationalError):  # a journal that cannot grow can start afresh
+                # A checkpoint lets the journal be reused without growing.
+                with suppress(sqlite3.OperationalError):
                     self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
                 raise WriteFailed(f"cannot use the state in {self.path}: {error}") from None

@@ -1,4 +1,4 @@
-"""Cases for a config, written in TOML: events in, and the events expected at ports."""
+"""Test cases for `logferry test`, written in TOML: input events, and the events expected at ports."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +16,7 @@ from logferry.messages.phrases import counted, suggest
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import concat
 
-MOST_SHOWN = 5
+MAX_SHOWN = 5
 
 
 class Case(Options):
@@ -35,7 +35,7 @@ def files_beside(config: Path) -> list[Path]:
 
 
 def read_cases(path: Path, graph: Graph) -> list[Case]:
-    """Raises ConfigError."""
+    """Read a file of cases, and check them against the graph. Raises ConfigError."""
     document = Document(path, path.parent, [TomlFile(path)])
     tables = document.table.get("test")
     for key in document.table.keys() - {"test"}:
@@ -54,7 +54,7 @@ def read_cases(path: Path, graph: Graph) -> list[Case]:
 
 
 def _by_port(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """TOML makes a table of `parsed.unmatched = ...`."""
+    """Yield each port's name and value. TOML parses `parsed.unmatched = ...` as a nested table; undo that."""
     for name, value in table.items():
         if isinstance(value, dict) and value and all(isinstance(item, list) for item in value.values()):
             yield from ((f"{name}.{port}", events) for port, events in value.items())
@@ -81,7 +81,7 @@ def _mistakes(case: Case, graph: Graph) -> Iterator[tuple[str, str]]:
                 yield (
                     f"{option}.{name}",
                     'write a list of events, like [{ level = "info" }]'
-                    + (', or of lines, like ["level=info"]' * takes_lines),
+                    + (', or of lines, like ["level=info"]' if takes_lines else ""),
                 )
             else:
                 try:
@@ -91,7 +91,7 @@ def _mistakes(case: Case, graph: Graph) -> Iterator[tuple[str, str]]:
 
 
 def differences(case: Case, load: Callable[[], Config]) -> list[str]:
-    """Each case gets a fresh config, so that none sees another's state."""
+    """Run a case, and describe what differs. The config is loaded anew, so that cases share no state."""
     config = load()
     ports = config.graph.ports()
     samples = [(ports[name], _events(config, ports[name], items)) for name, items in _by_port(case.input)]
@@ -100,10 +100,12 @@ def differences(case: Case, load: Callable[[], Config]) -> list[str]:
     for name, expected in _by_port(case.expect):
         found = seen[ports[name].component].ports[ports[name].port]
         lines += _at_port(case, name, list(Batch(expected)), list(found))
-    letters = [(name, *letter) for name, each in seen.items() for letter in each.dead_letters]
-    if len(letters) != case.dead_letters:
-        lines.append(f"expected {counted(case.dead_letters, 'dead letter')}, got {len(letters)}")
-        lines += [f"  {name}: {reason}: {_json(event[0])}" for name, reason, event in letters[:MOST_SHOWN]]
+    dead_letters = [(name, *dead_letter) for name, each in seen.items() for dead_letter in each.dead_letters]
+    if len(dead_letters) != case.dead_letters:
+        lines.append(f"expected {counted(case.dead_letters, 'dead letter')}, got {len(dead_letters)}")
+        lines += [
+            f"  {name}: {reason}: {_json(event[0])}" for name, reason, event in dead_letters[:MAX_SHOWN]
+        ]
     return lines
 
 
@@ -119,7 +121,7 @@ def _events(config: Config, output: Output, items: list[Any]) -> Batch:
 def _at_port(case: Case, port: str, expected: list[Event], found: list[Event]) -> Iterator[str]:
     if len(expected) != len(found):
         yield f"{port}: expected {counted(len(expected), 'event')}, got {len(found)}"
-        yield from (f"  {_json(event)}" for event in found[:MOST_SHOWN])
+        yield from (f"  {_json(event)}" for event in found[:MAX_SHOWN])
         return
     for number, (wanted, event) in enumerate(zip(expected, found, strict=True), 1):
         lines = []
@@ -141,7 +143,7 @@ def _same(wanted: Any, found: Any) -> bool:
         return wanted.keys() == found.keys() and all(_same(wanted[key], found[key]) for key in wanted)
     if isinstance(wanted, list) and isinstance(found, list):
         return len(wanted) == len(found) and all(map(_same, wanted, found))
-    if isinstance(found, bytes):  # which TOML can write only as JSON does
+    if isinstance(found, bytes):  # TOML has no bytes, so compare the JSON forms
         return _json(wanted) == _json(found)
     return isinstance(wanted, bool) == isinstance(found, bool) and bool(wanted == found)
 
