@@ -56,8 +56,9 @@ class _Handler(BaseHTTPRequestHandler):
         if status == 200:
             body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
             with self.server.lock:
-                self.server.bodies += [(time.time(), body)] * self.server.keeps_bodies
-                self.server.lines += body.count(b"\n") + (not body.endswith(b"\n"))
+                if self.server.keeps_bodies:
+                    self.server.bodies.append((time.time(), body))
+                self.server.lines += body.count(b"\n") + (0 if body.endswith(b"\n") else 1)
         self.send_response(status)
         self.send_header("Content-Length", "0")
         self.end_headers()

@@ -28,11 +28,11 @@ def idle(files: int) -> None:
         before = shipper.cpu_seconds()
         time.sleep(IDLE_SECONDS)
         share = (shipper.cpu_seconds() - before) / IDLE_SECONDS
-        chance = random.Random(1)
+        rng = random.Random(1)
         for _ in range(LATENCY_SAMPLES):
-            with chance.choice(paths).open("a") as file:
+            with rng.choice(paths).open("a") as file:
                 file.write(f"{time.time()}\n")
-            time.sleep(chance.uniform(0, 0.4))
+            time.sleep(rng.uniform(0, 0.4))
         shipper.wait_for(files + LATENCY_SAMPLES)
         delay = max(
             arrived - float(event["message"]) for arrived, event in list(shipper.endpoint.events())[files:]
@@ -51,7 +51,7 @@ def outage(count: int = 8_000_000) -> None:
             file.writelines([block] * (count // 100_000))
         shipper.endpoint.status, shipper.endpoint.keeps_bodies = 503, False
         shipper.start()
-        shipper.wait_until(lambda: "spool is full" in (shipper.work / "said").read_text())
+        shipper.wait_until(lambda: "spool is full" in (shipper.work / "output").read_text())
         database = shipper.work / "state/state.db"
         full = database.stat().st_size
         shipper.endpoint.status, spent = 200, shipper.cpu_seconds()

@@ -14,7 +14,7 @@ from whole_agent.endpoint import Endpoint
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
 SHIPPER_CORE, *OTHER_CORES = ALL_CORES
-PATIENCE = 300
+WAIT_TIMEOUT = 300
 
 
 def megabytes_of(pid: int, *, peak: bool) -> float:
@@ -32,17 +32,17 @@ class Shipper:
 
     def start(self, descriptors: int | None = None, *, every_core: bool = False) -> None:
         limit = ["prlimit", f"--nofile={descriptors}:{descriptors}"] if descriptors else []
-        with open(self.work / "said", "wb") as said:
+        with open(self.work / "output", "wb") as output:
             cores = ",".join(map(str, ALL_CORES if every_core else [SHIPPER_CORE]))
             command = ["taskset", "-c", cores, *limit, *self._command]
-            self.process = subprocess.Popen(command, stdout=said, stderr=said)
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + WAIT_TIMEOUT
         while not condition():
             if not self.process or self.process.poll() is not None or time.monotonic() > deadline:
-                said = (self.work / "said").read_text(errors="replace")[-300:]
-                raise RuntimeError(f"stopped at {self.endpoint.lines} events: {said!r}")
+                output = (self.work / "output").read_text(errors="replace")[-300:]
+                raise RuntimeError(f"stopped at {self.endpoint.lines} events: {output!r}")
             time.sleep(0.005)
 
     def wait_for(self, count: int) -> None:
@@ -64,7 +64,7 @@ class Shipper:
         assert self.process
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
-    def amend(self, old: str, new: str, file: str = "logferry.toml") -> None:
+    def edit_config(self, old: str, new: str, file: str = "logferry.toml") -> None:
         config = self.work / file
         assert old in config.read_text()
         config.write_text(config.read_text().replace(old, new))

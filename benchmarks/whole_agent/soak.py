@@ -12,19 +12,19 @@ from whole_agent import workloads
 from whole_agent.shipper import Shipper, shipper_for
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 20))
-FILES, LINES_A_ROUND, ROUNDS_A_SECOND, KEPT_ARCHIVES = 10, 100, 10, 3
+FILES, LINES_PER_ROUND, ROUNDS_PER_SECOND, KEPT_ARCHIVES = 10, 100, 10, 3
 CYCLE_SECONDS, OUTAGE_SECONDS = 60, 20
 
 
-def _rotate(log: Path, serial: int, chance: random.Random) -> None:
+def _rotate(log: Path, serial: int, rng: random.Random) -> None:
     archive = log.with_name(f"{log.name}-{serial:06}")
-    way = chance.choice(["rename", "compress", "copytruncate"])
-    if way == "copytruncate":
+    method = rng.choice(["rename", "compress", "copytruncate"])
+    if method == "copytruncate":
         archive.write_bytes(log.read_bytes())
         os.truncate(log, 0)
     else:
         log.rename(archive)
-    if way == "compress":
+    if method == "compress":
         Path(f"{archive}.gz").write_bytes(gzip.compress(archive.read_bytes(), 1))
         archive.unlink()
     for old in sorted(log.parent.glob(f"{log.name}-*"))[:-KEPT_ARCHIVES]:
@@ -40,32 +40,32 @@ def _tally(shipper: Shipper, arrivals: bytearray) -> None:
 
 
 def soak() -> None:
-    chance, arrivals = random.Random(1), bytearray()
-    texts = [line for line, _ in workloads.lines("kv", LINES_A_ROUND, seed=1)]
+    rng, arrivals = random.Random(1), bytearray()
+    texts = [line for line, _ in workloads.lines("kv", LINES_PER_ROUND, seed=1)]
     with shipper_for("logferry", "kv") as shipper:
         logs = [shipper.logs / f"app{number}.log" for number in range(FILES)]
         shipper.start()
         assert shipper.process
         began = time.monotonic()
-        for turn in range(int(MINUTES * 60 * ROUNDS_A_SECOND)):
+        for round_number in range(int(MINUTES * 60 * ROUNDS_PER_SECOND)):
             for log in logs:
                 with log.open("a") as file:
                     file.writelines(f"number={len(arrivals) + n} {text}\n" for n, text in enumerate(texts))
-                arrivals += bytes(LINES_A_ROUND)
-            seconds, tenths = divmod(turn, ROUNDS_A_SECOND)
+                arrivals += bytes(LINES_PER_ROUND)
+            seconds, tenths = divmod(round_number, ROUNDS_PER_SECOND)
             shipper.endpoint.status = 503 if 10 <= seconds % CYCLE_SECONDS < 10 + OUTAGE_SECONDS else 200
             if seconds and not tenths:
-                _rotate(logs[seconds % FILES], seconds, chance)
+                _rotate(logs[seconds % FILES], seconds, rng)
             if seconds % 25 == 24 and not tenths:
                 config = shipper.work / "logferry.toml"
                 kept = config.read_text().partition("timeout = ")[0]
                 config.write_text(f'{kept}timeout = "{30 + seconds}s"\n')
                 shipper.process.send_signal(signal.SIGHUP)
             _tally(shipper, arrivals)
-            if (turn + 1) % (CYCLE_SECONDS * ROUNDS_A_SECOND) == 0:
+            if (round_number + 1) % (CYCLE_SECONDS * ROUNDS_PER_SECOND) == 0:
                 figures = f"{shipper.megabytes():.1f} MB, {shipper.descriptors()} descriptors"
                 print(f"soak: minute {(seconds + 1) // 60}: {figures}", flush=True)
-            time.sleep(max(0, began + (turn + 1) / ROUNDS_A_SECOND - time.monotonic()))
+            time.sleep(max(0, began + (round_number + 1) / ROUNDS_PER_SECOND - time.monotonic()))
         shipper.endpoint.status, deadline = 200, time.monotonic() + 60
         while shipper.endpoint.lines < len(arrivals) and time.monotonic() < deadline:
             time.sleep(1)

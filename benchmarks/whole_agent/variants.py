@@ -28,13 +28,11 @@ def process(event):
 
 class Figures(NamedTuple):
     micros: float
-    lines_a_second: float
+    lines_per_second: float
     megabytes: float
 
     def __str__(self) -> str:
-        return (
-            f"{self.micros:6.2f} us CPU/line{self.lines_a_second:12,.0f} lines/s{self.megabytes:5.0f} MB peak"
-        )
+        return f"{self.micros:6.2f} us CPU/line{self.lines_per_second:12,.0f} lines/s{self.megabytes:5.0f} MB peak"
 
 
 def _sample(job: str) -> list[str]:
@@ -47,7 +45,7 @@ def _measure(
     *,
     lines: int = LINES,
     files: int = 1,
-    events_a_line: float = 1,
+    events_per_line: float = 1,
     changes: Mapping[str, str] | None = None,
     prepare: Callable[[Shipper], object] = lambda shipper: None,
     every_core: bool = False,
@@ -63,19 +61,19 @@ def _measure(
                 for path in original.logs.iterdir():
                     (shipper.logs / path.name).hardlink_to(path)
                 for old, new in (changes or {}).items():
-                    shipper.amend(old, new.replace("PORT", str(shipper.endpoint.server_port)))
+                    shipper.edit_config(old, new.replace("PORT", str(shipper.endpoint.server_port)))
                 prepare(shipper)
-                samples.append(_run(shipper, round(lines * events_a_line), events_a_line, every_core))
+                samples.append(_run(shipper, round(lines * events_per_line), events_per_line, every_core))
     return Figures(*map(statistics.median, zip(*samples, strict=True)))
 
 
-def _run(shipper: Shipper, events: int, events_a_line: float, every_core: bool) -> Figures:
+def _run(shipper: Shipper, events: int, events_per_line: float, every_core: bool) -> Figures:
     shipper.endpoint.keeps_bodies = False
     shipper.start(every_core=every_core)
     shipper.wait_for(1)
     began, spent, arrived = time.monotonic(), shipper.cpu_seconds(), shipper.endpoint.lines
     shipper.wait_for(events - 1)  # the last of a multiline file waits for its time-out
-    lines = (events - arrived) / events_a_line
+    lines = (events - arrived) / events_per_line
     figures = (shipper.cpu_seconds() - spent) / lines * 1e6, lines / (time.monotonic() - began)
     shipper.wait_for(events)
     if shipper.endpoint.lines != events:
@@ -87,8 +85,8 @@ def _use_tls(shipper: Shipper) -> None:
     """The system's authorities are trusted too, since loading them is part of the cost."""
     usual = Path(ssl.get_default_verify_paths().cafile).read_bytes()
     (shipper.work / "authorities.pem").write_bytes(usual + shipper.endpoint.use_tls())
-    shipper.amend("http://", "https://")
-    shipper.amend(SINK, SINK + 'tls.ca_file = "authorities.pem"\n')
+    shipper.edit_config("http://", "https://")
+    shipper.edit_config(SINK, SINK + 'tls.ca_file = "authorities.pem"\n')
 
 
 def _shards(count: int) -> dict[str, str]:
@@ -99,7 +97,7 @@ def _shards(count: int) -> dict[str, str]:
 def variants() -> None:
     kv, plain = _sample("kv"), _sample("plain")
 
-    def far_away(shipper: Shipper) -> None:
+    def add_latency(shipper: Shipper) -> None:
         shipper.endpoint.delay = 0.05
 
     def show(name: str, figures: Figures) -> None:
@@ -115,7 +113,7 @@ def variants() -> None:
     show("kv, mixed for 256 destinations", _measure("kv", kv, changes=by_address))
     for count in (1, 8):
         changes = {SINK: f"{SINK}requests_in_flight = {count}\n"}
-        figures = _measure("kv", kv, lines=LINES // 2, changes=changes, prepare=far_away)
+        figures = _measure("kv", kv, lines=LINES // 2, changes=changes, prepare=add_latency)
         show(f"kv, 50 ms away, {count} in flight", figures)
     step = '[transforms.own]\ntype = "python"\nfile = "step.py"\ninputs = ["s1"]\n[sinks.out]\n'
     changes = {f'[sinks.out]\n{SINK}inputs = ["s1"]': f'{step}{SINK}inputs = ["own"]'}
@@ -127,23 +125,25 @@ def variants() -> None:
     show("CRI", _measure("plain", cri, changes={SOURCE: SOURCE + 'format = "cri"\n'}))
     traces = (f"    at {line}" if number % 5 else line for number, line in enumerate(plain))
     changes = {SOURCE: SOURCE + "multiline = { continues = '^\\s' }\n"}
-    show("multiline, five lines an event", _measure("plain", traces, events_a_line=0.2, changes=changes))
+    show("multiline, five lines an event", _measure("plain", traces, events_per_line=0.2, changes=changes))
 
 
 def growth() -> None:
-    kv, chance = _sample("kv"), random.Random(1)
+    kv, rng = _sample("kv"), random.Random(1)
 
-    def with_keys(a_line: int, distinct: int) -> Figures:
-        names = (chance.sample(range(distinct), a_line) if distinct > a_line else range(a_line) for _ in kv)
-        lines = (" ".join(f"key{name:06}={chance.randrange(10**8)}" for name in keys) for keys in names)
-        return _measure("kv", itertools.islice(lines, 20_000), lines=10 * LINES // 2 // a_line)
+    def with_keys(per_line: int, distinct: int) -> Figures:
+        names = (
+            rng.sample(range(distinct), per_line) if distinct > per_line else range(per_line) for _ in kv
+        )
+        lines = (" ".join(f"key{name:06}={rng.randrange(10**8)}" for name in keys) for keys in names)
+        return _measure("kv", itertools.islice(lines, 20_000), lines=10 * LINES // 2 // per_line)
 
     def with_table(rows: int) -> Figures:
         def write_table(shipper: Shipper) -> None:
             table = "".join(f"u{user},{workloads.team(user)}\n" for user in range(rows))
             Path(shipper.work, "users.csv").write_text(f"id,team\n{table}")
 
-        users = (f"u{chance.randrange(rows)}" for _ in range(LINES))
+        users = (f"u{rng.randrange(rows)}" for _ in range(LINES))
         rests = itertools.cycle(line.replace(" user=", " was=").replace("=debug", "=info") for line in kv)
         return _measure("enrich", map("user={} {}".format, users, rests), prepare=write_table)
 

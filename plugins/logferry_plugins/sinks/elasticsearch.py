@@ -10,7 +10,7 @@ from logferry import Option, Problem, Reject, Retry, Secret
 from logferry_plugins.sinks.http_client import address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
 
-LONGEST_ANSWER = 256 << 20
+MAX_RESPONSE_SIZE = 256 << 20
 ECS_NAMES = {
     "file": "log.file.path",
     "host": "host.name",
@@ -20,12 +20,12 @@ ECS_NAMES = {
 }
 
 
-class _Item(msgspec.Struct):
+class _BulkItem(msgspec.Struct):
     status: int
     error: Any = None
 
 
-class _Bulk(msgspec.Struct):
+class _BulkResponse(msgspec.Struct):
     errors: bool
     items: msgspec.Raw
 
@@ -50,7 +50,12 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
     def plan(self, plan: logferry.Plan) -> None:
         self.route_by(
             plan.template(
-                "index", self.index, _as_text, fallback=self.fallback, vet=_vet, dialect=self.dialect
+                "index",
+                self.index,
+                _as_text,
+                fallback=self.fallback,
+                vet=_validate_index,
+                dialect=self.dialect,
             )
         )
         plan.writes("url", "address", address_of(self.url.reveal()))
@@ -66,24 +71,26 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         body = compressed(
             logferry.kernels.bulk_body(batch, action, ECS_NAMES), "application/x-ndjson", self.compression
         )
-        answer = self._client.request(
-            "POST", f"{self.url.reveal().rstrip('/')}/_bulk", *body, longest=LONGEST_ANSWER
+        response = self._client.request(
+            "POST", f"{self.url.reveal().rstrip('/')}/_bulk", *body, longest=MAX_RESPONSE_SIZE
         )
-        self._client.raise_for_status(answer)
+        self._client.raise_for_status(response)
         try:
-            bulk = msgspec.json.decode(answer.body, type=_Bulk)
+            bulk = msgspec.json.decode(response.body, type=_BulkResponse)
             if not bulk.errors:
                 return {}
             items = [
                 item
-                for (item,) in map(dict.values, msgspec.json.decode(bulk.items, type=list[dict[str, _Item]]))
+                for (item,) in map(
+                    dict.values, msgspec.json.decode(bulk.items, type=list[dict[str, _BulkItem]])
+                )
             ]
             verdicts = dict(zip(range(len(batch)), map(self._verdict, items), strict=True))
         except (msgspec.DecodeError, ValueError):
             raise Retry(f"{self._client.server} gave no bulk answer; check the URL") from None
         return {index: verdict for index, verdict in verdicts.items() if verdict}
 
-    def _verdict(self, item: _Item) -> Retry | Reject | None:
+    def _verdict(self, item: _BulkItem) -> Retry | Reject | None:
         if item.status < 300 or item.status == 409:  # it was created by an earlier try
             return None
         error = item.error if isinstance(item.error, dict) else {}
@@ -107,7 +114,7 @@ def _as_text(value: bytes) -> str:
     return value.decode(errors="replace")
 
 
-def _vet(index: str) -> None:
+def _validate_index(index: str) -> None:
     if (
         re.search(r'^$|^[-_+]|[\\/*?"<>|,#:\x00-\x20]', index)
         or index != index.lower()

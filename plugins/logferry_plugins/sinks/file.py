@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import logferry
 
-LONGEST_NAME, LONGEST_PATH = 255, 4000
+MAX_NAME_BYTES, MAX_PATH_BYTES = 255, 4000
 
 
 class File(logferry.Sink, name="file"):
@@ -23,20 +23,28 @@ class File(logferry.Sink, name="file"):
     fallback: Annotated[Path | None, logferry.Option("The file for events that `path` cannot route.")] = None
 
     def plan(self, plan: logferry.Plan) -> None:
-        def vet(path: str) -> None:
-            if len(os.fsencode(path)) > LONGEST_PATH or any(
-                len(os.fsencode(name)) > LONGEST_NAME for name in path.split("/")
+        def validate(path: str) -> None:
+            if len(os.fsencode(path)) > MAX_PATH_BYTES or any(
+                len(os.fsencode(name)) > MAX_NAME_BYTES for name in path.split("/")
             ):
                 raise ValueError("its path would be too long")
             plan.refuse_loop("file", path)
             plan.refuse_loop("file", os.path.realpath(path))
 
         folder = str(plan.config_dir)  # whose braces are no template's
-        written = os.path.normpath(self.path).replace(folder, folder.replace("{", "{{").replace("}", "}}"), 1)
+        template = os.path.normpath(self.path).replace(
+            folder, folder.replace("{", "{{").replace("}", "}}"), 1
+        )
         fallback = os.path.normpath(self.fallback) if self.fallback else None
         self.route_by(
             plan.template(
-                "path", written, _as_name, fallback=fallback, vet=vet, sample="\u2603", dialect=self.dialect
+                "path",
+                template,
+                _as_file_name,
+                fallback=fallback,
+                vet=validate,
+                sample="\u2603",
+                dialect=self.dialect,
             )
         )
 
@@ -44,7 +52,7 @@ class File(logferry.Sink, name="file"):
         append(Path(address), batch.to_ndjson())
 
 
-def _as_name(value: bytes) -> str:
+def _as_file_name(value: bytes) -> str:
     """One visible name, whatever the value holds."""
     return re.sub(
         r"^\.|[/%\x00-\x1f\x7f-\x9f\udc80-\udcff]",

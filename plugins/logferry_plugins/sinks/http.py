@@ -94,14 +94,14 @@ class Http(logferry.Sink, HttpOptions, name="http"):
 
     def _find_client(self, address: str) -> HttpClient:
         """One for each URL in the config, whose credentials it has and whose secrets it hides."""
-        starts = {
+        prefixes = {
             template.literals[0]: url for template, url in zip(self._templates, self._urls, strict=True)
         }
-        start = max(filter(address.startswith, starts), key=len, default=None)
+        prefix = max(filter(address.startswith, prefixes), key=len, default=None)
         url = (
             address
-            if start is None or (self.fallback and address == self.fallback.reveal())
-            else starts[start]
+            if prefix is None or (self.fallback and address == self.fallback.reveal())
+            else prefixes[prefix]
         )
         if url not in self._clients:
             # A TLS context takes a megabyte and tens of milliseconds to load, so shards share one.

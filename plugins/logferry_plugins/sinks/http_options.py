@@ -12,7 +12,7 @@ from logferry import Option, Problem, Secret
 from logferry_plugins.sinks.http_client import HttpClient
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_OUR_HEADERS = ("content-length", "transfer-encoding")
+_RESERVED_HEADERS = ("content-length", "transfer-encoding")
 Compression = Annotated[Literal["none", "gzip"], Option("How to compress the body.")]
 
 
@@ -83,7 +83,7 @@ class HttpOptions(ConnectionOptions):
         if self.password and self.username is None:
             yield Problem("password", "it needs a username; add one")
         has_header = any(name.lower() == "authorization" for name in headers)
-        if (self.token is not None) + (self.username is not None) + has_header > 1:
+        if [self.token is not None, self.username is not None, has_header].count(True) > 1:
             yield Problem("", "give only one of token, username and an Authorization header")
 
     def client(
@@ -102,7 +102,7 @@ class HttpOptions(ConnectionOptions):
 
 def check_headers(headers: Mapping[str, Secret], token: Secret | None) -> Iterator[Problem]:
     for name in headers:
-        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _RESERVED_HEADERS:
             yield Problem(f"headers.{name}", "a header of this name cannot be set")
     values = {f"headers.{name}": value for name, value in headers.items()} | (
         {"token": token} if token else {}

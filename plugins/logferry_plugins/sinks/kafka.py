@@ -15,8 +15,8 @@ DEFAULTS = {
     "compression.type": "lz4",
     "queue.buffering.max.messages": 0,
 }
-THE_EVENTS_FAULT = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "RECORD_LIST_TOO_LARGE", "INVALID_TIMESTAMP")
-NO_SUCH_TOPIC = ("_UNKNOWN_TOPIC", "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION")
+BAD_EVENT_ERRORS = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "RECORD_LIST_TOO_LARGE", "INVALID_TIMESTAMP")
+MISSING_TOPIC_ERRORS = ("_UNKNOWN_TOPIC", "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION")
 
 
 class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
@@ -29,7 +29,7 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
         return self.check_client(FIXED)
 
     def plan(self, plan: logferry.Plan) -> None:
-        def vet(topic: str) -> None:
+        def validate(topic: str) -> None:
             if not re.fullmatch(r"(?!__)[\w.-]{1,249}", topic, re.ASCII):
                 raise ValueError(
                     "a topic's name has only letters, digits, . _ and -, and does not start with __"
@@ -43,7 +43,7 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
                 self.topic,
                 lambda value: value.decode(errors="replace"),
                 fallback=self.fallback,
-                vet=vet,
+                vet=validate,
                 sample="any-value",
                 dialect=self.dialect,
             )
@@ -70,13 +70,13 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
         verdicts: dict[int, Retry | Reject] = dict.fromkeys(
             range(len(batch)), Retry("Kafka gave no delivery report")
         )
-        by_name: dict[str, Retry | Reject] = {}
+        by_error_name: dict[str, Retry | Reject] = {}
 
         def report(index: int, error: Any, message: object = None) -> None:
             if error is None:
                 del verdicts[index]
             else:
-                verdicts[index] = by_name.get(error.name()) or by_name.setdefault(
+                verdicts[index] = by_error_name.get(error.name()) or by_error_name.setdefault(
                     error.name(), _verdict(error)
                 )
 
@@ -100,16 +100,16 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
             self._producer.flush()
         except confluent_kafka.KafkaException:  # a fatal error, which only a new producer mends
             self._producer = self._new_producer()
-        if "_FATAL" in by_name:
+        if "_FATAL" in by_error_name:
             self._producer = self._new_producer()
         return dict(verdicts)
 
 
 def _verdict(error: Any) -> Retry | Reject:
     reason = f"Kafka: {error.str()}"
-    if error.name() in THE_EVENTS_FAULT:
+    if error.name() in BAD_EVENT_ERRORS:
         return Reject(reason, certain=error.name() == "MSG_SIZE_TOO_LARGE")
-    return logferry.NotFound(reason) if error.name() in NO_SUCH_TOPIC else Retry(reason)
+    return logferry.NotFound(reason) if error.name() in MISSING_TOPIC_ERRORS else Retry(reason)
 
 
 @logferry.hookimpl

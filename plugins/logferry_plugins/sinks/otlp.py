@@ -6,7 +6,7 @@ from logferry import Option, Problem, Secret, kernels
 from logferry_plugins.sinks.http_client import address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
 
-RETRIED_FAILURES = (502, 503, 504)
+RETRYABLE_STATUSES = (502, 503, 504)
 
 
 class Otlp(logferry.Sink, HttpOptions, name="otlp"):
@@ -47,37 +47,37 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
         )
         base, mark, query = self.url.reveal().partition("?")
         url = f"{base.rstrip('/').removesuffix('/v1/logs')}/v1/logs{mark}{query}"
-        answer = self._client.request(
+        response = self._client.request(
             "POST", url, *compressed(body, "application/x-protobuf", self.compression)
         )
         # The protocol forbids sending the same request again after any other 5xx.
         self._client.raise_for_status(
-            answer, 400 if answer.status >= 500 and answer.status not in RETRIED_FAILURES else None
+            response, 400 if response.status >= 500 and response.status not in RETRYABLE_STATUSES else None
         )
-        rejected, why = _partial_success(answer.body)
+        rejected, reason = _partial_success(response.body)
         if rejected:  # it does not say which, and forbids a retry, so all are kept
             count = f"{rejected} of the {len(batch)} records sent together"
             raise logferry.Reject(
-                f"{self._client.server} rejected {count}: {self._client.redact(why)}", certain=True
+                f"{self._client.server} rejected {count}: {self._client.redact(reason)}", certain=True
             )
 
 
 def _partial_success(body: bytes) -> tuple[int, str]:
     """ExportLogsServiceResponse's rejected_log_records and error_message."""
     try:
-        partial = _fields(body).get(1)
-        inner = _fields(partial) if isinstance(partial, bytes) else {}
+        partial = _protobuf_fields(body).get(1)
+        inner = _protobuf_fields(partial) if isinstance(partial, bytes) else {}
     except (StopIteration, ValueError):
         return 0, ""
     count, message = inner.get(1), inner.get(2)
-    why = message.decode(errors="replace")[:200] if isinstance(message, bytes) else ""
-    return count if isinstance(count, int) else 0, why
+    reason = message.decode(errors="replace")[:200] if isinstance(message, bytes) else ""
+    return count if isinstance(count, int) else 0, reason
 
 
-def _fields(message: bytes) -> dict[int, int | bytes]:
+def _protobuf_fields(message: bytes) -> dict[int, int | bytes]:
     stream = iter(message)
 
-    def number() -> int:
+    def varint() -> int:
         value, shift = 0, 0
         while (byte := next(stream)) & 0x80:
             value, shift = value | (byte & 0x7F) << shift, shift + 7
@@ -87,7 +87,7 @@ def _fields(message: bytes) -> dict[int, int | bytes]:
     for tag in stream:
         if tag & 0x87 not in (0, 2):
             raise ValueError("no answer has such a field")
-        fields[tag >> 3] = bytes([next(stream) for _ in range(number())]) if tag & 2 else number()
+        fields[tag >> 3] = bytes([next(stream) for _ in range(varint())]) if tag & 2 else varint()
     return fields
 
 

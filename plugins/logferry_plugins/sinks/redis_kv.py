@@ -12,7 +12,7 @@ import logferry
 if TYPE_CHECKING:
     import redis
 
-KEYS_AT_ONCE = 1000
+KEYS_PER_SCAN = 1000
 
 
 class RedisKv(logferry.KvSink, name="redis_kv"):
@@ -47,14 +47,16 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
     def write_rows(self, keys: list[str], rows: logferry.Batch) -> None:
         names = [field.encode() for field in self.value_fields]
         commands: list[tuple[Any, ...]] = [(b"MULTI",)]  # so that no reader sees a row missing
-        places = [f"{self.collection}:{key}".encode() for key in keys]
+        redis_keys = [f"{self.collection}:{key}".encode() for key in keys]
         if self.mode == "replace":
-            commands.append((b"DEL", *places))
-        for key, place, *values in zip(keys, places, *map(rows.texts, self.value_fields), strict=True):
+            commands.append((b"DEL", *redis_keys))
+        for key, redis_key, *values in zip(
+            keys, redis_keys, *map(rows.texts, self.value_fields), strict=True
+        ):
             pairs = [item for pair in zip(names, values, strict=True) if pair[1] is not None for item in pair]
-            commands.append((b"HSET", place, *(pairs or ("_key", key))))  # a hash cannot be empty
+            commands.append((b"HSET", redis_key, *(pairs or ("_key", key))))  # a hash cannot be empty
         commands.append((b"EXEC",))
-        with self._failures():
+        with self._retry_on_error():
             self._pipeline(commands)
 
     def _pipeline(self, commands: list[tuple[Any, ...]]) -> None:
@@ -75,15 +77,15 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
 
     def read_rows(self) -> Iterator[logferry.Event]:
         prefix = f"{self.collection}:".encode()
-        with self._failures(), closing(self._client()) as client:
-            found = client.scan_iter(re.sub(rb"[][*?\\]", rb"\\\g<0>", prefix) + b"*", KEYS_AT_ONCE, "hash")
-            while places := list(itertools.islice(found, KEYS_AT_ONCE)):
+        with self._retry_on_error(), closing(self._client()) as client:
+            found = client.scan_iter(re.sub(rb"[][*?\\]", rb"\\\g<0>", prefix) + b"*", KEYS_PER_SCAN, "hash")
+            while redis_keys := list(itertools.islice(found, KEYS_PER_SCAN)):
                 pipeline = client.pipeline(transaction=False)
-                for place in places:
-                    pipeline.hgetall(place)
-                for place, row in zip(places, pipeline.execute(), strict=True):
+                for redis_key in redis_keys:
+                    pipeline.hgetall(redis_key)
+                for redis_key, row in zip(redis_keys, pipeline.execute(), strict=True):
                     if row:  # it may have been deleted since the scan
-                        pairs = {**row, b"_key": place.removeprefix(prefix)}.items()
+                        pairs = {**row, b"_key": redis_key.removeprefix(prefix)}.items()
                         yield {
                             name.decode(errors="replace"): value.decode(errors="replace")
                             for name, value in pairs
@@ -96,7 +98,7 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
         return redis.Redis.from_url(self.url.reveal(), socket_timeout=seconds, socket_connect_timeout=seconds)
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _retry_on_error(self) -> Iterator[None]:
         import redis
 
         try:

@@ -17,16 +17,16 @@ TAG = "__tag__:"
 PROJECT, LOGSTORE, HASH_KEY = (
     f"{TAG}__sls_etl_output_{name}__" for name in ("project", "logstore", "hash_key")
 )
-NAMES = {
+NAME_PATTERNS = {
     "project": re.compile(r"[a-z0-9][a-z0-9-]{1,61}[a-z0-9]"),
     "logstore": re.compile(r"[a-z0-9][a-z0-9_-]{0,61}[a-z0-9]"),
 }
 # The strictest of the limits that have been published.
-MOST_LOGS, MOST_BYTES = 4096, 2_000_000
-MOST_CACHED_LOGSTORES = 1024
-MOST_REFUSALS = 16  # to single out in one call; more may well be an outage
+MAX_LOGS_PER_REQUEST, MAX_REQUEST_SIZE = 4096, 2_000_000
+MAX_CACHED_LOGSTORES = 1024
+MAX_REJECTIONS = 16  # to single out in one call; more may well be an outage
 # The errors of a 400 that are no event's fault, and the statuses that they amount to.
-MEANINGS = {
+STATUS_BY_ERROR_CODE = {
     "RequestTimeTooSkewed": 503,
     "RequestTimeExpired": 503,
     "PostBodyTooLarge": 413,
@@ -37,9 +37,9 @@ MEANINGS = {
 Verdicts = dict[int, Retry | Reject]
 
 
-class Ranges(NamedTuple):
+class ShardRanges(NamedTuple):
     listed_at: float
-    begins: list[str]
+    begin_keys: list[str]
     router: "kernels.RangeRouter"
 
 
@@ -69,7 +69,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
     def check(self) -> Iterator[Problem]:
         yield from check_url("endpoint", self._url)
         for option, kind in (("project", "project"), ("logstore", "logstore"), ("fallback", "logstore")):
-            if (name := getattr(self, option)) is not None and not NAMES[kind].fullmatch(name):
+            if (name := getattr(self, option)) is not None and not NAME_PATTERNS[kind].fullmatch(name):
                 yield Problem(option, f"a {kind}'s name is up to 63 lower-case letters, digits and dashes")
 
     @property
@@ -92,7 +92,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             for kind, name in given.items()
         }
         for kind, name in names.items():
-            if not NAMES[kind].fullmatch(name):
+            if not NAME_PATTERNS[kind].fullmatch(name):
                 if self.fallback:
                     return Destination(f"{self.project}/{self.fallback}")
                 return Destination("", problem=f"it cannot be routed: it names no valid {kind}")
@@ -104,7 +104,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         self._client = HttpClient(
             self._url, tls=self.tls_for(self._url), timeout=self.timeout, headers=secrets
         )
-        self._ranges: dict[str, Ranges] = {}
+        self._ranges: dict[str, ShardRanges] = {}
 
     def close(self) -> None:
         self._client.close()
@@ -116,7 +116,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         if HASH_KEY in names:
             ranges = self._ranges_of(address)
             *shards, malformed = ranges.router.split(batch, HASH_KEY)
-            parts = dict(zip([*ranges.begins, ""], shards, strict=True))
+            parts = dict(zip([*ranges.begin_keys, ""], shards, strict=True))
             bad_key = Reject("its hash key is not 1 to 32 hex digits", certain=True)
             verdicts |= dict.fromkeys(kernels.turns(malformed or Batch()), bad_key)
         for key, part in parts.items():
@@ -138,22 +138,22 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         while pending:
             tags, group = pending.pop(0)
             try:
-                if len(group) > MOST_LOGS or (len(group) > 1 and group.size > MOST_BYTES):
+                if len(group) > MAX_LOGS_PER_REQUEST or (len(group) > 1 and group.size > MAX_REQUEST_SIZE):
                     raise logferry.TooLarge
                 self._put(address, key, kernels.sls_body(group, tags, tag_fields))
             except Retry as outage:
                 self._ranges.pop(address, None)
                 return verdicts | {
-                    turn: outage for _, rest in [(tags, group), *pending] for turn in kernels.turns(rest)
+                    index: outage for _, rest in [(tags, group), *pending] for index in kernels.turns(rest)
                 }
-            except Reject as refusal:
+            except Reject as rejection:
                 if len(group) == 1:
-                    verdicts[kernels.turns(group)[0]] = refusal
-                elif len(verdicts) < MOST_REFUSALS:
+                    verdicts[kernels.turns(group)[0]] = rejection
+                elif len(verdicts) < MAX_REJECTIONS:
                     pending[:0] = [(tags, group[: len(group) // 2]), (tags, group[len(group) // 2 :])]
                 else:
                     verdicts |= dict.fromkeys(
-                        kernels.turns(group), Retry(f"many events are refused: {refusal}")
+                        kernels.turns(group), Retry(f"many events are refused: {rejection}")
                     )
         return verdicts
 
@@ -172,18 +172,18 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             zlib.compress(body, 1),
         )
 
-    def _ranges_of(self, address: str) -> Ranges:
+    def _ranges_of(self, address: str) -> ShardRanges:
         ranges = self._ranges.get(address)
         if ranges is None or time.monotonic() - ranges.listed_at >= self.shard_refresh:
             try:
                 shards = json.loads(self._call("GET", address, "", {}, {"x-log-bodyrawsize": "0"}, b""))
-                begins = sorted(
+                begin_keys = sorted(
                     shard["inclusiveBeginKey"].lower() for shard in shards if shard["status"] == "readwrite"
                 )
-                ranges = Ranges(time.monotonic(), begins, kernels.RangeRouter(begins))
+                ranges = ShardRanges(time.monotonic(), begin_keys, kernels.RangeRouter(begin_keys))
             except (Reject, ValueError, KeyError, TypeError) as error:
                 raise Retry(f"cannot list the shards: {error}") from None
-            if len(self._ranges) > MOST_CACHED_LOGSTORES:
+            if len(self._ranges) > MAX_CACHED_LOGSTORES:
                 self._ranges.clear()
             self._ranges[address] = ranges
         return ranges
@@ -209,19 +209,18 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             if self.region
             else sls_signing.sign_v1(request, *key)
         )
-        is_address = re.fullmatch(
+        is_ip_or_localhost = re.fullmatch(
             r"[\d.]+|.*:.*|localhost", endpoint.hostname or ""
         )  # which has no names under it
-        url = (
-            f"{endpoint.scheme}://{endpoint.netloc if is_address else host}{path}"
-            + f"?{urlencode(query)}" * bool(query)
+        url = f"{endpoint.scheme}://{endpoint.netloc if is_ip_or_localhost else host}{path}" + (
+            f"?{urlencode(query)}" if query else ""
         )
-        answer = self._client.request(method, url, body or None, headers, longest=16 << 20)
+        response = self._client.request(method, url, body or None, headers, longest=16 << 20)
         code = ""
         with suppress(ValueError, AttributeError):
-            code = str(json.loads(answer.body).get("errorCode")) if answer.status >= 400 else ""
-        self._client.raise_for_status(answer, MEANINGS.get(code))
-        return answer.body
+            code = str(json.loads(response.body).get("errorCode")) if response.status >= 400 else ""
+        self._client.raise_for_status(response, STATUS_BY_ERROR_CODE.get(code))
+        return response.body
 
 
 @logferry.hookimpl

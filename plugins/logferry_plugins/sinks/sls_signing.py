@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 
-class Request(NamedTuple):
+class UnsignedRequest(NamedTuple):
     method: str
     path: str
     query: Mapping[str, str]
@@ -18,16 +18,16 @@ class Request(NamedTuple):
     body: bytes
 
 
-def _lines(headers: Mapping[str, str], *also: str) -> dict[str, str]:
+def _canonical_headers(headers: Mapping[str, str], *extra_names: str) -> dict[str, str]:
     lower = sorted((name.lower(), value) for name, value in headers.items())
     return {
         name: f"{name}:{value}\n"
         for name, value in lower
-        if name.startswith(("x-log-", "x-acs-")) or name in also
+        if name.startswith(("x-log-", "x-acs-")) or name in extra_names
     }
 
 
-def sign_v1(request: Request, key_id: str, secret: str) -> dict[str, str]:
+def sign_v1(request: UnsignedRequest, key_id: str, secret: str) -> dict[str, str]:
     added = {"x-log-signaturemethod": "hmac-sha1", "Date": formatdate(usegmt=True)}
     if request.body:
         added["Content-MD5"] = hashlib.md5(request.body, usedforsecurity=False).hexdigest().upper()
@@ -41,15 +41,17 @@ def sign_v1(request: Request, key_id: str, secret: str) -> dict[str, str]:
             "",
         ]
     )
-    text += "".join(_lines({**request.headers, **added}).values()) + request.path + f"?{query}" * bool(query)
+    text += "".join(_canonical_headers({**request.headers, **added}).values()) + request.path
+    if query:
+        text += f"?{query}"
     signature = base64.b64encode(hmac.digest(secret.encode(), text.encode(), "sha1")).decode()
     return added | {"Authorization": f"LOG {key_id}:{signature}", "x-log-date": added["Date"]}
 
 
-def sign_v4(request: Request, key_id: str, secret: str, region: str) -> dict[str, str]:
+def sign_v4(request: UnsignedRequest, key_id: str, secret: str, region: str) -> dict[str, str]:
     now, body_hash = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()), hashlib.sha256(request.body).hexdigest()
     added = {"x-log-date": now, "x-log-content-sha256": body_hash}
-    lines = _lines({**request.headers, **added}, "host", "content-type")
+    lines = _canonical_headers({**request.headers, **added}, "host", "content-type")
     query = "&".join(f"{name}={quote(value, '')}" for name, value in sorted(request.query.items()))
     canonical = "\n".join(
         [request.method, request.path, query, "".join(lines.values()), ";".join(lines), body_hash]

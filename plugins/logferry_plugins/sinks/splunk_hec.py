@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 import logferry
 from logferry import Option, Problem, Reject, Retry, Secret
-from logferry_plugins.sinks.http_client import Answer, HttpClient, address_of, check_url
+from logferry_plugins.sinks.http_client import HttpClient, address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, ConnectionOptions, check_headers, compressed
 
 # HEC's own codes, which come with a 400.
 BAD_FORMAT, BAD_INDEX = 6, 7
-NOT_THE_EVENTS_FAULT = {10: 503, 11: 503, 14: 503, 16: 401, 21: 401, 22: 401, BAD_INDEX: 404}
+STATUS_BY_HEC_CODE = {10: 503, 11: 503, 14: 503, 16: 401, 21: 401, 22: 401, BAD_INDEX: 404}
 
 
 class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
@@ -63,28 +63,28 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
         body, headers = compressed(
             logferry.kernels.hec_body(batch, envelope.encode()), "application/json", self.compression
         )
-        answer = self._client.request("POST", f"{self._base}/event", body, headers | self._channel)
-        reply = _reply_of(answer)
-        code, bad = reply.get("code"), reply.get("invalid-event-number")
+        response = self._client.request("POST", f"{self._base}/event", body, headers | self._channel)
+        result = _json_object(response.body)
+        code, bad_index = result.get("code"), result.get("invalid-event-number")
         if (
             code == BAD_FORMAT
-            and isinstance(bad, int)
-            and 0 <= bad < len(batch)
+            and isinstance(bad_index, int)
+            and 0 <= bad_index < len(batch)
             and not self.acknowledgements
         ):
             # Only with this code is it known that the events before the bad one are indexed.
             later: dict[int, Retry | Reject] = dict.fromkeys(
-                range(len(batch))[bad:], Retry("HEC stopped at a bad event")
+                range(len(batch))[bad_index:], Retry("HEC stopped at a bad event")
             )
-            return later | {bad: Reject(f"{self._client.server} answered: invalid data format")}
+            return later | {bad_index: Reject(f"{self._client.server} answered: invalid data format")}
         self._client.raise_for_status(
-            answer, NOT_THE_EVENTS_FAULT.get(code or 0) if answer.status == 400 else None
+            response, STATUS_BY_HEC_CODE.get(code or 0) if response.status == 400 else None
         )
         if self.acknowledgements:
-            self._await(reply.get("ackId"))
+            self._wait_for_ack(result.get("ackId"))
         return {}
 
-    def _await(self, ack_id: object) -> None:
+    def _wait_for_ack(self, ack_id: object) -> None:
         if ack_id is None:
             raise Retry(
                 "the answer has no ackId; enable acknowledgement for the token, or turn the option off"
@@ -93,20 +93,20 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
         while time.monotonic() < deadline:
             with suppress(Retry, Reject):  # the events may be indexed all the same, so keep asking
                 body = json.dumps({"acks": [ack_id]}).encode()
-                answer = self._client.request(
+                response = self._client.request(
                     "POST", f"{self._base}/ack", body, {"Content-Type": "application/json"} | self._channel
                 )
-                if _reply_of(answer).get("acks", {}).get(str(ack_id)) is True:
+                if _json_object(response.body).get("acks", {}).get(str(ack_id)) is True:
                     return
             time.sleep(pause)
             pause = min(2 * pause, 2)
         raise Retry(f"the indexers did not acknowledge within {self.ack_timeout}")
 
 
-def _reply_of(answer: Answer) -> dict[str, Any]:
+def _json_object(body: bytes) -> dict[str, Any]:
     with suppress(ValueError):
-        if isinstance(reply := json.loads(answer.body), dict):
-            return reply
+        if isinstance(parsed := json.loads(body), dict):
+            return parsed
     return {}
 
 

@@ -11,10 +11,10 @@ from logferry_plugins.sinks.http_client import check_url
 from logferry_plugins.sinks.http_options import HttpOptions
 
 # By default Splunk allows 1,000 rows and 50 MB in a save, and 50,000 rows and 50 MB in a result.
-MOST_ROWS_A_SAVE = 1000
-MOST_BYTES_A_SAVE = 8_000_000  # before escapes, which may make it six times as much
-ROWS_A_PAGE = 5000
-LONGEST_PAGE = 128 << 20
+MAX_ROWS_PER_SAVE = 1000
+MAX_BYTES_PER_SAVE = 8_000_000  # before escapes, which may make it six times as much
+ROWS_PER_PAGE = 5000
+MAX_PAGE_SIZE = 128 << 20
 
 
 class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
@@ -47,30 +47,30 @@ class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
     def write_rows(self, keys: list[str], rows: logferry.Batch) -> None:
         rest = rows.with_values("_key", keys)
         while rest:
-            count = max(1, min(rest.count_within(MOST_BYTES_A_SAVE), MOST_ROWS_A_SAVE))
+            count = max(1, min(rest.count_within(MAX_BYTES_PER_SAVE), MAX_ROWS_PER_SAVE))
             body, rest = rest[:count].to_json_array(), rest[count:]
-            answer = self._client.request(
-                "POST", self._address("/batch_save"), body, {"Content-Type": "application/json"}
+            response = self._client.request(
+                "POST", self._collection_url("/batch_save"), body, {"Content-Type": "application/json"}
             )
-            self._client.raise_for_status(answer)
+            self._client.raise_for_status(response)
 
     def read_rows(self) -> Iterator[logferry.Event]:
         skip = 0
         with closing(self.client(self.url.reveal())) as client:
             while True:
-                address = self._address(f"?sort=_key%3A1&limit={ROWS_A_PAGE}&skip={skip}")
-                answer = client.request("GET", address, None, {}, LONGEST_PAGE)
-                client.raise_for_status(answer)
-                page = msgspec.json.decode(answer.body, type=list[logferry.Event])
+                url = self._collection_url(f"?sort=_key%3A1&limit={ROWS_PER_PAGE}&skip={skip}")
+                response = client.request("GET", url, None, {}, MAX_PAGE_SIZE)
+                client.raise_for_status(response)
+                page = msgspec.json.decode(response.body, type=list[logferry.Event])
                 if not page:  # a short page is not the last, since Splunk cuts results at its own limits
                     return
                 yield from page
                 skip += len(page)
 
-    def _address(self, rest: str) -> str:
+    def _collection_url(self, suffix: str) -> str:
         owner, app, collection = (quote(name, safe="") for name in (self.owner, self.app, self.collection))
         base = self.url.reveal().rstrip("/")
-        return f"{base}/servicesNS/{owner}/{app}/storage/collections/data/{collection}{rest}"
+        return f"{base}/servicesNS/{owner}/{app}/storage/collections/data/{collection}{suffix}"
 
 
 @logferry.hookimpl

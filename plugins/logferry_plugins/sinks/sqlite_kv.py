@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import logferry
 
 BUSY_TIMEOUT = 5
-_SETTINGS = """
+_PRAGMAS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA cache_size = -16000;
@@ -37,8 +37,8 @@ class SqliteKv(logferry.KvSink, name="sqlite_kv"):
     def open(self, context: logferry.Context) -> None:
         self._connection: sqlite3.Connection | None = None
         columns = ["_key", *self.value_fields]
-        names, blanks = ", ".join(map(_quoted, columns)), ", ".join("?" * len(columns))
-        insert = f"INTO {_quoted(self.collection)} ({names}) VALUES ({blanks})"
+        names, placeholders = ", ".join(map(_quoted, columns)), ", ".join("?" * len(columns))
+        insert = f"INTO {_quoted(self.collection)} ({names}) VALUES ({placeholders})"
         self._insert = (
             f"REPLACE {insert}"
             if self.mode == "replace"
@@ -87,7 +87,7 @@ class SqliteKv(logferry.KvSink, name="sqlite_kv"):
             os.close(os.open(self.path, os.O_CREAT | os.O_CLOEXEC, 0o640))
         self._inode: int = self.path.stat().st_ino
         connection = self._connection = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT)
-        connection.executescript(_SETTINGS)
+        connection.executescript(_PRAGMAS)
         self._prepare_table(connection)
         return connection
 
@@ -117,12 +117,12 @@ def _column(rows: logferry.Batch, field: str) -> list[Any]:
     if all(type(value) in _BINDABLE for value in values):
         return values
     return [
-        value if _fits(value) else (text or b"").decode()
+        value if _is_storable(value) else (text or b"").decode()
         for value, text in zip(values, rows.texts(field), strict=True)
     ]
 
 
-def _fits(value: object) -> bool:
+def _is_storable(value: object) -> bool:
     if type(value) is int:
         return -(2**63) <= value < 2**63
     return type(value) in _BINDABLE or (isinstance(value, float) and abs(value) != float("inf"))

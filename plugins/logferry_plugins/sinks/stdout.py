@@ -7,7 +7,7 @@ from contextlib import suppress
 import logferry
 
 STDOUT = 1
-_one_writer = threading.Lock()  # or the lines of two such sinks could mix
+_write_lock = threading.Lock()  # or the lines of two such sinks could mix
 
 
 class Stdout(logferry.Sink, name="stdout"):
@@ -25,7 +25,7 @@ class Stdout(logferry.Sink, name="stdout"):
 
     def send(self, batch: logferry.Batch) -> None:
         rest = memoryview(batch.to_ndjson())
-        with _one_writer:
+        with _write_lock:
             while rest:
                 try:
                     rest = rest[os.write(STDOUT, rest) :]

@@ -13,7 +13,7 @@ import logferry
 from logferry import Duration, Option, Problem, Size, kernels
 
 READ_SIZE = 1280 << 10  # with the usual fields added, it still fits one request of the default size
-_AT_THE_START = kernels.Progress()
+_INITIAL_PROGRESS = kernels.Progress()
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|(?P<le>(?:[\t-~]\0){3}[\t-~])|(?P<be>(?:\0[\t-~]){4})")
 
 
@@ -71,14 +71,16 @@ class LineSource(logferry.Source):
         fields, rare = ["message", "host", "timestamp", *own_fields], ["piece"]
         if self.format != "lines":
             fields.append("stream")
-            rare += ["malformed", *["attrs"] * (self.format == "docker")]
+            rare.append("malformed")
+        if self.format == "docker":
+            rare.append("attrs")
         return logferry.Schema.of(fields, rare)
 
 
 class Held(msgspec.Struct, omit_defaults=True):
     """What has been read of a stream and is not yet an event. It is saved with the position."""
 
-    progress: kernels.Progress = _AT_THE_START
+    progress: kernels.Progress = _INITIAL_PROGRESS
     decoder: tuple[str, bytes, int] | None = None
     """A codec's name, and its state."""
 
@@ -104,10 +106,12 @@ class Framing:
         """Raises Undecodable, with `held` unchanged."""
         if not self.is_utf8:
             data = self._to_utf8(held, data)
-        elif held.progress == _AT_THE_START and (found := _UTF16.match(data)):
+        elif held.progress == _INITIAL_PROGRESS and (found := _UTF16.match(data)):
             codec = "utf-16" + {"le": "-le", "be": "-be"}.get(found.lastgroup or "", "")
             raise Undecodable(f'it is UTF-16; set encoding = "{codec}" on a source of its own')
-        events, held.progress = self._framer.feed(held.progress, data, *self._stamp(stream, name, fields))
+        events, held.progress = self._framer.feed(
+            held.progress, data, *self._origin_and_fields(stream, name, fields)
+        )
         return events
 
     def flush(
@@ -122,7 +126,7 @@ class Framing:
     ) -> logferry.Batch:
         """Stop waiting for the half line, and for these joins (by default, all)."""
         events, held.progress = self._framer.flush(
-            held.progress, *self._stamp(stream, name, fields), line=line, joins=joins
+            held.progress, *self._origin_and_fields(stream, name, fields), line=line, joins=joins
         )
         return events
 
@@ -153,7 +157,7 @@ class Framing:
             not multiline or now - join.touched >= multiline.timeout or now - join.begun >= multiline.max_age
         )
 
-    def _stamp(
+    def _origin_and_fields(
         self, stream: bytes, name: str, fields: Mapping[str, str]
     ) -> tuple[logferry.Origin, dict[str, str]]:
         now = time.time_ns()

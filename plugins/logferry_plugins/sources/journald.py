@@ -16,9 +16,9 @@ import logferry
 from logferry import Option, Problem, kernels
 
 READ_SIZE = 1 << 20
-BATCH_AGE, STOP_CHECK_INTERVAL, RESTART_WAIT = 0.1, 0.5, 2.0
+MAX_BATCH_AGE, STOP_CHECK_INTERVAL, RESTART_DELAY = 0.1, 0.5, 2.0
 SAMPLED_ENTRIES = 1000
-ONE_MACHINE = (
+SEVERAL_MACHINES_ERROR = (
     "the directory holds the journals of several machines, and one cursor would skip the entries that come "
     'late; give each machine a source, with matches = ["_HOSTNAME=NAME"]'
 )
@@ -66,23 +66,25 @@ class Journald(logferry.Source, name="journald"):
             if listing.returncode:
                 raise logferry.Fatal(f"journalctl: {listing.stderr.strip()}; check directory")
             if self._mixes_machines(listing.stdout.split()):
-                raise logferry.Fatal(ONE_MACHINE)
+                raise logferry.Fatal(SEVERAL_MACHINES_ERROR)
 
     def run(self, feed: logferry.Feed) -> None:
         # --follow keeps to the current boot, so a run without it comes first.
         follow = False
         while not feed.stopping:
-            with tempfile.TemporaryFile() as complaints:
-                status = self._read(feed, complaints, follow=follow)
-                said = self._relay(complaints)
-            ending = f"journalctl ended with status {status}" + f" ({said})" * bool(said)
+            with tempfile.TemporaryFile() as stderr:
+                status = self._read(feed, stderr, follow=follow)
+                message = self._log_stderr(stderr)
+            exit_message = f"journalctl ended with status {status}"
+            if message:
+                exit_message += f" ({message})"
             if feed.once and status:
-                raise logferry.Fatal(ending)
+                raise logferry.Fatal(exit_message)
             if feed.once or feed.stopping:
                 return
             if status or follow:
-                self._context.log.warning("%s, and is started again", ending)
-                feed.wait(RESTART_WAIT)
+                self._context.log.warning("%s, and is started again", exit_message)
+                feed.wait(RESTART_DELAY)
             follow = not status and not follow
 
     def _mixes_machines(self, machines: Iterable[str]) -> bool:
@@ -93,28 +95,29 @@ class Journald(logferry.Source, name="journald"):
     def _command(self, *options: str) -> list[str]:
         command = [_journalctl(), "--output=json", "--all", "--no-pager", *options]
         # Another machine may boot while it is followed. Versions differ in which of these allows for that.
-        command += [f"--directory={self.directory}", "--merge", "--boot=all"] * bool(self.directory)
+        if self.directory:
+            command += [f"--directory={self.directory}", "--merge", "--boot=all"]
         return [*command, *(f"--unit={unit}" for unit in self.units), "--", *self.matches]
 
-    def _read(self, feed: logferry.Feed, complaints: IO[bytes], *, follow: bool) -> int:
-        # Not --after-cursor, which skips an entry even if the cursor's own is gone or filtered out.
-        options = [
-            "--no-tail",
-            *["--follow"] * follow,
-            *[f"--cursor={self._cursor}"] * bool(self._cursor),
-        ]
+    def _read(self, feed: logferry.Feed, stderr: IO[bytes], *, follow: bool) -> int:
+        options = ["--no-tail"]
+        if follow:
+            options.append("--follow")
+        if self._cursor:
+            # Not --after-cursor
+            options.append(f"--cursor={self._cursor}")
         with subprocess.Popen(
             self._command(*options),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=complaints,
+            stderr=stderr,
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         ) as child:
             assert child.stdout
             try:
                 for lines in _lines(child.stdout.fileno(), feed):
                     self._emit(feed, _entries(lines))
-                    self._relay(complaints)
+                    self._log_stderr(stderr)
                 return 0 if feed.stopping else child.wait()
             finally:
                 child.kill()
@@ -123,20 +126,20 @@ class Journald(logferry.Source, name="journald"):
         if entries and entries[0].get("__CURSOR") == self._cursor:
             del entries[0]
         if self._mixes_machines(str(entry["_MACHINE_ID"]) for entry in entries if "_MACHINE_ID" in entry):
-            self._context.log.error("%s", ONE_MACHINE)
+            self._context.log.error("%s", SEVERAL_MACHINES_ERROR)
         if entries:
             self._cursor = entries[-1].get("__CURSOR", self._cursor)
             self._context.save("cursor", self._cursor)
             feed.emit(_batch(entries))
 
-    def _relay(self, complaints: IO[bytes]) -> str:
+    def _log_stderr(self, stderr: IO[bytes]) -> str:
         """Such as that the agent's user may not see the system's entries."""
-        said = " ".join(os.pread(complaints.fileno(), 1000, 0).decode(errors="replace").split())
-        if said:
-            self._context.log.warning("journalctl: %s", said)
-            complaints.truncate(0)
-            complaints.seek(0)
-        return said
+        message = " ".join(os.pread(stderr.fileno(), 1000, 0).decode(errors="replace").split())
+        if message:
+            self._context.log.warning("journalctl: %s", message)
+            stderr.truncate(0)
+            stderr.seek(0)
+        return message
 
 
 def _journalctl() -> str:
@@ -148,18 +151,18 @@ def _journalctl() -> str:
 
 def _lines(descriptor: int, feed: logferry.Feed) -> Iterator[list[bytes]]:
     """Whole lines, gathered for a moment; none if there were none for a while."""
-    held, ended = bytearray(), False
+    buffer, ended = bytearray(), False
     while not ended and not feed.stopping:
-        until, size = time.monotonic() + STOP_CHECK_INTERVAL, 0
-        while size < READ_SIZE and (left := until - time.monotonic()) > 0:
+        deadline, size = time.monotonic() + STOP_CHECK_INTERVAL, 0
+        while size < READ_SIZE and (left := deadline - time.monotonic()) > 0:
             if not select.select([descriptor], [], [], left)[0]:
                 break
             data = os.read(descriptor, READ_SIZE)
             if ended := not data:
                 break
-            held += data
-            until, size = min(until, time.monotonic() + BATCH_AGE), size + len(data)
-        *lines, held = held.split(b"\n") if size else [held]
+            buffer += data
+            deadline, size = min(deadline, time.monotonic() + MAX_BATCH_AGE), size + len(data)
+        *lines, buffer = buffer.split(b"\n") if size else [buffer]
         yield list(map(bytes, lines))
 
 
@@ -204,11 +207,11 @@ def _event(entry: logferry.Event, now: int) -> logferry.Event:
     return event
 
 
-def _value(written: list[Any]) -> Any:
+def _value(items: list[Any]) -> Any:
     """Text with control characters, such as colours, comes as a list of bytes; a repeated field as a list."""
     with suppress(TypeError, ValueError):
-        return bytes(written).decode(errors="replace")
-    return [_value(item) if isinstance(item, list) else item for item in written]
+        return bytes(items).decode(errors="replace")
+    return [_value(item) if isinstance(item, list) else item for item in items]
 
 
 @logferry.hookimpl

@@ -15,12 +15,12 @@ from logferry_plugins.kafka_options import KafkaOptions
 FIXED = {"enable.auto.commit": False, "enable.auto.offset.store": False, "enable.partition.eof": True}
 DEFAULTS = {"queued.max.messages.kbytes": 16384, "fetch.queue.backoff.ms": 20}
 FIELDS = ("value", "key", "topic", "partition", "offset", "headers", "timestamp")
-MESSAGES_AT_ONCE = 2000
-POLL_SECONDS = 0.1
+MAX_MESSAGES_PER_POLL = 2000
+POLL_TIMEOUT = 0.1
 # Kafka keeps the rest, so there is no need to spool much, nor to repeat much after a crash.
-MOST_UNDELIVERED_BYTES = 32 << 20
-LAST_DELIVERIES_WAIT = 3.0
-ONCE_PATIENCE = 30.0
+MAX_UNDELIVERED_BYTES = 32 << 20
+DRAIN_TIMEOUT = 3.0
+ONCE_IDLE_TIMEOUT = 30.0
 
 Partition = tuple[str, int]
 
@@ -70,67 +70,67 @@ class Kafka(logferry.Source, KafkaOptions, name="kafka"):
             raise logferry.Fatal(error.args[0].str()) from None
 
     def run(self, feed: logferry.Feed) -> None:
-        _Consumption(self._consumer, feed, self._log).run(self.topics)
+        _ConsumerLoop(self._consumer, feed, self._log).run(self.topics)
 
     def close(self) -> None:
         self._consumer.close()
 
 
-class _Emitted(NamedTuple):
+class _EmittedBatch(NamedTuple):
     next_offsets: dict[Partition, int]
     size: int
 
 
-class _Consumption:
+class _ConsumerLoop:
     def __init__(self, consumer: Any, feed: logferry.Feed, log: Any) -> None:
         self._consumer, self._feed, self._log = consumer, feed, log
-        self._undelivered: deque[_Emitted] = deque()
+        self._undelivered: deque[_EmittedBatch] = deque()
         self._deliveries: deque[None] = deque()  # appended to from another thread
         self._to_commit: dict[Partition, int] = {}
-        self._unfinished: dict[Partition, int] | None = None
+        self._end_offsets: dict[Partition, int] | None = None
         """For --once: where each assigned partition ended when it was assigned."""
         self._paused, self._cluster = False, ""
 
     def run(self, topics: list[str]) -> None:
         self._consumer.subscribe(
-            topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._forget
+            topics, on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._drop_offsets
         )
-        moved_at = time.monotonic()
-        while not self._feed.stopping and not (self._feed.once and self._unfinished == {}):
+        last_message_at = time.monotonic()
+        while not self._feed.stopping and not (self._feed.once and self._end_offsets == {}):
             # It must go on polling even when it takes nothing, or the group would expel it.
-            self._pause(
-                sum(e.size for e in self._undelivered) > MOST_UNDELIVERED_BYTES or not self._feed.ready(1)
+            self._set_paused(
+                sum(e.size for e in self._undelivered) > MAX_UNDELIVERED_BYTES or not self._feed.ready(1)
             )
-            if self._take(self._consumer.consume(MESSAGES_AT_ONCE, POLL_SECONDS)):
-                moved_at = time.monotonic()
+            if self._emit(self._consumer.consume(MAX_MESSAGES_PER_POLL, POLL_TIMEOUT)):
+                last_message_at = time.monotonic()
             self._commit()
-            if self._feed.once and time.monotonic() - moved_at > ONCE_PATIENCE:
+            if self._feed.once and time.monotonic() - last_message_at > ONCE_IDLE_TIMEOUT:
                 raise logferry.Fatal(
                     "the topics could not be read to their end; check the brokers, the topics and the sinks"
                 )
-        self._commit_last()
+        self._drain_and_commit()
 
-    def _take(self, messages: list[Any]) -> bool:
-        good = []
+    def _emit(self, messages: list[Any]) -> bool:
+        records = []
         for message in messages:
             partition = message.topic(), message.partition()
-            error, unfinished = message.error(), self._unfinished or {}
+            error, end_offsets = message.error(), self._end_offsets or {}
             if error is None:
-                good.append(message)
+                records.append(message)
             elif error.fatal():
                 raise logferry.Fatal(error.str())
             elif error.name() != "_PARTITION_EOF":
                 self._log.warning("Kafka: %s", error.str())
                 continue
-            if error or message.offset() + 1 >= unfinished.get(partition, 0):
-                unfinished.pop(partition, None)
-        if good:
-            batch = logferry.Batch(map(_event, good), map(self._origin, good))
+            if error or message.offset() + 1 >= end_offsets.get(partition, 0):
+                end_offsets.pop(partition, None)
+        if records:
+            batch = logferry.Batch(map(_event, records), map(self._origin, records))
             self._undelivered.append(
-                _Emitted({(m.topic(), m.partition()): m.offset() + 1 for m in good}, batch.size)
+                _EmittedBatch({(m.topic(), m.partition()): m.offset() + 1 for m in records}, batch.size)
             )
             self._feed.emit(batch, on_delivery=lambda: self._deliveries.append(None))
-        return bool(good)
+        return bool(records)
 
     def _origin(self, message: Any) -> logferry.Origin:
         stream, name = _stream(self._cluster, message.topic(), message.partition())
@@ -160,42 +160,42 @@ class _Consumption:
             ):
                 self._log.warning("cannot commit offsets: %s", error.args[0].str())
 
-    def _commit_last(self) -> None:
-        deadline = time.monotonic() + LAST_DELIVERIES_WAIT
+    def _drain_and_commit(self) -> None:
+        deadline = time.monotonic() + DRAIN_TIMEOUT
         while len(self._deliveries) < len(self._undelivered) and time.monotonic() < deadline:
             time.sleep(0.01)
         self._commit()
 
-    def _pause(self, paused: bool) -> None:
+    def _set_paused(self, paused: bool) -> None:
         if paused or self._paused:  # again each time, since new partitions come unpaused
             (self._consumer.pause if paused else self._consumer.resume)(self._consumer.assignment())
         self._paused = paused
 
-    def _assigned(self, consumer: Any, partitions: list[Any]) -> None:
+    def _on_assign(self, consumer: Any, partitions: list[Any]) -> None:
         import confluent_kafka
 
-        self._unfinished = self._unfinished or {}
+        self._end_offsets = self._end_offsets or {}
         for partition in partitions:
-            self._unfinished[partition.topic, partition.partition] = 2**63
+            self._end_offsets[partition.topic, partition.partition] = 2**63
             with suppress(confluent_kafka.KafkaException):  # then its end is wherever it is reached
                 self._cluster = (
                     self._cluster or consumer.list_topics(partition.topic, timeout=10).cluster_id or "-"
                 )
                 if self._feed.once:
-                    self._unfinished[partition.topic, partition.partition] = consumer.get_watermark_offsets(
+                    self._end_offsets[partition.topic, partition.partition] = consumer.get_watermark_offsets(
                         partition, timeout=10
                     )[1]
 
-    def _revoked(self, consumer: Any, partitions: list[Any]) -> None:
-        self._commit_last()
-        self._forget(consumer, partitions)
+    def _on_revoke(self, consumer: Any, partitions: list[Any]) -> None:
+        self._drain_and_commit()
+        self._drop_offsets(consumer, partitions)
 
-    def _forget(self, consumer: Any, partitions: list[Any]) -> None:
+    def _drop_offsets(self, consumer: Any, partitions: list[Any]) -> None:
         """Their new owner reads them from the last commit, so no later one may come from here."""
         for offsets in (self._to_commit, *(emitted.next_offsets for emitted in self._undelivered)):
             for partition in partitions:
                 offsets.pop((partition.topic, partition.partition), None)
-        self._unfinished = None
+        self._end_offsets = None
 
 
 @functools.lru_cache(4096)

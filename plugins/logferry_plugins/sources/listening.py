@@ -14,25 +14,26 @@ import logferry
 class Endpoint(NamedTuple):
     scheme: str
     """udp, tcp or unix."""
-    place: str
+    address: str
+    """HOST:PORT, or the path of a Unix socket."""
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.place}"
+        return f"{self.scheme}://{self.address}"
 
 
 class Listener:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         if endpoint.scheme == "unix":
-            self.socket = _bind_unix(Path(endpoint.place))
+            self.socket = _bind_unix(Path(endpoint.address))
         else:
             kind = socket.SOCK_STREAM if endpoint.scheme == "tcp" else socket.SOCK_DGRAM
-            self.socket = logferry.Address(endpoint.place).bind(kind)
+            self.socket = logferry.Address(endpoint.address).bind(kind)
 
     def close(self) -> None:
         self.socket.close()
         if self.endpoint.scheme == "unix":
-            Path(self.endpoint.place).unlink(missing_ok=True)
+            Path(self.endpoint.address).unlink(missing_ok=True)
 
 
 class Listeners(list[Listener]):
@@ -42,22 +43,26 @@ class Listeners(list[Listener]):
         self._handover = context.handover
         for endpoint in [] if context.once else endpoints:  # under --once, nothing is there now
             try:
-                self.append(self._take(endpoint))
+                self.append(self._inherit_or_bind(endpoint))
             except OSError as error:
-                self.leave()
+                self.hand_over()
                 raise _cannot_listen(endpoint, error) from None
 
-    def leave(self) -> None:
+    def hand_over(self) -> None:
         while self:
             listener = self.pop()
             self._handover[str(listener.endpoint)] = listener
 
-    def _take(self, endpoint: Endpoint) -> Listener:
-        if isinstance(left := self._handover.pop(str(endpoint), None), Listener):
-            return left
-        port = endpoint.place.rpartition(":")[2]
-        for name, left in list(self._handover.items()):  # 0.0.0.0 cannot be had beside 127.0.0.1
-            if isinstance(left, Listener) and name.startswith(endpoint.scheme) and name.endswith(f":{port}"):
+    def _inherit_or_bind(self, endpoint: Endpoint) -> Listener:
+        if isinstance(inherited := self._handover.pop(str(endpoint), None), Listener):
+            return inherited
+        port = endpoint.address.rpartition(":")[2]
+        for name, inherited in list(self._handover.items()):  # 0.0.0.0 cannot be had beside 127.0.0.1
+            if (
+                isinstance(inherited, Listener)
+                and name.startswith(endpoint.scheme)
+                and name.endswith(f":{port}")
+            ):
                 self._handover.pop(name).close()
         return Listener(endpoint)
 
@@ -82,7 +87,7 @@ def _cannot_listen(endpoint: Endpoint, error: OSError) -> logferry.Fatal:
     if isinstance(error, PermissionError):
         is_file = endpoint.scheme == "unix"
         advice = "check its folder's rights" if is_file else "a port below 1024 needs CAP_NET_BIND_SERVICE"
-    return logferry.Fatal(f"cannot listen on {endpoint.place}: {error.strerror or error}; {advice}")
+    return logferry.Fatal(f"cannot listen on {endpoint.address}: {error.strerror or error}; {advice}")
 
 
 def _bind_unix(path: Path) -> socket.socket:

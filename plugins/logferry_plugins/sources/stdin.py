@@ -12,7 +12,7 @@ STOP_CHECK_INTERVAL = 0.25
 
 
 @dataclass
-class Reading:
+class StdinState:
     """What a successor goes on from."""
 
     held: Held = field(default_factory=Held)
@@ -35,17 +35,17 @@ class Stdin(LineSource, name="stdin"):
         return Framing(self).all_of(data, "stdin", {})
 
     def open(self, context: logferry.Context) -> None:
-        self._handover, left = context.handover, context.handover.pop("stdin", None)
-        self._reading = left if isinstance(left, Reading) else Reading()
+        self._handover, inherited = context.handover, context.handover.pop("stdin", None)
+        self._state = inherited if isinstance(inherited, StdinState) else StdinState()
 
     def close(self) -> None:
-        self._handover["stdin"] = self._reading
+        self._handover["stdin"] = self._state
 
     def run(self, feed: logferry.Feed) -> None:
         if sys.stdin is None:
             raise logferry.Fatal("standard input is closed")
-        framing, held, last_read = Framing(self), self._reading.held, time.monotonic()
-        stream = (self._reading.stream, "stdin", dict[str, str]())
+        framing, held, last_read = Framing(self), self._state.held, time.monotonic()
+        stream = (self._state.stream, "stdin", dict[str, str]())
         while not feed.stopping:
             # A pipe cannot be read twice, so take nothing from it until there is room.
             if not feed.ready(STOP_CHECK_INTERVAL):

@@ -1,8 +1,8 @@
 import logferry
-from logferry_plugins.transforms.parsing import Parser
+from logferry_plugins.transforms.parsing import ParserTransform
 
 
-class Json(Parser, name="json"):
+class Json(ParserTransform, name="json"):
     """Parse a field that holds a JSON object. Any other event leaves by `unmatched`, unchanged."""
 
     def apply(self, batch: logferry.Batch) -> dict[str, logferry.Batch]:

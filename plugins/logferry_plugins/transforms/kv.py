@@ -4,15 +4,22 @@ from typing import Annotated, Any, Literal
 
 import logferry
 from logferry import Option, Problem, kernels
-from logferry_plugins.transforms.parsing import Parser
+from logferry_plugins.transforms.parsing import ParserTransform
 
 Case = Literal["lowercase", "uppercase", "capitalize"]
-_SETS = ("field_split", "value_split", "trim_key", "trim_value", "remove_char_key", "remove_char_value")
-_PATTERNS = ("field_split_pattern", "value_split_pattern")
-_SPLITS = ("field_split", "value_split", *_PATTERNS)
+_CHAR_SET_OPTIONS = (
+    "field_split",
+    "value_split",
+    "trim_key",
+    "trim_value",
+    "remove_char_key",
+    "remove_char_value",
+)
+_REGEX_OPTIONS = ("field_split_pattern", "value_split_pattern")
+_SEPARATOR_OPTIONS = ("field_split", "value_split", *_REGEX_OPTIONS)
 
 
-class Kv(Parser, name="kv"):
+class Kv(ParserTransform, name="kv"):
     """Split a field into key-value pairs. An event that has none leaves by `unmatched`."""
 
     format: Annotated[
@@ -135,25 +142,22 @@ class Kv(Parser, name="kv"):
         compilers: dict[str, Callable[[Any], object]] = {
             "pattern": kernels.separators_of,
             "default_keys": lambda keys: logferry.Batch([keys]),
-            **dict.fromkeys(_SETS, kernels.CharSet),
-            **dict.fromkeys(_PATTERNS, kernels.Regex),
+            **dict.fromkeys(_CHAR_SET_OPTIONS, kernels.CharSet),
+            **dict.fromkeys(_REGEX_OPTIONS, kernels.Regex),
         }
         for option, compile_option in compilers.items():
             value = getattr(self, option)
-            if value == "" and option in _SPLITS:
+            if value == "" and option in _SEPARATOR_OPTIONS:
                 yield Problem(option, "it cannot be empty; give a separator, or leave the option out")
-            elif value is not None and option in _SPLITS and self.pattern is not None:
+            elif value is not None and option in _SEPARATOR_OPTIONS and self.pattern is not None:
                 yield Problem(option, "`pattern` gives the separators too; keep one of the two")
             elif value:
                 try:
                     compile_option(value)
                 except (ValueError, TypeError) as error:
                     yield Problem(option, str(error))
-        for option in ("source", "target") * (self.format == "logstash") + (
-            "prefix",
-            "include_keys",
-            "exclude_keys",
-        ):
+        field_options = ("source", "target") if self.format == "logstash" else ()
+        for option in (*field_options, "prefix", "include_keys", "exclude_keys"):
             written = str(getattr(self, option))
             if "][" in written and (option in ("source", "target") or "%{" in written):
                 yield Problem(

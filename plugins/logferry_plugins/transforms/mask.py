@@ -53,8 +53,8 @@ class Mask(logferry.Transform, name="mask"):
 
 def _key_pattern(key: str) -> str:
     """api_key also stands for api-key and apiKey."""
-    signs = {"*": r"[\w.-]{0,64}", **dict.fromkeys("-_. ", "[-_. ]?")}
-    return "".join(signs.get(character) or re.escape(character) for character in key)
+    wildcards = {"*": r"[\w.-]{0,64}", **dict.fromkeys("-_. ", "[-_. ]?")}
+    return "".join(wildcards.get(character) or re.escape(character) for character in key)
 
 
 @logferry.hookimpl

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import logferry
 
 
-class Parser(logferry.Transform):
+class ParserTransform(logferry.Transform):
     side_ports: ClassVar[Sequence[str]] = ("unmatched",)
 
     source: Annotated[str, logferry.Option("The field to parse.")] = "message"

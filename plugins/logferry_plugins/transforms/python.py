@@ -36,8 +36,8 @@ class Python(logferry.Transform, name="python"):
             names = ", ".join(node.name for node in tree.body if isinstance(node, ast.FunctionDef))
             advice = f'set function = "NAME" (it has {names})' if names else f"add def {self.function}(event)"
             plan.give_up("function", f"{self.file.name} has no function {self.function}; {advice}")
-        if mistake := self._mistake_in(function, tree):
-            plan.give_up("function", f"{self.function}() {mistake}")
+        if problem := self._problem_with(function, tree):
+            plan.give_up("function", f"{self.function}() {problem}")
         self._call: Callable[[Event], Event | Iterable[Event] | None] = (
             functools.partial(function, **self.arguments) if self.arguments else function
         )
@@ -46,14 +46,14 @@ class Python(logferry.Transform, name="python"):
         self._own_context = context
 
     def apply(self, batch: logferry.Batch) -> logferry.Batch:
-        def set_aside(index: int, error: Exception) -> None:
+        def dead_letter(index: int, error: Exception) -> None:
             if isinstance(error, logferry.Fatal):
                 raise error
             self._own_context.dead_letter(batch[index : index + 1], self._explain(error))
 
-        return batch.map_events(self._call, set_aside)
+        return batch.map_events(self._call, dead_letter)
 
-    def _mistake_in(self, function: Callable[..., object], tree: ast.Module) -> str | None:
+    def _problem_with(self, function: Callable[..., object], tree: ast.Module) -> str | None:
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             return "is async; make it a plain function"
         try:

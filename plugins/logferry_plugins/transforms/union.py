@@ -12,7 +12,7 @@ class Union(logferry.Transform, name="union"):
         shared = frozenset.intersection(*fixed.values())
         extras = {name: sorted(fields - shared) for name, fields in fixed.items() if fields != shared}
         differences = "; ".join(f'"{name}" has {", ".join(fields)}' for name, fields in extras.items())
-        fix = f"`* | fields {', '.join(map(_written, sorted(shared)))}`" if shared else "`eval` and `fields`"
+        fix = f"`* | fields {', '.join(map(_spl_name, sorted(shared)))}`" if shared else "`eval` and `fields`"
         plan.report(
             "inputs",
             f"a union needs one schema, and these fields are not in every input: {differences}. "
@@ -24,7 +24,7 @@ class Union(logferry.Transform, name="union"):
         return batch  # the host has merged the inputs
 
 
-def _written(field: str) -> str:
+def _spl_name(field: str) -> str:
     return field if field.isidentifier() else '"' + field.replace('"', '""') + '"'
 
 

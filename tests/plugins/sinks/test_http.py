@@ -118,7 +118,7 @@ def test_a_silent_server_times_out_and_a_closed_port_is_an_outage(sink, receiver
         sink(f"http://127.0.0.1:{free_port()}").send(EVENTS)
 
 
-def test_a_huge_answer_is_not_read(sink, receiver):
+def test_a_huge_response_is_not_read(sink, receiver):
     receiver.answer = lambda body: (200, {}, bytes(1 << 20))
     http = sink(receiver.url)
     http.send(EVENTS)
@@ -126,7 +126,7 @@ def test_a_huge_answer_is_not_read(sink, receiver):
     assert receiver.count == 4
 
 
-def test_an_answer_that_quotes_secrets_is_redacted(sink, receiver):
+def test_a_response_that_quotes_secrets_is_redacted(sink, receiver):
     receiver.answer = lambda body: (400, {}, b"bad s3cret-a, key s3cret-b, s3cret-c at /hook/s3cret-d")
     with pytest.raises(Reject) as raised:
         sink(
@@ -246,7 +246,7 @@ def test_secrets_are_redacted_however_they_are_spelled(sink, receiver):
     assert "s3cret" not in str(raised.value)
 
 
-def test_an_answer_that_drips_is_cut_off(sink, receiver):
+def test_a_response_that_drips_is_cut_off(sink, receiver):
     def drip(body):
         receiver.current.wfile.write(b"HTTP/1.1 503 Busy\r\nContent-Length: 1000\r\n\r\n")
         for _ in range(1000):

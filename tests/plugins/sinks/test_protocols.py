@@ -68,7 +68,7 @@ def test_bulk_sends_again_only_the_busy_item(rig, receiver):
     assert sorted(cluster.messages) == list("abc")
 
 
-def test_a_bulk_whose_answer_is_lost_is_stored_once(rig, receiver):
+def test_a_bulk_whose_response_is_lost_is_stored_once(rig, receiver):
     cluster = Elasticsearch(receiver)
     receiver.answer = lambda body: cluster.answer(body) if receiver.requests else cluster.answer(body) and 0
     assert send(rig, cluster, [{"message": "a"}, {"message": "a"}])
@@ -89,7 +89,7 @@ def test_a_refused_document_is_kept_with_the_cause(rig, receiver):
     assert letter.reason == "400 mapper_parsing_exception: failed to parse (no name)"
 
 
-def test_a_200_that_is_no_bulk_answer_delivers_nothing(rig, receiver):
+def test_a_200_that_is_no_bulk_response_delivers_nothing(rig, receiver):
     cluster = Elasticsearch(receiver)
     receiver.answer = lambda body: (200, {}, b"<html>log in</html>")
     assert not send(rig, cluster, [EVENT])
@@ -123,8 +123,8 @@ def test_otlp_text_is_valid_whatever_was_read(rig, receiver):
 def test_otlp_partial_success_is_kept_and_not_sent_again(rig, receiver):
     collector = Otlp(receiver)
     partial = {"rejected_log_records": 1, "error_message": "too old"}
-    answer = otlp.ExportLogsServiceResponse(partial_success=partial).SerializeToString()
-    receiver.answer = lambda body: (200, {}, answer)
+    response = otlp.ExportLogsServiceResponse(partial_success=partial).SerializeToString()
+    receiver.answer = lambda body: (200, {}, response)
     assert send(rig, collector, [EVENT, EVENT])
     assert len(receiver.requests) == 1
     assert ["too old" in letter.reason for letter in rig.dead_letters()] == [True, True]

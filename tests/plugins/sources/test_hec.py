@@ -28,8 +28,10 @@ class Collector:
     def post(self, body, *options, path="event", token="t0ken", scheme="http"):
         url = f"{scheme}://127.0.0.1:{self.port}/services/collector/{path}"
         curl = [program("curl"), "-sSw", "%{http_code}", "-H", f"Authorization: Splunk {token}", *options]
-        said = subprocess.run([*curl, "--data-binary", "@-", url], input=body, stdout=subprocess.PIPE).stdout
-        return int(said[-3:]), json.loads(said[:-3])["code"]
+        output = subprocess.run(
+            [*curl, "--data-binary", "@-", url], input=body, stdout=subprocess.PIPE
+        ).stdout
+        return int(output[-3:]), json.loads(output[:-3])["code"]
 
 
 @pytest.fixture

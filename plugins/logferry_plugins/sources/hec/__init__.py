@@ -59,7 +59,7 @@ class Hec(logferry.Source, name="hec"):
         self._listeners = Listeners([Endpoint("tcp", self.listen.place)], context)
 
     def close(self) -> None:
-        self._listeners.leave()
+        self._listeners.hand_over()
 
     def run(self, feed: logferry.Feed) -> None:
         if not self._listeners:
@@ -71,7 +71,7 @@ class Hec(logferry.Source, name="hec"):
         ) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             try:
-                server.pass_on_requests()
+                server.process_requests()
             finally:
                 server.shutdown()
 

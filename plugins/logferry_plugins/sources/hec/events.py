@@ -10,7 +10,7 @@ from typing import Any
 import logferry
 
 FIELDS = ("body", "source_type", "source", "host", "timestamp", "attributes")
-MOST_EVENTS = 100_000
+MAX_EVENTS = 100_000
 _SPACE = re.compile(r"\s*")
 # It only finds where each object ends, so numbers need not be read.
 _find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
@@ -19,7 +19,7 @@ _find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 class Refusal(Exception):
     def __init__(self, status: int, code: int, text: str, number: int | None = None) -> None:
         self.status = status
-        self.reply = {"text": text, "code": code} | (
+        self.body = {"text": text, "code": code} | (
             {} if number is None else {"invalid-event-number": number}
         )
 
@@ -31,12 +31,12 @@ def raw_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Ev
 
 def json_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Event]:
     """Raises Refusal at a bad event. As with Splunk, those before it stand."""
-    texts, whole = _objects(body.decode("utf-8-sig", "replace"))
-    parsed, others = logferry.kernels.parse_json(
+    texts, is_complete = _split_objects(body.decode("utf-8-sig", "replace"))
+    parsed, invalid = logferry.kernels.parse_json(
         logferry.Batch({"": text} for text in texts), "", keep_source=False
     )
-    good = others.positions()[0] if others else len(texts)
-    for number, envelope in enumerate(parsed[:good]):
+    valid_count = invalid.positions()[0] if invalid else len(texts)
+    for number, envelope in enumerate(parsed[:valid_count]):
         if envelope.get("event") is None:
             raise Refusal(400, 12, "Event field is required", number)
         if envelope["event"] == "":
@@ -44,18 +44,18 @@ def json_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.E
         if not isinstance(envelope.get("fields") or {}, dict):
             raise Refusal(400, 15, "Error in handling indexed fields", number)
         yield _event(envelope, defaults)
-    if others or not whole:
-        raise Refusal(400, 6, "Invalid data format", good)
+    if invalid or not is_complete:
+        raise Refusal(400, 6, "Invalid data format", valid_count)
 
 
-def _objects(text: str) -> tuple[list[str], bool]:
+def _split_objects(text: str) -> tuple[list[str], bool]:
     """Objects end to end, or in one array; and whether that was all of the text."""
     text = text.strip()
     in_array = text.startswith("[") and text.endswith("]")
     between = re.compile(r"\s*,?\s*") if in_array else _SPACE
     text, objects, at = text[1:-1].strip() if in_array else text, list[str](), 0
     with suppress(ValueError, RecursionError):
-        while at < len(text) and len(objects) <= MOST_EVENTS:
+        while at < len(text) and len(objects) <= MAX_EVENTS:
             end = _find_end(text, at)[1]
             objects.append(text[at:end])
             gap = between.match(text, end)

@@ -21,29 +21,29 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 import logferry
-from logferry_plugins.sources.hec.events import MOST_EVENTS, Refusal, json_events, raw_events
+from logferry_plugins.sources.hec.events import MAX_EVENTS, Refusal, json_events, raw_events
 
-MOST_CONNECTIONS = 128
-BODIES_IN_MEMORY = 8
-ROOM_WAIT, LAST_ANSWERS_WAIT = 0.5, 3.0
-SAFE_WAIT = 30.0
+MAX_CONNECTIONS = 128
+MAX_BODIES_IN_MEMORY = 8
+BACKPRESSURE_TIMEOUT, DRAIN_TIMEOUT = 0.5, 3.0
+ACK_TIMEOUT = 30.0
 EVENT_PATHS = ("/services/collector", "/services/collector/event")
 BUSY = (503, 9, "Server is busy")
 
 
 class Limits(NamedTuple):
-    body: int
-    inflated: int
-    seconds: float
+    max_body_size: int
+    max_inflated_size: int
+    timeout: float
 
 
-class Request(NamedTuple):
+class QueuedRequest(NamedTuple):
     body: bytes
     is_gzip: bool
     is_raw: bool
     defaults: dict[str, str]
-    verdict: Future[Refusal | None]
-    since: float
+    outcome: Future[Refusal | None]
+    received_at: float
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -58,11 +58,14 @@ class Server(socketserver.ThreadingTCPServer):
         feed: logferry.Feed,
     ) -> None:
         self.token, self.tls, self.limits, self.feed = token, tls, limits, feed
-        self.requests: deque[Request] = deque()
+        self.requests: deque[QueuedRequest] = deque()
         self.deadlines: dict[socket.socket, float] = {}
         """Of each connection, for the request that it is sending."""
-        self.unanswered: set[Future[Refusal | None]] = set()
-        self._room, self._room_lock = BODIES_IN_MEMORY * limits.body, threading.Lock()
+        self.in_flight: set[Future[Refusal | None]] = set()
+        self._free_bytes, self._free_bytes_lock = (
+            MAX_BODIES_IN_MEMORY * limits.max_body_size,
+            threading.Lock(),
+        )
         super().__init__(listener.getsockname(), Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
@@ -74,12 +77,12 @@ class Server(socketserver.ThreadingTCPServer):
         return connection, peer
 
     def verify_request(self, request: Any, client_address: object) -> bool:
-        if len(self.deadlines) >= MOST_CONNECTIONS:  # the slowest makes way, so idlers cannot lock others out
+        if len(self.deadlines) >= MAX_CONNECTIONS:  # the slowest makes way, so idlers cannot lock others out
             slowest, deadline = min(list(self.deadlines.items()), key=lambda pair: pair[1])
             if deadline == float("inf"):
                 return False
-            self._hang_up(slowest)
-        self.deadlines[request] = time.monotonic() + self.limits.seconds
+            self._disconnect(slowest)
+        self.deadlines[request] = time.monotonic() + self.limits.timeout
         return True
 
     def shutdown_request(self, request: Any) -> None:
@@ -91,35 +94,36 @@ class Server(socketserver.ThreadingTCPServer):
 
     def reserve(self, size: int) -> bool:
         """Memory for a body. A negative size gives it back."""
-        with self._room_lock:
-            fits = size <= self._room
-            self._room -= size * fits
+        with self._free_bytes_lock:
+            fits = size <= self._free_bytes
+            if fits:
+                self._free_bytes -= size
             return fits
 
-    def pass_on_requests(self) -> None:
+    def process_requests(self) -> None:
         while not self.feed.stopping:
             while self.requests:
-                self._pass_on(self.requests.popleft())
+                self._process(self.requests.popleft())
             for connection, deadline in list(self.deadlines.items()):
                 if deadline < time.monotonic():
-                    self._hang_up(connection)
-            self.feed.wait(min(1.0, self.limits.seconds / 2))
+                    self._disconnect(connection)
+            self.feed.wait(min(1.0, self.limits.timeout / 2))
         while self.requests:
-            self.requests.popleft().verdict.set_result(Refusal(*BUSY))
-        deadline = time.monotonic() + LAST_ANSWERS_WAIT
-        while self.unanswered and time.monotonic() < deadline:
+            self.requests.popleft().outcome.set_result(Refusal(*BUSY))
+        deadline = time.monotonic() + DRAIN_TIMEOUT
+        while self.in_flight and time.monotonic() < deadline:
             time.sleep(0.01)
         for connection in list(self.deadlines):
-            self._hang_up(connection)
+            self._disconnect(connection)
 
-    def _hang_up(self, connection: socket.socket) -> None:
+    def _disconnect(self, connection: socket.socket) -> None:
         self.deadlines.pop(connection, None)
         with suppress(OSError):
             socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
-    def _pass_on(self, request: Request) -> None:
-        if not self.feed.ready(max(0, request.since + ROOM_WAIT - time.monotonic())):
-            request.verdict.set_result(Refusal(*BUSY))
+    def _process(self, request: QueuedRequest) -> None:
+        if not self.feed.ready(max(0, request.received_at + BACKPRESSURE_TIMEOUT - time.monotonic())):
+            request.outcome.set_result(Refusal(*BUSY))
             return
         events: list[logferry.Event] = []
         refusal = None
@@ -128,25 +132,25 @@ class Server(socketserver.ThreadingTCPServer):
                 self._inflated(request), request.defaults
             ):
                 events.append(event)
-                if len(events) > MOST_EVENTS:
+                if len(events) > MAX_EVENTS:
                     events.clear()
-                    raise Refusal(413, 6, f"A request holds at most {MOST_EVENTS} events")
+                    raise Refusal(413, 6, f"A request holds at most {MAX_EVENTS} events")
         except Refusal as error:
             refusal = error
         if events:
-            self.feed.emit(events, lambda: request.verdict.set_result(refusal))
+            self.feed.emit(events, lambda: request.outcome.set_result(refusal))
         else:
-            request.verdict.set_result(refusal or Refusal(400, 5, "No data"))
+            request.outcome.set_result(refusal or Refusal(400, 5, "No data"))
 
-    def _inflated(self, request: Request) -> bytes:
+    def _inflated(self, request: QueuedRequest) -> bytes:
         if not request.is_gzip:
             return request.body
         try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(request.body)).read(self.limits.inflated + 1)
+            body = gzip.GzipFile(fileobj=io.BytesIO(request.body)).read(self.limits.max_inflated_size + 1)
         except (OSError, EOFError, zlib.error):
             raise Refusal(400, 6, "Invalid gzip data") from None
-        if len(body) > self.limits.inflated:
-            raise Refusal(413, 6, f"The inflated body is over {self.limits.inflated} bytes")
+        if len(body) > self.limits.max_inflated_size:
+            raise Refusal(413, 6, f"The inflated body is over {self.limits.max_inflated_size} bytes")
         return body
 
 
@@ -163,26 +167,27 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self._path != "/services/collector/health":
-            self._answer(Refusal(404, 404, "Not found"))
+            self._respond(Refusal(404, 404, "Not found"))
         else:
-            self._answer(Refusal(200, 17, "HEC is healthy") if self.server.feed.ready() else Refusal(*BUSY))
+            self._respond(Refusal(200, 17, "HEC is healthy") if self.server.feed.ready() else Refusal(*BUSY))
 
     def do_POST(self) -> None:
         self._reserved, self._body_is_read = 0, False
-        verdict: Future[Refusal | None] = Future()
-        self.server.unanswered.add(verdict)
+        outcome: Future[Refusal | None] = Future()
+        self.server.in_flight.add(outcome)
         try:
             try:
-                refusal = self._collect(verdict)
+                refusal = self._submit(outcome)
             except Refusal as error:
                 refusal = error
             finally:
                 self.server.reserve(-self._reserved)
-            self.close_connection |= not self._body_is_read
-            self._answer(refusal or Refusal(200, 0, "Success"))
+            if not self._body_is_read:
+                self.close_connection = True
+            self._respond(refusal or Refusal(200, 0, "Success"))
         finally:
-            self.server.unanswered.discard(verdict)
-        if not self._body_is_read:  # closing on unread data would reset the connection, answer and all
+            self.server.in_flight.discard(outcome)
+        if not self._body_is_read:  # closing on unread data would reset the connection, response and all
             self.server.deadlines[self.connection] = time.monotonic() + 1
             while self.rfile.read1(1 << 16):
                 pass
@@ -191,7 +196,7 @@ class Handler(BaseHTTPRequestHandler):
     def _path(self) -> str:
         return urlsplit(self.path).path.rstrip("/").removesuffix("/1.0")
 
-    def _collect(self, verdict: Future[Refusal | None]) -> Refusal | None:
+    def _submit(self, outcome: Future[Refusal | None]) -> Refusal | None:
         self._authenticate()
         is_raw, encoding = (
             self._path == "/services/collector/raw",
@@ -210,11 +215,11 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(*BUSY)
         defaults = {"host": self.client_address[0], **dict(parse_qsl(urlsplit(self.path).query))}
         self.server.requests.append(
-            Request(body, encoding == "gzip", is_raw, defaults, verdict, time.monotonic())
+            QueuedRequest(body, encoding == "gzip", is_raw, defaults, outcome, time.monotonic())
         )
         self.server.feed.wake()
         try:
-            return verdict.result(SAFE_WAIT)
+            return outcome.result(ACK_TIMEOUT)
         except Exception:  # it timed out
             raise Refusal(*BUSY) from None
 
@@ -253,8 +258,8 @@ class Handler(BaseHTTPRequestHandler):
     def _read(self, size: int) -> bytes:
         if size < 0:
             raise ValueError
-        if self._reserved + size > self.server.limits.body:
-            raise Refusal(413, 6, f"The body is over {self.server.limits.body} bytes")
+        if self._reserved + size > self.server.limits.max_body_size:
+            raise Refusal(413, 6, f"The body is over {self.server.limits.max_body_size} bytes")
         if not self.server.reserve(size):
             raise Refusal(*BUSY)
         self._reserved += size
@@ -263,10 +268,10 @@ class Handler(BaseHTTPRequestHandler):
             raise ValueError
         return data
 
-    def _answer(self, answer: Refusal) -> None:
-        self.server.deadlines[self.connection] = time.monotonic() + self.server.limits.seconds
-        body = json.dumps(answer.reply).encode()
-        self.send_response(answer.status)
+    def _respond(self, response: Refusal) -> None:
+        self.server.deadlines[self.connection] = time.monotonic() + self.server.limits.timeout
+        body = json.dumps(response.body).encode()
+        self.send_response(response.status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Connection", "close" if self.close_connection else "Keep-Alive")

@@ -11,7 +11,7 @@ from typing import Annotated
 import logferry
 from logferry import Option, Problem, Size, kernels
 from logferry_plugins.sources.listening import Endpoint, Listeners
-from logferry_plugins.sources.syslog.collector import Collector, Connections, Gathered
+from logferry_plugins.sources.syslog.collector import Collector, Connections, MessageBuffer
 
 FIELDS = (
     "message",
@@ -25,7 +25,7 @@ FIELDS = (
     "structured_data",
     "peer",
 )
-MOST_SECONDS_AHEAD = 31 * 86400
+MAX_SECONDS_AHEAD = 31 * 86400
 
 
 class Syslog(logferry.Source, name="syslog"):
@@ -56,27 +56,27 @@ class Syslog(logferry.Source, name="syslog"):
         except ValueError as error:
             plan.give_up("listen", str(error))
         for endpoint in self._endpoints:
-            plan.claim(f"the address {endpoint.place}" if endpoint.scheme == "tcp" else str(endpoint))
+            plan.claim(f"the address {endpoint.address}" if endpoint.scheme == "tcp" else str(endpoint))
 
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
-        gathered = Gathered(self._parser())
-        gathered.messages += [(line, None) for line in (data or b"").splitlines() if line]
-        return gathered.take()
+        pending = MessageBuffer(self._parser())
+        pending.messages += [(line, None) for line in (data or b"").splitlines() if line]
+        return pending.take()
 
     def open(self, context: logferry.Context) -> None:
         self._context, self._listeners = context, Listeners(self._endpoints, context)
-        left = context.handover.pop(f"connections of {context.name}", None)
-        self._connections = left if isinstance(left, Connections) else Connections()
+        inherited = context.handover.pop(f"connections of {context.name}", None)
+        self._connections = inherited if isinstance(inherited, Connections) else Connections()
 
     def run(self, feed: logferry.Feed) -> None:
         if self._listeners:
-            gathered = Gathered(self._parser())
-            Collector(self._listeners, self._connections, gathered, self.max_message_size, self._context).run(
+            pending = MessageBuffer(self._parser())
+            Collector(self._listeners, self._connections, pending, self.max_message_size, self._context).run(
                 feed
             )
 
     def close(self) -> None:
-        self._listeners.leave()
+        self._listeners.hand_over()
         self._context.handover[f"connections of {self._context.name}"] = self._connections
 
     def _zone(self) -> tzinfo | None:
@@ -87,10 +87,10 @@ class Syslog(logferry.Source, name="syslog"):
         return kernels.SyslogParser(lambda *parts: minute_near(int(time.time()) // 60 * 60, zone, *parts))
 
 
-def endpoints_of(written: str | list[str], folder: Path) -> list[Endpoint]:
+def endpoints_of(listen: str | list[str], folder: Path) -> list[Endpoint]:
     """Raises ValueError."""
     endpoints = []
-    for text in [written] if isinstance(written, str) else written:
+    for text in [listen] if isinstance(listen, str) else listen:
         scheme, _, place = text.strip().rpartition("://")
         if place.startswith("unix:"):
             scheme, place = "unix", place.removeprefix("unix:")
@@ -121,8 +121,8 @@ def minute_near(now: int, zone: tzinfo | None, month: int, day: int, hour: int, 
             with suppress(ValueError):
                 moment = datetime(candidate, month, day, hour, minute, tzinfo=zone, fold=fold)
                 candidates.append(int(moment.timestamp()))
-    past = [seconds for seconds in candidates if seconds < now + MOST_SECONDS_AHEAD]
-    return min(past, key=lambda seconds: abs(seconds - now), default=None)
+    plausible = [seconds for seconds in candidates if seconds < now + MAX_SECONDS_AHEAD]
+    return min(plausible, key=lambda seconds: abs(seconds - now), default=None)
 
 
 @logferry.hookimpl

@@ -1,4 +1,4 @@
-"""The syslog source's loop: read every socket, and emit what has gathered."""
+"""The syslog source's loop: read every socket, and emit what has pending."""
 
 import errno
 import os
@@ -14,17 +14,17 @@ from logferry import kernels
 from logferry_plugins.sources.listening import Listener
 from logferry_plugins.sources.syslog.frames import Frames
 
-MOST_CONNECTIONS = 1024
-LARGEST_DATAGRAM = READ_SIZE = 256 << 10
-DATAGRAMS_A_TURN = 256
+MAX_CONNECTIONS = 1024
+MAX_DATAGRAM_SIZE = READ_SIZE = 256 << 10
+MAX_DATAGRAMS_PER_READ = 256
 RECEIVE_BUFFER = 8 << 20  # the kernel caps it at net.core.rmem_max
 SO_MEMINFO, MEMINFO_DROPS = 55, struct.Struct("=32xI")
 # A batch is emitted at this size or age. Each message counts for more than its bytes, as its row will.
-BATCH_SIZE, ROW_SIZE, BATCH_AGE = 1 << 20, 128, 0.1
-STOP_CHECK_INTERVAL, LAST_READS_FOR = 0.5, 1.0
+MAX_BATCH_SIZE, ROW_OVERHEAD, MAX_BATCH_AGE = 1 << 20, 128, 0.1
+STOP_CHECK_INTERVAL, DRAIN_TIMEOUT = 0.5, 1.0
 
 
-class Gathered:
+class MessageBuffer:
     """The messages that are not yet a batch."""
 
     def __init__(self, parser: kernels.SyslogParser) -> None:
@@ -64,10 +64,10 @@ class Gathered:
 
 
 class Connection:
-    def __init__(self, client: socket.socket, peer: str, longest: int) -> None:
-        self.socket, self.peer, self.frames = client, peer, Frames(longest)
+    def __init__(self, client: socket.socket, peer: str, max_message_size: int) -> None:
+        self.socket, self.peer, self.frames = client, peer, Frames(max_message_size)
         self.first_piece: logferry.Event = {}
-        self.heard_at = time.monotonic()
+        self.last_read_at = time.monotonic()
 
 
 class Connections(set[Connection]):
@@ -81,17 +81,13 @@ class Collector:
         self,
         listeners: list[Listener],
         connections: Connections,
-        gathered: Gathered,
-        longest: int,
+        pending: MessageBuffer,
+        max_message_size: int,
         context: logferry.Context,
     ) -> None:
-        self._connections, self._gathered, self._longest, self._context = (
-            connections,
-            gathered,
-            longest,
-            context,
-        )
-        self._listeners, self._datagram = listeners, memoryview(bytearray(LARGEST_DATAGRAM))
+        self._connections, self._pending, self._context = connections, pending, context
+        self._max_message_size = max_message_size
+        self._listeners, self._datagram = listeners, memoryview(bytearray(MAX_DATAGRAM_SIZE))
         self._dropped = {each: _dropped(each) for each in listeners if each.endpoint.scheme == "udp"}
         self._selector = selectors.DefaultSelector()
 
@@ -106,28 +102,28 @@ class Collector:
                 self._selector.register(connection.socket, selectors.EVENT_READ, connection)
             while not feed.stopping:
                 if self._read(feed, STOP_CHECK_INTERVAL):
-                    until = time.monotonic() + BATCH_AGE
-                    while (left := until - time.monotonic()) > 0 and not feed.stopping:
+                    deadline = time.monotonic() + MAX_BATCH_AGE
+                    while (left := deadline - time.monotonic()) > 0 and not feed.stopping:
                         self._read(feed, left)
                     self._emit(feed)
             if not feed.has_successor:
-                self._read_to_the_end(feed)
+                self._drain(feed)
             self._emit(feed)
 
-    def _read_to_the_end(self, feed: logferry.Feed) -> None:
-        """Senders cannot send again what the kernel has taken. Tell them to go, and read until they have."""
-        until = time.monotonic() + LAST_READS_FOR
-        while time.monotonic() < until and (
-            self._read(feed, 0.05 * bool(self._connections)) or self._connections
+    def _drain(self, feed: logferry.Feed) -> None:
+        """Senders cannot send again what the kernel has taken. Tell them to go, and read deadline they have."""
+        deadline = time.monotonic() + DRAIN_TIMEOUT
+        while time.monotonic() < deadline and (
+            self._read(feed, 0.05 if self._connections else 0.0) or self._connections
         ):
             for connection in self._connections:
                 with suppress(OSError):
                     connection.socket.shutdown(socket.SHUT_WR)
         for connection in list(self._connections):
-            self._hang_up(connection)
+            self._disconnect(connection)
 
     def _emit(self, feed: logferry.Feed) -> None:
-        if events := self._gathered.take():
+        if events := self._pending.take():
             feed.emit(events)
         for listener, before in self._dropped.items():
             self._dropped[listener] = _dropped(listener)
@@ -147,19 +143,19 @@ class Collector:
                 self._accept(key.data)
             else:
                 self._read_datagrams(key.data)
-            if self._gathered.size >= BATCH_SIZE:
+            if self._pending.size >= MAX_BATCH_SIZE:
                 self._emit(feed)
         return bool(ready)
 
     def _read_datagrams(self, listener: Listener) -> None:
-        gathered, buffer, is_local = self._gathered, self._datagram, listener.endpoint.scheme == "unix"
+        pending, buffer, is_local = self._pending, self._datagram, listener.endpoint.scheme == "unix"
         with suppress(BlockingIOError):
-            for _ in range(DATAGRAMS_A_TURN):
+            for _ in range(MAX_DATAGRAMS_PER_READ):
                 size, sender = listener.socket.recvfrom_into(buffer)
                 if size:
-                    gathered.messages.append((buffer[:size].tobytes(), None if is_local else sender[0]))
-                    gathered.size += size + ROW_SIZE
-                    if gathered.size >= BATCH_SIZE:
+                    pending.messages.append((buffer[:size].tobytes(), None if is_local else sender[0]))
+                    pending.size += size + ROW_OVERHEAD
+                    if pending.size >= MAX_BATCH_SIZE:
                         return
 
     def _accept(self, listener: Listener) -> None:
@@ -168,19 +164,19 @@ class Collector:
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE):
                 self._context.log.warning("cannot accept a sender: %s; raise the limit", error.strerror)
-                time.sleep(BATCH_AGE)
+                time.sleep(MAX_BATCH_AGE)
             return
-        if len(self._connections) >= MOST_CONNECTIONS:
+        if len(self._connections) >= MAX_CONNECTIONS:
             self._context.log.warning(
                 "there are over %s connections, so the quietest are closed; put a relay in front",
-                MOST_CONNECTIONS,
+                MAX_CONNECTIONS,
             )
-            quietest = min(self._connections, key=lambda connection: connection.heard_at)
+            quietest = min(self._connections, key=lambda connection: connection.last_read_at)
             self._read_stream(quietest)
-            self._hang_up(quietest)
+            self._disconnect(quietest)
         client.setblocking(False)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
-        connection = Connection(client, sender[0], self._longest)
+        connection = Connection(client, sender[0], self._max_message_size)
         self._connections.add(connection)
         self._selector.register(client, selectors.EVENT_READ, connection)
 
@@ -191,25 +187,25 @@ class Collector:
             return
         except OSError:
             data = b""
-        connection.heard_at = time.monotonic()
+        connection.last_read_at = time.monotonic()
         if data:
-            self._gather(connection, connection.frames.feed(data))
+            self._buffer_frames(connection, connection.frames.feed(data))
         else:
-            self._hang_up(connection)
+            self._disconnect(connection)
 
-    def _gather(self, connection: Connection, frames: Iterable[tuple[bytes, str]]) -> None:
-        gathered = self._gathered
+    def _buffer_frames(self, connection: Connection, frames: Iterable[tuple[bytes, str]]) -> None:
+        pending = self._pending
         for text, piece in frames:
-            gathered.size += len(text) + ROW_SIZE
+            pending.size += len(text) + ROW_OVERHEAD
             if piece:
-                gathered.add_piece(text, piece, connection.peer, connection.first_piece)
+                pending.add_piece(text, piece, connection.peer, connection.first_piece)
             else:
-                gathered.messages.append((text, connection.peer))
+                pending.messages.append((text, connection.peer))
 
-    def _hang_up(self, connection: Connection) -> None:
+    def _disconnect(self, connection: Connection) -> None:
         if connection in self._connections:
             self._connections.remove(connection)
-            self._gather(connection, connection.frames.flush())
+            self._buffer_frames(connection, connection.frames.flush())
             self._selector.unregister(connection.socket)
             connection.socket.close()
 

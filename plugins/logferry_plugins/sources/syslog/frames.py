@@ -10,48 +10,50 @@ _FILLER = b"\r\n\0"
 
 
 class Frames:
-    def __init__(self, longest: int) -> None:
-        self._longest, self._held = longest, bytearray()
-        self._owed: int | None = None
+    def __init__(self, max_message_size: int) -> None:
+        self._max_message_size, self._buffer = max_message_size, bytearray()
+        self._remaining: int | None = None
         """What is left of a message whose length was given."""
         self._in_pieces, self._searched = False, 0
 
     def feed(self, data: bytes) -> Iterator[tuple[bytes, str]]:
         """Each message, and "first", "middle" or "last" if it is only a piece of one."""
-        self._held += data
-        text, at = self._held, 0
+        self._buffer += data
+        text, at = self._buffer, 0
         while at < len(text):
-            if self._owed is None and not self._in_pieces:
+            if self._remaining is None and not self._in_pieces:
                 if text[at] in _FILLER:
                     at += 1
                     continue
                 if length := _LENGTH.match(text, at):
-                    at, self._owed, self._searched = length.end() - 1, int(length[1]), 0
-            if self._owed is not None:
-                end = at + self._owed
+                    at, self._remaining, self._searched = length.end() - 1, int(length[1]), 0
+            if self._remaining is not None:
+                end = at + self._remaining
             else:
                 found = _END.search(text, at + self._searched)
                 end, self._searched = (found.start(), 0) if found else (len(text) + 1, len(text) - at)
-            is_cut = min(end, len(text)) - at > self._longest
+            is_cut = min(end, len(text)) - at > self._max_message_size
             if is_cut:
-                end, self._searched = _between_characters(text, at + self._longest), 0
+                end, self._searched = _character_boundary(text, at + self._max_message_size), 0
             elif end > len(text):
                 break
             yield bytes(text[at:end]), self._piece(more=is_cut)
-            self._owed = self._owed - (end - at) if is_cut and self._owed is not None else None
+            self._remaining = self._remaining - (end - at) if is_cut and self._remaining is not None else None
             at = end
         del text[:at]
 
     def flush(self) -> Iterator[tuple[bytes, str]]:
         """The connection has ended."""
-        if self._held:
-            yield bytes(self._held), self._piece(more=False)
-            self._held.clear()
+        if self._buffer:
+            yield bytes(self._buffer), self._piece(more=False)
+            self._buffer.clear()
 
     def _piece(self, *, more: bool) -> str:
         was_in_pieces, self._in_pieces = self._in_pieces, more
-        return ("middle" if more else "last") if was_in_pieces else "first" * more
+        if was_in_pieces:
+            return "middle" if more else "last"
+        return "first" if more else ""
 
 
-def _between_characters(text: bytearray, limit: int) -> int:
+def _character_boundary(text: bytearray, limit: int) -> int:
     return next((at for at in range(limit, limit - 4, -1) if text[at] & 0xC0 != 0x80), limit)

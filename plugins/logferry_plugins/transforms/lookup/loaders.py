@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import logferry
 from logferry import kernels
 from logferry_plugins.transforms.lookup.options import LookupOptions
-from logferry_plugins.transforms.lookup.table_files import ROWS_AT_ONCE, BadTable, read_rows
+from logferry_plugins.transforms.lookup.table_files import ROWS_PER_BATCH, BadTable, read_rows
 
 FILE_CHECK_INTERVAL = 0.3
 STORE_RETRY_INTERVAL = 2.0
@@ -45,13 +45,13 @@ class Loader(threading.Thread):
         super().__init__(daemon=True)
         self._options, self._log = options, log
         self._tables: list[kernels.Table] = []
-        self.stopping, self.tried = threading.Event(), threading.Event()
+        self.stopping, self.attempted = threading.Event(), threading.Event()
 
     def take(self) -> kernels.Table | None:
         """The newest table, once."""
         return self._tables.pop() if self._tables else None
 
-    def _offer(self, table: kernels.Table) -> None:
+    def _publish(self, table: kernels.Table) -> None:
         self._tables[:] = [table]
 
 
@@ -69,7 +69,7 @@ class FileLoader(Loader):
             try:
                 table = load_file(self._options)
                 if signature_of(self._options) == seen:
-                    self._offer(table)
+                    self._publish(table)
             except BadTable as error:
                 self._log.warning("%s: %s; the old table stays", self._options.table_file, error)
             self._loaded = seen
@@ -84,7 +84,7 @@ class StoreLoader(Loader):
         pause = 0.0
         while not self.stopping.wait(pause):
             try:
-                self._offer(self._load(self._store.read_rows()))
+                self._publish(self._load(self._store.read_rows()))
                 pause = self._options.refresh
             except Exception as error:
                 self._log.warning(
@@ -92,11 +92,11 @@ class StoreLoader(Loader):
                 )
                 self._store.reread_secrets()
                 pause = min(self._options.refresh, STORE_RETRY_INTERVAL)
-            self.tried.set()
+            self.attempted.set()
 
     def _load(self, rows: Iterable[logferry.Event]) -> kernels.Table:
         table, layout, rest = kernels.Table(), self._options.layout(), iter(rows)
-        while batch := logferry.Batch(itertools.islice(rest, ROWS_AT_ONCE)):
+        while batch := logferry.Batch(itertools.islice(rest, ROWS_PER_BATCH)):
             # Others write to a store too, so one odd row must not keep all the rest out.
             for _, kind, reason in layout.fill(table, batch, self._options.max_entries):
                 if kind == "TableFull":

@@ -8,12 +8,14 @@ import logferry
 from logferry import Duration, Option, Problem, kernels
 
 Fields = tuple[str, ...]
-LONGEST_EXPIRATION = 100 * 365 * 86_400_000
+MAX_EXPIRATION_MILLIS = 100 * 365 * 86_400_000
 
 
-def milliseconds(written: int | str) -> int:
+def milliseconds(duration: int | str) -> int:
     return (
-        int(written) if isinstance(written, int) or written.isdecimal() else round(Duration(written) * 1000)
+        int(duration)
+        if isinstance(duration, int) or duration.isdecimal()
+        else round(Duration(duration) * 1000)
     )
 
 
@@ -74,7 +76,7 @@ class LookupOptions(logferry.Transform):
             yield Problem("table_from", "table_file gives the table too; keep one of the two")
         for option in ("expiration", "allowed_lateness"):
             try:
-                if not 0 <= milliseconds(getattr(self, option) or 0) <= LONGEST_EXPIRATION:
+                if not 0 <= milliseconds(getattr(self, option) or 0) <= MAX_EXPIRATION_MILLIS:
                     raise ValueError("it must be between 0 and 100 years")
             except (ValueError, OverflowError) as error:
                 yield Problem(option, str(error))

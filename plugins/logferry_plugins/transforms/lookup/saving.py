@@ -7,10 +7,10 @@ from typing import Any
 import logferry
 from logferry import kernels
 
-MOST_PARTS = 10_000
+MAX_JOURNAL_BLOBS = 10_000
 
 
-class Parts:
+class SavedBlobs:
     """A run of saved blobs, under the keys NAME:0, NAME:1 and so on."""
 
     def __init__(self, context: logferry.Context, name: str, saved: dict[str, Any]) -> None:
@@ -26,11 +26,14 @@ class Parts:
         while self._loaded:
             yield self._loaded.popleft()
 
-    def add(self, anew: bool, *blobs: bytes) -> None:
-        if anew:
-            for number in range(self.count):
-                self._context.save(f"{self._name}:{number}", None)
-            self.count = self.size = 0
+    def clear(self) -> None:
+        for number in range(self.count):
+            self._context.save(f"{self._name}:{number}", None)
+        self.count = self.size = 0
+
+    def add(self, reset: bool, *blobs: bytes) -> None:
+        if reset:
+            self.clear()
         for blob in filter(None, blobs):
             self._context.save(f"{self._name}:{self.count}", blob)
             self.count, self.size = self.count + 1, self.size + len(blob)
@@ -47,7 +50,10 @@ class SavedTable:
     ) -> None:
         """Restores the table. `shape` is what its stored rows depend on."""
         self._context, self._state, self._lookup, self._shape = context, state, lookup, shape
-        self._journal, self._staged = Parts(context, "journal", saved), Parts(context, "staged", saved)
+        self._journal, self._staged = (
+            SavedBlobs(context, "journal", saved),
+            SavedBlobs(context, "staged", saved),
+        )
         self._summary = saved.get("table")
         journal, staged = self._journal.take_loaded(), self._staged.take_loaded()
         if (
@@ -65,8 +71,8 @@ class SavedTable:
             context.log.warning(
                 "the saved table is damaged, or has other keys or values than the config; it starts empty"
             )
-            self._journal.add(True)
-            self._staged.add(True)
+            self._journal.clear()
+            self._staged.clear()
             for key in saved.keys() - {"table"}:
                 context.save(key, None)
             self.save()
@@ -76,7 +82,7 @@ class SavedTable:
         self._staged.add(*self._lookup.take_staged())
         if (
             self._journal.size > 2 * self._state.nbytes + (1 << 20)
-            or self._journal.count > MOST_PARTS + self._journal.size // 10**6
+            or self._journal.count > MAX_JOURNAL_BLOBS + self._journal.size // 10**6
         ):
             self._journal.add(True, *self._state.snapshot())
         summary = {

@@ -5,13 +5,13 @@ import logferry
 from logferry import MAIN, Batch, kernels
 from logferry_plugins.transforms.lookup import loaders
 from logferry_plugins.transforms.lookup.options import LookupOptions, milliseconds
-from logferry_plugins.transforms.lookup.saving import Parts, SavedTable
+from logferry_plugins.transforms.lookup.saving import SavedBlobs, SavedTable
 from logferry_plugins.transforms.lookup.table_files import BadTable
 
 # Time is counted in ticks, which stop while the pipeline is held up and the feed cannot come.
 TICK = 0.25
-TRANSACTION_IDLE_LIMIT = 60.0
-MOST_WAITING_BYTES = 32 << 20
+TRANSACTION_IDLE_TIMEOUT = 60.0
+MAX_WAITING_BYTES = 32 << 20
 PORTS = (*LookupOptions.input_ports, MAIN)
 OPEN_TRANSACTIONS = (1, 2)
 
@@ -23,14 +23,14 @@ class Lookup(LookupOptions, name="lookup"):
         return [logferry.Link("table_from", self.table_from)] if self.table_from else []
 
     def plan(self, plan: logferry.Plan) -> None:
-        self._fed = {port for port in self.input_ports if plan.inputs(port)}
-        self._read = {port for port in self.side_ports if plan.is_read(port)}
+        self._connected_inputs = {port for port in self.input_ports if plan.inputs(port)}
+        self._connected_outputs = {port for port in self.side_ports if plan.is_read(port)}
         self._plan_fields(plan)
-        if self._fed and (self.table_file or self.table_from):
+        if self._connected_inputs and (self.table_file or self.table_from):
             plan.report("ports", "the table comes from table_file or table_from already; keep one of them")
-        elif not (self.table_file or self.table_from or "update" in self._fed):
+        elif not (self.table_file or self.table_from or "update" in self._connected_inputs):
             plan.report("", 'it has no table; add table_file, table_from, or ports = { update = ["NAME"] }')
-        elif ("begin" in self._fed) != ("end" in self._fed):
+        elif ("begin" in self._connected_inputs) != ("end" in self._connected_inputs):
             plan.report("ports", "a transaction needs both begin and end; feed the other too")
         elif self.table_from:
             store = plan.sink(self.table_from)
@@ -63,15 +63,15 @@ class Lookup(LookupOptions, name="lookup"):
         plan.outputs[MAIN] = logferry.Schema.merge([plan.input().adding(self.outputs), errors])
         plan.outputs["discarded"] = plan.input()
         for port in ("late", "error"):
-            if port not in self._read:
+            if port not in self._connected_outputs:
                 plan.outputs[port] = plan.input()
         plan.outputs["expired"] = logferry.Schema.of(
-            ["key", "value", "expired_at"] * ("expired" in self._read)
+            ["key", "value", "expired_at"] if "expired" in self._connected_outputs else []
         )
 
     @property
     def tick_interval(self) -> float | None:  # type: ignore[override]
-        return TICK if self._waiting or "begin" in self._fed else None
+        return TICK if self._waiting or "begin" in self._connected_inputs else None
 
     def open(self, context: logferry.Context) -> None:
         self._context, self._layout, ttl = context, self.layout(), milliseconds(self.expiration)
@@ -88,15 +88,17 @@ class Lookup(LookupOptions, name="lookup"):
             lateness=ttl if self.allowed_lateness is None else milliseconds(self.allowed_lateness),
         )
         saved = context.load()
-        self._held = Parts(context, "waiting", saved)
-        self._held_events = list(map(kernels.unpack, self._held.take_loaded()))
+        self._held_blobs = SavedBlobs(context, "waiting", saved)
+        self._held_events = list(map(kernels.unpack, self._held_blobs.take_loaded()))
         shape = [len(self.row_keys), len(self.row_values), int(self._layout.networks)]
-        self._saved = SavedTable(context, saved, self._state, self._kernel, shape) if self._fed else None
+        self._saved = (
+            SavedTable(context, saved, self._state, self._kernel, shape) if self._connected_inputs else None
+        )
         self._loader = self._start_loader()
         self._waited = self._idle = 0.0
         # Events that were waiting at the last stop are let go by a tick, if not sooner.
         self._waiting = True
-        self._pause(bool(self._held_events) or (self.wait_for_table > 0 and not self._has_table()))
+        self._set_waiting(bool(self._held_events) or (self.wait_for_table > 0 and not self._has_table()))
 
     def _start_loader(self) -> loaders.Loader | None:
         loader: loaders.Loader
@@ -109,7 +111,7 @@ class Lookup(LookupOptions, name="lookup"):
             return None
         loader.start()
         if self.table_from and self._context.previewing:
-            loader.tried.wait(self.wait_for_table)
+            loader.attempted.wait(self.wait_for_table)
         return loader
 
     def close(self) -> None:
@@ -122,37 +124,39 @@ class Lookup(LookupOptions, name="lookup"):
         if inputs.keys() != {MAIN}:
             self._idle = 0.0
         events = kernels.merge(
-            kernels.number_turns(inputs[port], mark) for mark, port in enumerate(PORTS) if port in inputs
+            kernels.number_turns(inputs[port], port_index)
+            for port_index, port in enumerate(PORTS)
+            if port in inputs
         )
         if not self._has_table() and self._waiting:
             outputs, events = self._run(events, wait=True)
-            if not self._has_table() and self._held.size <= MOST_WAITING_BYTES:
+            if not self._has_table() and self._held_blobs.size <= MAX_WAITING_BYTES:
                 return outputs
-            return _joined(outputs, self._release(events))
+            return _concat_outputs(outputs, self._release(events))
         return self._release(events)
 
     def tick(self) -> dict[str, Batch]:
         self._waited += TICK
         self._idle += TICK
         outputs = {}
-        if self._kernel.transaction in OPEN_TRANSACTIONS and self._idle > TRANSACTION_IDLE_LIMIT:
+        if self._kernel.transaction in OPEN_TRANSACTIONS and self._idle > TRANSACTION_IDLE_TIMEOUT:
             outputs = self._abandon_transaction()
         if self._waiting and (self._has_table() or self._waited > self.wait_for_table):
-            return _joined(outputs, self._release(Batch()))
+            return _concat_outputs(outputs, self._release(Batch()))
         return outputs
 
     def finish(self) -> dict[str, Batch]:
         if self._loader and self.table_from and self._held_events:
-            self._loader.tried.wait(self.wait_for_table)
+            self._loader.attempted.wait(self.wait_for_table)
         return self._release(Batch()) if self._held_events else {}
 
     def _has_table(self) -> bool:
         if self._loader and (table := self._loader.take()) is not None:
             self._state.replace(table)
             self._kernel.has_committed = True
-        return self._kernel.has_committed or not (self.table_from or "begin" in self._fed)
+        return self._kernel.has_committed or not (self.table_from or "begin" in self._connected_inputs)
 
-    def _pause(self, waiting: bool) -> None:
+    def _set_waiting(self, waiting: bool) -> None:
         if waiting != self._waiting or waiting:
             self._context.pause_inputs(waiting)
         self._waiting = waiting
@@ -165,11 +169,11 @@ class Lookup(LookupOptions, name="lookup"):
             self._context.log.warning(
                 "the table has not come, so events go on without it; see wait_for_table"
             )
-        self._pause(False)
+        self._set_waiting(False)
         held, self._held_events = self._held_events, []
-        self._held.add(True)
-        marked = [kernels.number_turns(events, PORTS.index(MAIN)) for events in held]
-        return self._run(logferry.concat([*marked, later]), wait=False)[0]
+        self._held_blobs.clear()
+        tagged = [kernels.number_turns(events, PORTS.index(MAIN)) for events in held]
+        return self._run(logferry.concat([*tagged, later]), wait=False)[0]
 
     def _run(self, events: Batch, *, wait: bool) -> tuple[dict[str, Batch], Batch]:
         """The outputs, and the events that it stopped before."""
@@ -177,7 +181,7 @@ class Lookup(LookupOptions, name="lookup"):
         out, discarded, expired, late, errors, late_rows, faulty, explained, waiting = results
         if waiting:
             self._held_events.append(waiting)
-            self._held.add(False, kernels.pack(waiting))
+            self._held_blobs.add(False, kernels.pack(waiting))
         if self._saved:
             self._saved.save()
         if self._layout.saw_network and self.match is None:
@@ -186,41 +190,45 @@ class Lookup(LookupOptions, name="lookup"):
         late_rows = logferry.concat(
             [late_rows, *(kernels.number_turns(row, port) for port, row in late_staged)]
         )
-        if "late" in self._read:
+        if "late" in self._connected_outputs:
             late = kernels.merge([late_rows, late])
         elif late_rows:
-            self._bury(late_rows, ["it is older than what the table has, or has expired"] * len(late_rows))
-        if "error" in self._read:
+            self._dead_letter(
+                late_rows, ["it is older than what the table has, or has expired"] * len(late_rows)
+            )
+        if "error" in self._connected_outputs:
             errors = kernels.merge([explained, errors])
         elif faulty:
-            self._bury(faulty, explained.values("error"))
+            self._dead_letter(faulty, explained.values("error"))
         outputs = {MAIN: out, "discarded": discarded, "late": late, "error": errors}
-        return outputs | ({"expired": expired} if "expired" in self._read else {}), events[taken:]
+        return outputs | ({"expired": expired} if "expired" in self._connected_outputs else {}), events[
+            taken:
+        ]
 
-    def _bury(self, rows: Batch, reasons: list[str]) -> None:
+    def _dead_letter(self, rows: Batch, reasons: list[str]) -> None:
         """Rows of the table must not go on among the events."""
         start = 0
-        for (mark, reason), run in itertools.groupby(zip(kernels.turns(rows), reasons, strict=True)):
+        for (port_index, reason), run in itertools.groupby(zip(kernels.turns(rows), reasons, strict=True)):
             count = len(list(run))
             self._context.dead_letter(
-                rows[start : start + count], f"at the port {PORTS[mark]}: {reason}", PORTS[mark]
+                rows[start : start + count], f"at the port {PORTS[port_index]}: {reason}", PORTS[port_index]
             )
             start += count
 
     def _abandon_transaction(self) -> dict[str, Batch]:
-        reason = f"a transaction was idle for {TRANSACTION_IDLE_LIMIT:g} s, and is discarded"
+        reason = f"a transaction was idle for {TRANSACTION_IDLE_TIMEOUT:g} s, and is discarded"
         self._kernel.abandon()
         self._context.log.warning("%s; the old table stays", reason)
         if self._saved:
             self._saved.save()
         return (
             {"error": Batch([{"error": reason, "exception": "TransactionFailed"}])}
-            if "error" in self._read
+            if "error" in self._connected_outputs
             else {}
         )
 
 
-def _joined(first: Mapping[str, Batch], second: Mapping[str, Batch]) -> dict[str, Batch]:
+def _concat_outputs(first: Mapping[str, Batch], second: Mapping[str, Batch]) -> dict[str, Batch]:
     def parts(port: str) -> Iterator[Batch]:
         return (outputs[port] for outputs in (first, second) if port in outputs)
 
