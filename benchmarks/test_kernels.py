@@ -1,4 +1,4 @@
-"""Each round is 1,000 lines, so microseconds a round are nanoseconds a line."""
+"""Micro-benchmarks. A round is 1,000 lines, so microseconds per round read as nanoseconds per line."""
 
 import hashlib
 

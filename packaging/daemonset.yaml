@@ -6,7 +6,7 @@ kind: Namespace
 metadata:
   name: logferry
   labels:
-    pod-security.kubernetes.io/enforce: privileged  # for hostPath
+    pod-security.kubernetes.io/enforce: privileged  # hostPath volumes require this
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -21,7 +21,7 @@ data:
     [sources.pods]
     type = "file"
     paths = ["/var/log/pods/*/*/*.log"]
-    exclude = ["/var/log/pods/${POD_NAMESPACE}_logferry-*"]  # its own, and its predecessors'
+    exclude = ["/var/log/pods/${POD_NAMESPACE}_logferry-*"]  # the logs of logferry's own pods, old and new
     format = "cri"
     host = "${NODE_NAME}"
 
@@ -63,7 +63,8 @@ spec:
               value: /run/credentials
           ports:
             - {name: metrics, containerPort: 9598}
-          # Not /health: a restart does not mend a sink that is down, and would hold up a rollout.
+          # Probe /live, not /health, which fails while a sink is down. A restart would not fix the sink, and
+          # the failing probe would block a rollout.
           startupProbe:
             httpGet: {path: /live, port: metrics}
             failureThreshold: 60
@@ -74,7 +75,7 @@ spec:
             requests: {cpu: 20m, memory: 64Mi}
             limits: {memory: 512Mi}
           securityContext:
-            runAsUser: 0  # the logs are root's
+            runAsUser: 0  # the log files are owned by root
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

@@ -23,21 +23,21 @@ class Endpoint(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def use_tls(self) -> bytes:
-        """Returns the authority to trust, as PEM."""
+        """Switch to HTTPS, and return the CA certificate that clients must trust, as PEM."""
         authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         authority.issue_cert("127.0.0.1").configure_cert(context)
         self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         return authority.cert_pem.bytes()
 
     def handle_error(self, *args: object) -> None:
-        """Shippers are killed mid-request."""
+        """Print no traceback: shippers are routinely killed in the middle of a request."""
 
     def server_close(self) -> None:
         self.shutdown()
         super().server_close()
 
     def events(self) -> Iterator[tuple[float, dict[str, Any]]]:
-        """Each with the time at which it arrived."""
+        """Yield the arrival time and the content of each event received."""
         for arrived, body in list(self.bodies):
             yield from ((arrived, json.loads(line)) for line in body.split(b"\n") if line.strip())
 

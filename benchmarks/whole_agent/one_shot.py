@@ -1,4 +1,4 @@
-"""Runs of `logferry run --once`, on every core, from start to exit."""
+"""Benchmarks that time `logferry run --once` from start to exit, on all cores."""
 
 import shutil
 import subprocess
@@ -33,7 +33,7 @@ def _work(lines: int) -> Iterator[Path]:
 
 
 def _run(work: Path, config: str) -> tuple[float, float]:
-    """Seconds on the clock, and peak megabytes."""
+    """Run the agent, and return the elapsed seconds and its peak memory in megabytes."""
     shutil.rmtree(work / "state", ignore_errors=True)
     (work / "logferry.toml").write_text(PARSED + config)
     cores = ",".join(map(str, ALL_CORES))
@@ -42,8 +42,9 @@ def _run(work: Path, config: str) -> tuple[float, float]:
         ["taskset", "-c", cores, program("logferry"), "run", "--once", "--quiet", work / "logferry.toml"]
     )
     megabytes = 0.0
-    while agent.poll() is None:  # wait4 would count this process's memory too, which the child began with
-        with suppress(IndexError):  # it has just ended
+    # Poll for the peak. wait4 would include this process's memory, which the child had when it forked.
+    while agent.poll() is None:
+        with suppress(IndexError):  # the agent has just exited
             megabytes = megabytes_of(agent.pid, peak=True)
         time.sleep(0.005)
     if agent.returncode:
@@ -52,7 +53,7 @@ def _run(work: Path, config: str) -> tuple[float, float]:
 
 
 def table() -> None:
-    """The whole agent's peak memory with a million rows in a lookup."""
+    """Measure the agent's peak memory with a million rows in a lookup table."""
     rest = 'key_fields = ["user"]\nlookup_value_field = "team"\n'
     rest += '[sinks.out]\ntype = "null"\ninputs = ["owners"]\n'
     lookup = '[transforms.owners]\ntype = "lookup"\ninputs = ["parsed"]\n'
@@ -73,7 +74,7 @@ def table() -> None:
 
 
 def stores() -> None:
-    """Rows of four fields a second. Under replace, 100,000 keys are each written ten times."""
+    """Measure four-field rows written per second. In replace mode, 100,000 keys get ten writes each."""
     fields = '"ts", "status", "path", "msg"]'
     modes = {
         "append": f"lookup_fields = [{fields}",

@@ -1,4 +1,4 @@
-"""Situations other than one large file."""
+"""Benchmarks of situations other than reading one large file, such as idling, an outage and start-up."""
 
 import random
 import statistics
@@ -17,7 +17,7 @@ LATENCY_SAMPLES = 40
 
 
 def idle(files: int) -> None:
-    """CPU while nothing is written, then the delay of single lines. 1,024 descriptors."""
+    """Measure CPU while idle, then the latency of single lines, with a limit of 1,024 open files."""
     with shipper_for("logferry", "plain") as shipper:
         paths = [shipper.logs / f"app{number}.log" for number in range(files)]
         for path in paths:
@@ -44,7 +44,7 @@ def idle(files: int) -> None:
 
 
 def outage(count: int = 8_000_000) -> None:
-    """More lines than the spool holds, while the endpoint answers 503; then the recovery."""
+    """Fill the spool while the endpoint returns 503, then measure the recovery."""
     block = "".join(f"{line}\n" for line, _ in workloads.lines("plain", 100_000, seed=1)).encode()
     with shipper_for("logferry", "plain") as shipper:
         with (shipper.logs / "app.log").open("wb") as file:
@@ -69,7 +69,7 @@ def outage(count: int = 8_000_000) -> None:
 
 
 def start_up(runs: int = 15) -> None:
-    """From the command to the arrival of the first line."""
+    """Measure the time from starting the agent to the arrival of the first line."""
     samples = []
     for _ in range(runs):
         with shipper_for("logferry", "kv") as shipper:

@@ -50,7 +50,8 @@ class Shipper:
 
     def cpu_seconds(self) -> float:
         assert self.process
-        return time.clock_gettime(~self.process.pid << 3 | 2)  # what clock_getcpuclockid(3) gives
+        # This is the id of the process's CPU clock, as clock_getcpuclockid(3) computes it.
+        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def peak_megabytes(self) -> float:
         assert self.process

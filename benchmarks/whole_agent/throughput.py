@@ -20,7 +20,7 @@ def compare(job: str, names: list[str], count: int, runs: int) -> None:
                 file.write(line + "\n")
                 if fields:
                     expected[fields.get("seq", line)] = fields
-        # The shippers take turns, so that drift hits all alike.
+        # Interleave the shippers' runs, so that changes in the machine's speed affect all equally.
         rounds = [[_run(name, job, log, expected) for name in names] for _ in range(runs)]
     for name, samples in zip(names, zip(*rounds, strict=True), strict=True):
         wall, cpu, megabytes = map(statistics.median, zip(*samples, strict=True))

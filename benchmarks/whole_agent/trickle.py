@@ -1,4 +1,4 @@
-"""A host's real life: a steady stream of lines into many files."""
+"""Measures a typical host's load: a steady stream of lines into many files."""
 
 import itertools
 import os
@@ -15,12 +15,13 @@ WARM_UP_SECONDS, SECONDS = 5, 30
 def trickle() -> None:
     for name in filter(program, SETUPS):
         _trickle(name)
-        if name == "fluent-bit":  # which reads at each write by default, and does much better by polling
+        # Fluent Bit reads after every write by default, and does much better when it polls.
+        if name == "fluent-bit":
             _trickle(name, polling=True)
 
 
 def _trickle(name: str, *, polling: bool = False) -> None:
-    """Each line is one write, and carries the time of it."""
+    """Write each line separately, with the time of writing in it, and report CPU, memory and latency."""
     rounds_per_second = LINES_PER_SECOND // FILES
     lines = itertools.cycle(line for line, _ in workloads.lines("kv", 10_000, seed=1))
     with shipper_for(name, "kv") as shipper:

@@ -1,4 +1,4 @@
-"""logferry alone, on files that are already written: other inputs and outputs, and ten times as much."""
+"""Benchmarks of logferry alone on existing files: other inputs and outputs, and growth at 10x the size."""
 
 import itertools
 import random
@@ -50,7 +50,7 @@ def _measure(
     prepare: Callable[[Shipper], object] = lambda shipper: None,
     every_core: bool = False,
 ) -> Figures:
-    """The median of a few runs, counted from the first delivery, so that start-up hides no growth."""
+    """Return the median of a few runs, timed from the first delivery so that start-up cost is excluded."""
     texts = [f"{line}\n".encode() for line in block]
     cycle, samples = itertools.cycle(texts), []
     with shipper_for("logferry", job) as original:
@@ -72,7 +72,8 @@ def _run(shipper: Shipper, events: int, events_per_line: float, every_core: bool
     shipper.start(every_core=every_core)
     shipper.wait_for(1)
     began, spent, arrived = time.monotonic(), shipper.cpu_seconds(), shipper.endpoint.lines
-    shipper.wait_for(events - 1)  # the last of a multiline file waits for its time-out
+    # Leave the last event out of the timing: in a multiline file it waits for the timeout.
+    shipper.wait_for(events - 1)
     lines = (events - arrived) / events_per_line
     figures = (shipper.cpu_seconds() - spent) / lines * 1e6, lines / (time.monotonic() - began)
     shipper.wait_for(events)
@@ -82,7 +83,7 @@ def _run(shipper: Shipper, events: int, events_per_line: float, every_core: bool
 
 
 def _use_tls(shipper: Shipper) -> None:
-    """The system's authorities are trusted too, since loading them is part of the cost."""
+    """Switch to HTTPS. The system's CA certificates are included, since loading them is part of the cost."""
     usual = Path(ssl.get_default_verify_paths().cafile).read_bytes()
     (shipper.work / "authorities.pem").write_bytes(usual + shipper.endpoint.use_tls())
     shipper.edit_config("http://", "https://")

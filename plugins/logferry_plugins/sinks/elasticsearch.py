@@ -11,6 +11,7 @@ from logferry_plugins.sinks.http_client import address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
 
 MAX_RESPONSE_SIZE = 256 << 20
+# The Elastic Common Schema name under which each of these fields is written.
 ECS_NAMES = {
     "file": "log.file.path",
     "host": "host.name",
@@ -91,16 +92,18 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         return {index: verdict for index, verdict in verdicts.items() if verdict}
 
     def _verdict(self, item: _BulkItem) -> Retry | Reject | None:
-        if item.status < 300 or item.status == 409:  # it was created by an earlier try
+        # 409 means that an earlier attempt already created the document.
+        if item.status < 300 or item.status == 409:
             return None
         error = item.error if isinstance(item.error, dict) else {}
         reason = f"{item.status} {error.get('type', '')}: {error.get('reason', '')}"
-        if isinstance(cause := error.get("caused_by"), dict):  # the reason may be just "failed to parse"
+        # The top-level reason may be just "failed to parse", so add its cause.
+        if isinstance(cause := error.get("caused_by"), dict):
             reason += f" ({cause.get('reason', '')})"
         reason = self._client.redact(reason)[:300]
         if item.status == 404:
             return logferry.NotFound(reason)
-        # A closed index answers 400 too, and that is no document's fault.
+        # A closed index also returns 400. The document is not at fault then, so it is retried.
         return (
             Reject(reason)
             if item.status in (400, 413, 422) and error.get("type") != "index_closed_exception"
@@ -109,6 +112,7 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
 
 
 def _as_text(value: bytes) -> str:
+    """Convert a field's value for use in an index name."""
     if value.startswith(b"."):
         raise ValueError("a value cannot start with a dot, as the cluster's own indexes do")
     return value.decode(errors="replace")

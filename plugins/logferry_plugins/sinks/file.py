@@ -31,7 +31,8 @@ class File(logferry.Sink, name="file"):
             plan.refuse_loop("file", path)
             plan.refuse_loop("file", os.path.realpath(path))
 
-        folder = str(plan.config_dir)  # whose braces are no template's
+        # Escape any braces in the config's folder, so that they are not read as {field} placeholders.
+        folder = str(plan.config_dir)
         template = os.path.normpath(self.path).replace(
             folder, folder.replace("{", "{{").replace("}", "}}"), 1
         )
@@ -53,7 +54,7 @@ class File(logferry.Sink, name="file"):
 
 
 def _as_file_name(value: bytes) -> str:
-    """One visible name, whatever the value holds."""
+    """Percent-encode a field's value, so that it cannot add a folder or name a hidden file."""
     return re.sub(
         r"^\.|[/%\x00-\x1f\x7f-\x9f\udc80-\udcff]",
         lambda found: quote(os.fsencode(found[0]), "").replace(".", "%2E"),
@@ -62,7 +63,7 @@ def _as_file_name(value: bytes) -> str:
 
 
 def append(path: Path, lines: bytes) -> None:
-    """When it returns the lines are on disk, and when it raises none of them is."""
+    """Append and sync all of the lines. If that fails, truncate the partial write and raise."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_CLOEXEC, 0o640)
     try:
@@ -71,7 +72,8 @@ def append(path: Path, lines: bytes) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         size = os.fstat(descriptor).st_size
         if size and os.pread(descriptor, 1, size - 1) != b"\n":
-            lines = b"\n" + lines  # a crash tore the last line
+            # A crash left the last line unfinished, so start a new one.
+            lines = b"\n" + lines
         try:
             rest = memoryview(lines)
             while rest:

@@ -93,7 +93,10 @@ class Http(logferry.Sink, HttpOptions, name="http"):
         )
 
     def _find_client(self, address: str) -> HttpClient:
-        """One for each URL in the config, whose credentials it has and whose secrets it hides."""
+        """Return the client of the configured URL that `address` was made from.
+
+        Each configured URL has its own client, which sends that URL's credentials and redacts its secrets.
+        """
         prefixes = {
             template.literals[0]: url for template, url in zip(self._templates, self._urls, strict=True)
         }

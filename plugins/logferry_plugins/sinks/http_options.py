@@ -17,10 +17,11 @@ Compression = Annotated[Literal["none", "gzip"], Option("How to compress the bod
 
 
 def compressed(body: bytes, content_type: str, compression: str) -> tuple[bytes, dict[str, str]]:
-    """A request's body, and the headers that describe it."""
+    """Return the body, compressed if asked, and its Content-Type and Content-Encoding headers."""
     if compression == "none":
         return body, {"Content-Type": content_type}
-    from isal import igzip  # as small as zlib's quickest, in half the time
+    # ISA-L compresses as well as zlib's fastest level, in half the time.
+    from isal import igzip
 
     return igzip.compress(body, compresslevel=1, mtime=0), {
         "Content-Type": content_type,
@@ -55,7 +56,8 @@ class Tls(logferry.Options):
         context = ssl.create_default_context(cafile=self.ca_file)
         if not self.verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if self.cert_file:  # with no password at all, OpenSSL would prompt for one
+        # Always pass a password, even an empty one. Without it OpenSSL would prompt on the terminal.
+        if self.cert_file:
             password = self.key_password.reveal() if self.key_password else ""
             context.load_cert_chain(self.cert_file, self.key_file, lambda: password)
         return context

@@ -7,6 +7,7 @@ import logferry
 from logferry import Option, Problem, Reject, Retry
 from logferry_plugins.kafka_options import KafkaOptions
 
+# Client properties that the user cannot override, because delivery depends on them.
 FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
 # The partitioner is the Java client's, so that a key goes where other producers send it.
 DEFAULTS = {
@@ -66,7 +67,7 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
     def send_to(self, address: str, batch: logferry.Batch) -> dict[int, Retry | Reject]:
         import confluent_kafka
 
-        # An event is delivered only when a report says so.
+        # Every event starts as a retry, and counts as delivered only once its delivery report arrives.
         verdicts: dict[int, Retry | Reject] = dict.fromkeys(
             range(len(batch)), Retry("Kafka gave no delivery report")
         )
@@ -98,7 +99,8 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
                     break
         try:
             self._producer.flush()
-        except confluent_kafka.KafkaException:  # a fatal error, which only a new producer mends
+        except confluent_kafka.KafkaException:
+            # A producer cannot recover from a fatal error, so replace it.
             self._producer = self._new_producer()
         if "_FATAL" in by_error_name:
             self._producer = self._new_producer()

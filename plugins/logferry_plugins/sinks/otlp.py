@@ -50,12 +50,14 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
         response = self._client.request(
             "POST", url, *compressed(body, "application/x-protobuf", self.compression)
         )
-        # The protocol forbids sending the same request again after any other 5xx.
+        # OTLP forbids retrying after any other 5xx status, so treat those as a 400.
         self._client.raise_for_status(
             response, 400 if response.status >= 500 and response.status not in RETRYABLE_STATUSES else None
         )
         rejected, reason = _partial_success(response.body)
-        if rejected:  # it does not say which, and forbids a retry, so all are kept
+        # The response does not say which records were rejected, and OTLP forbids a retry, so the whole batch
+        # becomes dead letters.
+        if rejected:
             count = f"{rejected} of the {len(batch)} records sent together"
             raise logferry.Reject(
                 f"{self._client.server} rejected {count}: {self._client.redact(reason)}", certain=True
@@ -63,7 +65,7 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
 
 
 def _partial_success(body: bytes) -> tuple[int, str]:
-    """ExportLogsServiceResponse's rejected_log_records and error_message."""
+    """Return rejected_log_records and error_message from an ExportLogsServiceResponse."""
     try:
         partial = _protobuf_fields(body).get(1)
         inner = _protobuf_fields(partial) if isinstance(partial, bytes) else {}
@@ -75,6 +77,7 @@ def _partial_success(body: bytes) -> tuple[int, str]:
 
 
 def _protobuf_fields(message: bytes) -> dict[int, int | bytes]:
+    """Decode a protobuf message by field number. Only varints and length-delimited fields are supported."""
     stream = iter(message)
 
     def varint() -> int:

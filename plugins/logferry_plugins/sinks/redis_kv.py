@@ -46,7 +46,8 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
 
     def write_rows(self, keys: list[str], rows: logferry.Batch) -> None:
         names = [field.encode() for field in self.value_fields]
-        commands: list[tuple[Any, ...]] = [(b"MULTI",)]  # so that no reader sees a row missing
+        # Use a transaction, so that no reader sees a row between its DEL and its HSET.
+        commands: list[tuple[Any, ...]] = [(b"MULTI",)]
         redis_keys = [f"{self.collection}:{key}".encode() for key in keys]
         if self.mode == "replace":
             commands.append((b"DEL", *redis_keys))
@@ -54,20 +55,21 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
             keys, redis_keys, *map(rows.texts, self.value_fields), strict=True
         ):
             pairs = [item for pair in zip(names, values, strict=True) if pair[1] is not None for item in pair]
-            commands.append((b"HSET", redis_key, *(pairs or ("_key", key))))  # a hash cannot be empty
+            commands.append((b"HSET", redis_key, *(pairs or ("_key", key))))  # Redis has no empty hash
         commands.append((b"EXEC",))
         with self._retry_on_error():
             self._pipeline(commands)
 
     def _pipeline(self, commands: list[tuple[Any, ...]]) -> None:
-        """redis-py's own pipeline costs several times as much for each command."""
+        """Send a MULTI ... EXEC transaction. redis-py's pipeline costs several times as much per command."""
         pool: Any = self._redis.connection_pool
         connection = pool.get_connection()
         try:
             connection.send_packed_command(connection.pack_commands(commands))
             *_, results = [connection.read_response() for _ in commands]
         except BaseException:
-            connection.disconnect()  # its answers are out of step
+            # Unread responses would be taken for those of the next commands.
+            connection.disconnect()
             raise
         finally:
             pool.release(connection)
@@ -84,7 +86,8 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
                 for redis_key in redis_keys:
                     pipeline.hgetall(redis_key)
                 for redis_key, row in zip(redis_keys, pipeline.execute(), strict=True):
-                    if row:  # it may have been deleted since the scan
+                    # An empty row was deleted after the scan found it.
+                    if row:
                         pairs = {**row, b"_key": redis_key.removeprefix(prefix)}.items()
                         yield {
                             name.decode(errors="replace"): value.decode(errors="replace")
@@ -103,7 +106,8 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
 
         try:
             yield
-        except redis.RedisError as error:  # down, loading, full, read-only or refusing the password
+        except redis.RedisError as error:
+            # The server is down, loading, full or read-only, or it refused the password.
             raise logferry.Retry(f"Redis: {error}") from None
 
 

@@ -21,11 +21,12 @@ NAME_PATTERNS = {
     "project": re.compile(r"[a-z0-9][a-z0-9-]{1,61}[a-z0-9]"),
     "logstore": re.compile(r"[a-z0-9][a-z0-9_-]{0,61}[a-z0-9]"),
 }
-# The strictest of the limits that have been published.
+# The published limits of a request vary. These are the strictest.
 MAX_LOGS_PER_REQUEST, MAX_REQUEST_SIZE = 4096, 2_000_000
 MAX_CACHED_LOGSTORES = 1024
-MAX_REJECTIONS = 16  # to single out in one call; more may well be an outage
-# The errors of a 400 that are no event's fault, and the statuses that they amount to.
+# After this many rejected events, stop bisecting and retry, since an outage is the likelier cause.
+MAX_REJECTIONS = 16
+# Error codes that come with a 400 although no event is invalid, and the status to treat each as.
 STATUS_BY_ERROR_CODE = {
     "RequestTimeTooSkewed": 503,
     "RequestTimeExpired": 503,
@@ -38,6 +39,8 @@ Verdicts = dict[int, Retry | Reject]
 
 
 class ShardRanges(NamedTuple):
+    """The hash key ranges of a logstore's writable shards, as last listed."""
+
     listed_at: float
     begin_keys: list[str]
     router: "kernels.RangeRouter"
@@ -127,7 +130,11 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         return verdicts
 
     def _put_all(self, address: str, key: str, events: Batch, tag_fields: list[str]) -> Verdicts:
-        """One shard's events, in order. After an outage none of the rest is tried."""
+        """Send one shard's events in order.
+
+        A rejected request is bisected to find the bad events. After a retryable failure, all the remaining
+        events are marked for retry without being sent.
+        """
         own_tags = [name for name in tag_fields if name not in (PROJECT, LOGSTORE, HASH_KEY)]
         firsts, groups = kernels.group_by(events, events, own_tags)
         pending = [
@@ -209,9 +216,8 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             if self.region
             else sls_signing.sign_v1(request, *key)
         )
-        is_ip_or_localhost = re.fullmatch(
-            r"[\d.]+|.*:.*|localhost", endpoint.hostname or ""
-        )  # which has no names under it
+        # An IP address or localhost has no subdomains, so the project then goes only in the Host header.
+        is_ip_or_localhost = re.fullmatch(r"[\d.]+|.*:.*|localhost", endpoint.hostname or "")
         url = f"{endpoint.scheme}://{endpoint.netloc if is_ip_or_localhost else host}{path}" + (
             f"?{urlencode(query)}" if query else ""
         )

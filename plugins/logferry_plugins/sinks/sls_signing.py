@@ -19,6 +19,7 @@ class UnsignedRequest(NamedTuple):
 
 
 def _canonical_headers(headers: Mapping[str, str], *extra_names: str) -> dict[str, str]:
+    """Return a `name:value` line for each header that is signed, sorted by lower-case name."""
     lower = sorted((name.lower(), value) for name, value in headers.items())
     return {
         name: f"{name}:{value}\n"

@@ -12,8 +12,9 @@ from logferry import Option, Problem, Reject, Retry, Secret
 from logferry_plugins.sinks.http_client import HttpClient, address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, ConnectionOptions, check_headers, compressed
 
-# HEC's own codes, which come with a 400.
+# HEC puts a code of its own in the body of a 400 response.
 BAD_FORMAT, BAD_INDEX = 6, 7
+# The codes that do not mean an invalid event, and the HTTP status to treat each as.
 STATUS_BY_HEC_CODE = {10: 503, 11: 503, 14: 503, 16: 401, 21: 401, 22: 401, BAD_INDEX: 404}
 
 
@@ -72,7 +73,7 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
             and 0 <= bad_index < len(batch)
             and not self.acknowledgements
         ):
-            # Only with this code is it known that the events before the bad one are indexed.
+            # Only this code guarantees that the events before the bad one were indexed.
             later: dict[int, Retry | Reject] = dict.fromkeys(
                 range(len(batch))[bad_index:], Retry("HEC stopped at a bad event")
             )
@@ -91,7 +92,8 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
             )
         deadline, pause = time.monotonic() + self.ack_timeout, 0.05
         while time.monotonic() < deadline:
-            with suppress(Retry, Reject):  # the events may be indexed all the same, so keep asking
+            # A failed poll does not mean that indexing failed, so keep polling.
+            with suppress(Retry, Reject):
                 body = json.dumps({"acks": [ack_id]}).encode()
                 response = self._client.request(
                     "POST", f"{self._base}/ack", body, {"Content-Type": "application/json"} | self._channel

@@ -12,7 +12,8 @@ from logferry_plugins.sinks.http_options import HttpOptions
 
 # By default Splunk allows 1,000 rows and 50 MB in a save, and 50,000 rows and 50 MB in a result.
 MAX_ROWS_PER_SAVE = 1000
-MAX_BYTES_PER_SAVE = 8_000_000  # before escapes, which may make it six times as much
+# This is measured before JSON escaping, which can make the body six times as large.
+MAX_BYTES_PER_SAVE = 8_000_000
 ROWS_PER_PAGE = 5000
 MAX_PAGE_SIZE = 128 << 20
 
@@ -62,7 +63,8 @@ class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
                 response = client.request("GET", url, None, {}, MAX_PAGE_SIZE)
                 client.raise_for_status(response)
                 page = msgspec.json.decode(response.body, type=list[logferry.Event])
-                if not page:  # a short page is not the last, since Splunk cuts results at its own limits
+                # Only an empty page marks the end, since Splunk may cut a page short at its own limits.
+                if not page:
                     return
                 yield from page
                 skip += len(page)

@@ -76,14 +76,14 @@ class SqliteKv(logferry.KvSink, name="sqlite_kv"):
                 yield {name: value for name, value in zip(names, row, strict=True) if value is not None}
 
     def _connected(self) -> sqlite3.Connection:
-        # Rows written to a file that has been deleted or replaced would be lost without a word.
+        # Reconnect if the file was deleted or replaced. Rows written to the old one would be silently lost.
         if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:
             return self._connection
         self.close()
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        if (
-            not self.path.exists()
-        ):  # closing a descriptor would drop this process's locks on a database in use
+        # Create the file with restricted permissions. Never open an existing one here: closing any
+        # descriptor of a file drops all of this process's POSIX locks on it.
+        if not self.path.exists():
             os.close(os.open(self.path, os.O_CREAT | os.O_CLOEXEC, 0o640))
         self._inode: int = self.path.stat().st_ino
         connection = self._connection = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT)
@@ -103,7 +103,8 @@ class SqliteKv(logferry.KvSink, name="sqlite_kv"):
             for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", [self.collection])
         }
         for field in self.value_fields:
-            if field.lower() not in present:  # with no type, so that 007 stays text and 7 a number
+            # The column has no type, so that "007" stays text and 7 stays a number.
+            if field.lower() not in present:
                 connection.execute(f"ALTER TABLE {table} ADD COLUMN {_quoted(field)}")
 
 
@@ -112,7 +113,7 @@ def _quoted(name: str) -> str:
 
 
 def _column(rows: logferry.Batch, field: str) -> list[Any]:
-    """What SQLite cannot hold exactly is stored as its JSON."""
+    """Return a field's values, with JSON text in place of any that SQLite cannot store exactly."""
     values = rows.values(field)
     if all(type(value) in _BINDABLE for value in values):
         return values

@@ -7,20 +7,22 @@ from contextlib import suppress
 import logferry
 
 STDOUT = 1
-_write_lock = threading.Lock()  # or the lines of two such sinks could mix
+_write_lock = threading.Lock()  # keeps two stdout sinks from interleaving their lines
 
 
 class Stdout(logferry.Sink, name="stdout"):
     """Write events to standard output as NDJSON."""
 
     def plan(self, plan: logferry.Plan) -> None:
-        with suppress(OSError):  # as systemd.exec(5) tells a service to find out
+        # Detect whether standard output goes to the journal, in the way that systemd.exec(5) describes.
+        with suppress(OSError):
             status = os.fstat(STDOUT)
             if os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}":
                 plan.writes("", "journal", "")
 
     def open(self, context: logferry.Context) -> None:
-        if sys.stdout is None:  # its descriptor now belongs to some other file
+        # Standard output was closed at start-up, so descriptor 1 may now belong to another file.
+        if sys.stdout is None:
             raise logferry.Fatal("standard output is closed")
 
     def send(self, batch: logferry.Batch) -> None:
@@ -29,7 +31,8 @@ class Stdout(logferry.Sink, name="stdout"):
             while rest:
                 try:
                     rest = rest[os.write(STDOUT, rest) :]
-                except BlockingIOError:  # another process may have made it non-blocking
+                except BlockingIOError:
+                    # Another process that shares the descriptor may have made it non-blocking.
                     select.select([], [STDOUT], [])
                 except OSError as error:
                     raise logferry.Fatal(

@@ -1,4 +1,4 @@
-"""From a stream of bytes to events: the options and the state that `file` and `stdin` share."""
+"""Splits a stream of bytes into events. The `file` and `stdin` sources share these options and state."""
 
 import codecs
 import re
@@ -12,13 +12,14 @@ import msgspec
 import logferry
 from logferry import Duration, Option, Problem, Size, kernels
 
-READ_SIZE = 1280 << 10  # with the usual fields added, it still fits one request of the default size
+# One read of this size, with the usual fields added, still fits in one request of the default size.
+READ_SIZE = 1280 << 10
 _INITIAL_PROGRESS = kernels.Progress()
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|(?P<le>(?:[\t-~]\0){3}[\t-~])|(?P<be>(?:\0[\t-~]){4})")
 
 
 class Undecodable(Exception):
-    """The message names the option that mends it."""
+    """The input is not in the configured encoding. The message says which option to change."""
 
 
 class Multiline(logferry.Options):
@@ -46,6 +47,8 @@ class Multiline(logferry.Options):
 
 
 class LineSource(logferry.Source):
+    """The base of sources that read lines."""
+
     format: Annotated[
         Literal["lines", "cri", "docker"], Option("Plain lines, or a container runtime's log format.")
     ] = "lines"
@@ -78,14 +81,16 @@ class LineSource(logferry.Source):
 
 
 class Held(msgspec.Struct, omit_defaults=True):
-    """What has been read of a stream and is not yet an event. It is saved with the position."""
+    """Bytes read from a stream that are not yet an event. They are saved with the stream's checkpoint."""
 
     progress: kernels.Progress = _INITIAL_PROGRESS
     decoder: tuple[str, bytes, int] | None = None
-    """A codec's name, and its state."""
+    """The codec's name, followed by its incremental decoder's `getstate()`."""
 
 
 class Framing:
+    """Decodes bytes and splits them into events. Each stream's own state is in the `Held` passed in."""
+
     def __init__(self, options: LineSource) -> None:
         multiline = self._multiline = options.multiline
         self._partial_timeout = options.partial_line_timeout
@@ -103,7 +108,7 @@ class Framing:
     def feed(
         self, held: Held, data: bytes, stream: bytes, name: str, fields: Mapping[str, str]
     ) -> logferry.Batch:
-        """Raises Undecodable, with `held` unchanged."""
+        """Return the events that `data` completes. Raises Undecodable, leaving `held` unchanged."""
         if not self.is_utf8:
             data = self._to_utf8(held, data)
         elif held.progress == _INITIAL_PROGRESS and (found := _UTF16.match(data)):
@@ -124,7 +129,11 @@ class Framing:
         line: bool = True,
         joins: list[kernels.Join] | None = None,
     ) -> logferry.Batch:
-        """Stop waiting for the half line, and for these joins (by default, all)."""
+        """Return unfinished input as events.
+
+        `line` says whether to flush the partial line. `joins` lists the events still being joined from lines
+        or fragments that are to be flushed; None means all of them.
+        """
         events, held.progress = self._framer.flush(
             held.progress, *self._origin_and_fields(stream, name, fields), line=line, joins=joins
         )
@@ -133,7 +142,7 @@ class Framing:
     def all_of(
         self, data: bytes, name: str, fields: Mapping[str, str], *, whole: bool = True
     ) -> logferry.Batch:
-        """The events of a sample. Unless it is `whole`, what is unfinished at its end is left out."""
+        """Return the events in a sample. Unless `whole` is true, an unfinished last event is left out."""
         held, stream = Held(), (bytes(16), name, fields)
         try:
             parts = [self.feed(held, data, *stream)]
@@ -144,7 +153,7 @@ class Framing:
         return logferry.concat([*parts, self.flush(held, *stream)] if whole else parts)
 
     def overdue(self, held: Held, last_read: float) -> tuple[bool, list[kernels.Join]]:
-        """Whether the half line has waited long enough, and which joins have."""
+        """Return whether the partial line has timed out, and the joins that have, to pass to `flush`."""
         now = time.monotonic()
         line = bool(held.progress.text) and now - last_read >= self._partial_timeout
         return line, [join for join in held.progress.joins if self._is_overdue(join, now)]

@@ -69,7 +69,7 @@ class Journald(logferry.Source, name="journald"):
                 raise logferry.Fatal(SEVERAL_MACHINES_ERROR)
 
     def run(self, feed: logferry.Feed) -> None:
-        # --follow keeps to the current boot, so a run without it comes first.
+        # --follow reads only the current boot, so first catch up with a run without it.
         follow = False
         while not feed.stopping:
             with tempfile.TemporaryFile() as stderr:
@@ -88,30 +88,34 @@ class Journald(logferry.Source, name="journald"):
             follow = not status and not follow
 
     def _mixes_machines(self, machines: Iterable[str]) -> bool:
+        """Record these machine ids, and return whether this source reads more than one machine's entries."""
         self._machines.update(machines)
         picks_one = any(match.startswith(("_MACHINE_ID=", "_HOSTNAME=")) for match in self.matches)
         return self.directory is not None and len(self._machines) > 1 and not picks_one
 
     def _command(self, *options: str) -> list[str]:
         command = [_journalctl(), "--output=json", "--all", "--no-pager", *options]
-        # Another machine may boot while it is followed. Versions differ in which of these allows for that.
+        # The journal's machine may reboot while it is followed. Some versions of journalctl need --merge to
+        # read on past that, and others --boot=all.
         if self.directory:
             command += [f"--directory={self.directory}", "--merge", "--boot=all"]
         return [*command, *(f"--unit={unit}" for unit in self.units), "--", *self.matches]
 
     def _read(self, feed: logferry.Feed, stderr: IO[bytes], *, follow: bool) -> int:
+        """Run journalctl once, emit its entries, and return its exit status."""
         options = ["--no-tail"]
         if follow:
             options.append("--follow")
         if self._cursor:
-            # Not --after-cursor
+            # --after-cursor would skip an unread entry if the cursor's own entry is gone or filtered out. So
+            # use --cursor, and let _emit drop the repeated entry.
             options.append(f"--cursor={self._cursor}")
         with subprocess.Popen(
             self._command(*options),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=stderr,
-            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            start_new_session=True,  # so that Ctrl-C in the terminal does not reach journalctl
         ) as child:
             assert child.stdout
             try:
@@ -133,7 +137,7 @@ class Journald(logferry.Source, name="journald"):
             feed.emit(_batch(entries))
 
     def _log_stderr(self, stderr: IO[bytes]) -> str:
-        """Such as that the agent's user may not see the system's entries."""
+        """Log, clear and return what journalctl wrote to stderr, such as a warning about permissions."""
         message = " ".join(os.pread(stderr.fileno(), 1000, 0).decode(errors="replace").split())
         if message:
             self._context.log.warning("journalctl: %s", message)
@@ -150,7 +154,7 @@ def _journalctl() -> str:
 
 
 def _lines(descriptor: int, feed: logferry.Feed) -> Iterator[list[bytes]]:
-    """Whole lines, gathered for a moment; none if there were none for a while."""
+    """Yield batches of complete lines. While idle it yields empty ones, so the caller can check stderr."""
     buffer, ended = bytearray(), False
     while not ended and not feed.stopping:
         deadline, size = time.monotonic() + STOP_CHECK_INTERVAL, 0
@@ -167,7 +171,7 @@ def _lines(descriptor: int, feed: logferry.Feed) -> Iterator[list[bytes]]:
 
 
 def _entries(lines: list[bytes]) -> list[logferry.Event]:
-    """journalctl also prints such lines as "-- No entries --"."""
+    """Parse journalctl's JSON lines, skipping notices such as "-- No entries --"."""
     texts = (line.decode(errors="replace") for line in lines if line.startswith(b"{"))
     entries = []
     for text in texts:
@@ -180,7 +184,7 @@ def _entries(lines: list[bytes]) -> list[logferry.Event]:
 
 def _batch(entries: list[logferry.Event]) -> logferry.Batch:
     now = time.time_ns()
-    # The cursor names the entry, so its id is the same however often it is read.
+    # The event's id is derived from the cursor, so an entry that is read again gets the same id.
     cursors = [str(entry.get("__CURSOR") or os.urandom(16)).encode() for entry in entries]
     origins = [logferry.Origin(xxhash.xxh3_128_digest(cursor), 0, "journal", now) for cursor in cursors]
     return logferry.Batch((_event(entry, now) for entry in entries), origins)
@@ -208,7 +212,11 @@ def _event(entry: logferry.Event, now: int) -> logferry.Event:
 
 
 def _value(items: list[Any]) -> Any:
-    """Text with control characters, such as colours, comes as a list of bytes; a repeated field as a list."""
+    """Decode a field that journalctl printed as a list.
+
+    Text with control characters, such as colour codes, is a list of bytes. A repeated field is a list of its
+    values.
+    """
     with suppress(TypeError, ValueError):
         return bytes(items).decode(errors="replace")
     return [_value(item) if isinstance(item, list) else item for item in items]

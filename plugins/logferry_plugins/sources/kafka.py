@@ -12,12 +12,14 @@ import logferry
 from logferry import Option, Problem
 from logferry_plugins.kafka_options import KafkaOptions
 
+# Client properties that the user cannot override. Offsets are committed by hand, after delivery.
 FIXED = {"enable.auto.commit": False, "enable.auto.offset.store": False, "enable.partition.eof": True}
 DEFAULTS = {"queued.max.messages.kbytes": 16384, "fetch.queue.backoff.ms": 20}
 FIELDS = ("value", "key", "topic", "partition", "offset", "headers", "timestamp")
 MAX_MESSAGES_PER_POLL = 2000
 POLL_TIMEOUT = 0.1
-# Kafka keeps the rest, so there is no need to spool much, nor to repeat much after a crash.
+# Consumption pauses above this. Kafka retains the backlog, so reading further ahead would only fill the spool
+# and add duplicates after a crash.
 MAX_UNDELIVERED_BYTES = 32 << 20
 DRAIN_TIMEOUT = 3.0
 ONCE_IDLE_TIMEOUT = 30.0
@@ -82,13 +84,16 @@ class _EmittedBatch(NamedTuple):
 
 
 class _ConsumerLoop:
+    """Polls the consumer, emits batches, and commits each batch's offsets once it has been delivered."""
+
     def __init__(self, consumer: Any, feed: logferry.Feed, log: Any) -> None:
         self._consumer, self._feed, self._log = consumer, feed, log
         self._undelivered: deque[_EmittedBatch] = deque()
-        self._deliveries: deque[None] = deque()  # appended to from another thread
+        # Another thread appends one item for each batch that is delivered, oldest first.
+        self._deliveries: deque[None] = deque()
         self._to_commit: dict[Partition, int] = {}
         self._end_offsets: dict[Partition, int] | None = None
-        """For --once: where each assigned partition ended when it was assigned."""
+        """For --once: the end offset, at assignment, of each partition that is not yet read that far."""
         self._paused, self._cluster = False, ""
 
     def run(self, topics: list[str]) -> None:
@@ -97,7 +102,8 @@ class _ConsumerLoop:
         )
         last_message_at = time.monotonic()
         while not self._feed.stopping and not (self._feed.once and self._end_offsets == {}):
-            # It must go on polling even when it takes nothing, or the group would expel it.
+            # Under backpressure, pause the partitions but keep polling, or the group would evict this
+            # consumer.
             self._set_paused(
                 sum(e.size for e in self._undelivered) > MAX_UNDELIVERED_BYTES or not self._feed.ready(1)
             )
@@ -111,6 +117,7 @@ class _ConsumerLoop:
         self._drain_and_commit()
 
     def _emit(self, messages: list[Any]) -> bool:
+        """Emit the records among `messages`, handle the errors, and return whether there were any records."""
         records = []
         for message in messages:
             partition = message.topic(), message.partition()
@@ -134,7 +141,7 @@ class _ConsumerLoop:
 
     def _origin(self, message: Any) -> logferry.Origin:
         stream, name = _stream(self._cluster, message.topic(), message.partition())
-        # With its time, since a topic that is deleted and made anew repeats its offsets.
+        # The id includes the timestamp, because a topic that is deleted and recreated reuses its offsets.
         return logferry.Origin(stream, message.offset(), name, time.time_ns(), max(message.timestamp()[1], 0))
 
     def _commit(self) -> None:
@@ -167,7 +174,8 @@ class _ConsumerLoop:
         self._commit()
 
     def _set_paused(self, paused: bool) -> None:
-        if paused or self._paused:  # again each time, since new partitions come unpaused
+        # Pause on every call, because newly assigned partitions start unpaused.
+        if paused or self._paused:
             (self._consumer.pause if paused else self._consumer.resume)(self._consumer.assignment())
         self._paused = paused
 
@@ -177,7 +185,8 @@ class _ConsumerLoop:
         self._end_offsets = self._end_offsets or {}
         for partition in partitions:
             self._end_offsets[partition.topic, partition.partition] = 2**63
-            with suppress(confluent_kafka.KafkaException):  # then its end is wherever it is reached
+            # If the end offset cannot be fetched, the partition is read until Kafka reports its end.
+            with suppress(confluent_kafka.KafkaException):
                 self._cluster = (
                     self._cluster or consumer.list_topics(partition.topic, timeout=10).cluster_id or "-"
                 )
@@ -191,7 +200,7 @@ class _ConsumerLoop:
         self._drop_offsets(consumer, partitions)
 
     def _drop_offsets(self, consumer: Any, partitions: list[Any]) -> None:
-        """Their new owner reads them from the last commit, so no later one may come from here."""
+        """Discard these partitions' pending offsets, so that we never commit over their new owner."""
         for offsets in (self._to_commit, *(emitted.next_offsets for emitted in self._undelivered)):
             for partition in partitions:
                 offsets.pop((partition.topic, partition.partition), None)

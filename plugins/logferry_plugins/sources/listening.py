@@ -1,4 +1,4 @@
-"""What the sources that listen share."""
+"""Listening sockets, shared by the `hec` and `syslog` sources."""
 
 import errno
 import ipaddress
@@ -37,11 +37,12 @@ class Listener:
 
 
 class Listeners(list[Listener]):
-    """A source's listeners. They pass through the handover, and so stay open through a reload."""
+    """A source's listening sockets. They stay open across a reload, by way of `context.handover`."""
 
     def __init__(self, endpoints: list[Endpoint], context: logferry.Context) -> None:
         self._handover = context.handover
-        for endpoint in [] if context.once else endpoints:  # under --once, nothing is there now
+        # --once reads only existing data, and a new socket has none, so nothing is bound.
+        for endpoint in [] if context.once else endpoints:
             try:
                 self.append(self._inherit_or_bind(endpoint))
             except OSError as error:
@@ -49,6 +50,7 @@ class Listeners(list[Listener]):
                 raise _cannot_listen(endpoint, error) from None
 
     def hand_over(self) -> None:
+        """Leave the sockets for the source that replaces this one. The agent closes any that none takes."""
         while self:
             listener = self.pop()
             self._handover[str(listener.endpoint)] = listener
@@ -57,7 +59,8 @@ class Listeners(list[Listener]):
         if isinstance(inherited := self._handover.pop(str(endpoint), None), Listener):
             return inherited
         port = endpoint.address.rpartition(":")[2]
-        for name, inherited in list(self._handover.items()):  # 0.0.0.0 cannot be had beside 127.0.0.1
+        # Close old listeners on the same port, since 0.0.0.0 cannot be bound while 127.0.0.1 is.
+        for name, inherited in list(self._handover.items()):
             if (
                 isinstance(inherited, Listener)
                 and name.startswith(endpoint.scheme)
@@ -91,14 +94,16 @@ def _cannot_listen(endpoint: Endpoint, error: OSError) -> logferry.Fatal:
 
 
 def _bind_unix(path: Path) -> socket.socket:
-    if path.is_socket() and not path.is_symlink():  # it is taken over only if its owner is gone
+    # Remove a stale socket file, but only if no process is listening on it.
+    if path.is_socket() and not path.is_symlink():
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
             if probe.connect_ex(os.fspath(path)) == errno.ECONNREFUSED:
                 path.unlink()
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     try:
         listener.bind(os.fspath(path))
-        path.chmod(0o666)  # as /dev/log is: its folder decides who may write
+        # Like /dev/log, the socket is writable by all. Its folder's permissions control access.
+        path.chmod(0o666)
     except OSError:
         listener.close()
         raise

@@ -13,13 +13,13 @@ STOP_CHECK_INTERVAL = 0.25
 
 @dataclass
 class StdinState:
-    """What a successor goes on from."""
+    """The read state that a reload hands over to the next `stdin` source."""
 
     held: Held = field(default_factory=Held)
     stream: bytes = field(default_factory=lambda: os.urandom(16))
 
     def close(self) -> None:
-        """Standard input stays open."""
+        """Do nothing. The handover requires this method, but standard input stays open."""
 
 
 class Stdin(LineSource, name="stdin"):
@@ -47,7 +47,7 @@ class Stdin(LineSource, name="stdin"):
         framing, held, last_read = Framing(self), self._state.held, time.monotonic()
         stream = (self._state.stream, "stdin", dict[str, str]())
         while not feed.stopping:
-            # A pipe cannot be read twice, so take nothing from it until there is room.
+            # A pipe cannot be read twice, so read nothing while the pipeline applies backpressure.
             if not feed.ready(STOP_CHECK_INTERVAL):
                 continue
             if not select.select([STDIN], [], [], STOP_CHECK_INTERVAL)[0]:

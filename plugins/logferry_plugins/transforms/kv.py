@@ -120,7 +120,7 @@ class Kv(ParserTransform, name="kv"):
         return {logferry.MAIN: parsed, "unmatched": unmatched}
 
     def field_name(self, written: str) -> str:
-        """Logstash also writes a field as [name]."""
+        """Strip the brackets from Logstash's `[name]` syntax for a field."""
         return re.sub(r"^\[(.+)\]$", r"\1", written) if self.format == "logstash" else written
 
     def _separators(self) -> tuple[kernels.Separator, kernels.Separator]:
@@ -128,7 +128,8 @@ class Kv(ParserTransform, name="kv"):
             return kernels.separators_of(self.pattern)
         between_pairs = self.field_split_pattern
         if between_pairs and self.format == "logstash":
-            between_pairs = rf"(?:{between_pairs})|\n"  # there, a value stops at a line's end too
+            # In Logstash, a newline also ends a value.
+            between_pairs = rf"(?:{between_pairs})|\n"
         return (
             kernels.Separator(
                 pattern=between_pairs,

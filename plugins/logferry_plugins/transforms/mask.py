@@ -5,7 +5,8 @@ from typing import Annotated
 import logferry
 from logferry import Option, Problem, kernels
 
-# Not inside a word, though db_password and dbPassword both end in the word "password".
+# A key must start a word. "password" starts one in db_password and dbPassword, and after an escape such as
+# \n.
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=[a-z0-9])(?=[A-Z])|(?<=\\[nrt]))"
 _SEPARATOR = r"""\\*["']?[ \t]*(?:=>|[=:])[ \t]*"""
 
@@ -52,7 +53,7 @@ class Mask(logferry.Transform, name="mask"):
 
 
 def _key_pattern(key: str) -> str:
-    """api_key also stands for api-key and apiKey."""
+    """Return a regex for a key, such that api_key also matches api-key and apiKey."""
     wildcards = {"*": r"[\w.-]{0,64}", **dict.fromkeys("-_. ", "[-_. ]?")}
     return "".join(wildcards.get(character) or re.escape(character) for character in key)
 

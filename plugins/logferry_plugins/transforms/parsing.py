@@ -23,4 +23,5 @@ class ParserTransform(logferry.Transform):
             plan.outputs[logferry.MAIN] = schema.adding([self.field_name(self.target)])
 
     def field_name(self, written: str) -> str:
+        """Return the field that a `source` or `target` option names. Subclasses may accept other syntax."""
         return written

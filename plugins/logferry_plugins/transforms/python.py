@@ -24,8 +24,10 @@ class Python(logferry.Transform, name="python"):
     def plan(self, plan: logferry.Plan) -> None:
         module = types.ModuleType(f"logferry_file_{self.file}")
         module.__file__ = str(self.file)
-        vars(module)["print"] = functools.partial(print, file=sys.stderr)  # stdout may be a sink's
-        sys.modules[module.__name__] = module  # where dataclasses look for it
+        # Send the file's print() to stderr, because a sink may be writing events to stdout.
+        vars(module)["print"] = functools.partial(print, file=sys.stderr)
+        # The dataclasses module looks up a class's module in sys.modules.
+        sys.modules[module.__name__] = module
         try:
             tree = ast.parse(self.file.read_bytes(), self.file)
             exec(compile(tree, self.file, "exec"), vars(module))
@@ -60,7 +62,8 @@ class Python(logferry.Transform, name="python"):
             inspect.signature(function).bind({}, **self.arguments or {})
         except TypeError as error:
             return f"cannot be called with an event and the arguments: {error}"
-        except ValueError:  # it is built in, and tells nothing
+        except ValueError:
+            # A built-in function may have no signature to check.
             return None
         for node in tree.body:
             if isinstance(node, ast.FunctionDef) and node.name == self.function and not node.decorator_list:

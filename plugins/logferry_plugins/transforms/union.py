@@ -21,10 +21,11 @@ class Union(logferry.Transform, name="union"):
         )
 
     def apply(self, batch: logferry.Batch) -> logferry.Batch:
-        return batch  # the host has merged the inputs
+        return batch  # the engine has already merged the inputs
 
 
 def _spl_name(field: str) -> str:
+    """Quote a field's name for the pipeline language, if it needs quotes."""
     return field if field.isidentifier() else '"' + field.replace('"', '""') + '"'
 
 

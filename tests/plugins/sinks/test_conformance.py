@@ -1,4 +1,4 @@
-"""The built-in sinks, under the suite that third parties get."""
+"""Runs the built-in sinks through the conformance suite that plugin authors use."""
 
 import json
 
@@ -31,7 +31,7 @@ class File:
 
 
 class Kafka:
-    """Its outage is a broker that is not there, so only a restart ends it."""
+    """Simulates an outage by configuring a broker that does not exist, so only a restart ends it."""
 
     def __init__(self):
         self._cluster = destinations.Kafka()

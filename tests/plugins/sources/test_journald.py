@@ -1,4 +1,4 @@
-"""Real journalctl, on journal files that systemd-journal-remote writes."""
+"""These tests run the real journalctl, on journal files written by systemd-journal-remote."""
 
 import itertools
 import os

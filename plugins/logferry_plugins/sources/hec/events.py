@@ -1,4 +1,4 @@
-"""From the body of a HEC request to events."""
+"""Parses the body of an HTTP Event Collector (HEC) request into events."""
 
 import json
 import re
@@ -12,11 +12,13 @@ import logferry
 FIELDS = ("body", "source_type", "source", "host", "timestamp", "attributes")
 MAX_EVENTS = 100_000
 _SPACE = re.compile(r"\s*")
-# It only finds where each object ends, so numbers need not be read.
+# This decoder only finds where each object ends, so it skips converting numbers.
 _find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 
 class Refusal(Exception):
+    """A HEC response: an HTTP status and a JSON body. Errors are raised; a success is only sent."""
+
     def __init__(self, status: int, code: int, text: str, number: int | None = None) -> None:
         self.status = status
         self.body = {"text": text, "code": code} | (
@@ -30,7 +32,7 @@ def raw_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Ev
 
 
 def json_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Event]:
-    """Raises Refusal at a bad event. As with Splunk, those before it stand."""
+    """Yield events until a bad one raises Refusal. As in Splunk, the earlier events are still accepted."""
     texts, is_complete = _split_objects(body.decode("utf-8-sig", "replace"))
     parsed, invalid = logferry.kernels.parse_json(
         logferry.Batch({"": text} for text in texts), "", keep_source=False
@@ -49,7 +51,7 @@ def json_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.E
 
 
 def _split_objects(text: str) -> tuple[list[str], bool]:
-    """Objects end to end, or in one array; and whether that was all of the text."""
+    """Split concatenated JSON objects, or one array of them. Also return whether all the text was used."""
     text = text.strip()
     in_array = text.startswith("[") and text.endswith("]")
     between = re.compile(r"\s*,?\s*") if in_array else _SPACE

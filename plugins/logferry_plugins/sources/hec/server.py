@@ -1,4 +1,8 @@
-"""The collector's HTTP side. Threads read requests; the source's own thread turns them into events."""
+"""The `hec` source's HTTP server.
+
+One thread per connection reads requests and queues them. The source's own thread parses them and emits the
+events.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +29,10 @@ from logferry_plugins.sources.hec.events import MAX_EVENTS, Refusal, json_events
 
 MAX_CONNECTIONS = 128
 MAX_BODIES_IN_MEMORY = 8
+# In seconds: how long a request waits for the pipeline to have room, and how long a shutdown waits for the
+# last responses.
 BACKPRESSURE_TIMEOUT, DRAIN_TIMEOUT = 0.5, 3.0
+# How long a request waits for its events to be acknowledged before it gets a 503.
 ACK_TIMEOUT = 30.0
 EVENT_PATHS = ("/services/collector", "/services/collector/event")
 BUSY = (503, 9, "Server is busy")
@@ -60,7 +67,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.token, self.tls, self.limits, self.feed = token, tls, limits, feed
         self.requests: deque[QueuedRequest] = deque()
         self.deadlines: dict[socket.socket, float] = {}
-        """Of each connection, for the request that it is sending."""
+        """When each connection times out. It is infinite while the client waits for our response."""
         self.in_flight: set[Future[Refusal | None]] = set()
         self._free_bytes, self._free_bytes_lock = (
             MAX_BODIES_IN_MEMORY * limits.max_body_size,
@@ -72,12 +79,14 @@ class Server(socketserver.ThreadingTCPServer):
 
     def get_request(self) -> tuple[socket.socket, Any]:
         connection, peer = super().get_request()
-        if self.tls:  # the handshake comes with the first read, on the connection's own thread
+        # Defer the handshake to the first read, so that it runs on the connection's own thread.
+        if self.tls:
             connection = self.tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
         return connection, peer
 
     def verify_request(self, request: Any, client_address: object) -> bool:
-        if len(self.deadlines) >= MAX_CONNECTIONS:  # the slowest makes way, so idlers cannot lock others out
+        # Close the connection that is nearest its timeout, so that idle clients cannot lock others out.
+        if len(self.deadlines) >= MAX_CONNECTIONS:
             slowest, deadline = min(list(self.deadlines.items()), key=lambda pair: pair[1])
             if deadline == float("inf"):
                 return False
@@ -90,10 +99,10 @@ class Server(socketserver.ThreadingTCPServer):
         super().shutdown_request(request)
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """Clients hang up, and send all sorts."""
+        """Print no traceback: clients routinely disconnect or send malformed requests."""
 
     def reserve(self, size: int) -> bool:
-        """Memory for a body. A negative size gives it back."""
+        """Reserve memory for a request body, and return whether it fits. A negative size releases it."""
         with self._free_bytes_lock:
             fits = size <= self._free_bytes
             if fits:
@@ -187,7 +196,9 @@ class Handler(BaseHTTPRequestHandler):
             self._respond(refusal or Refusal(200, 0, "Success"))
         finally:
             self.server.in_flight.discard(outcome)
-        if not self._body_is_read:  # closing on unread data would reset the connection, response and all
+        # Drain the body. Closing with unread data resets the connection, and the client could lose the
+        # response.
+        if not self._body_is_read:
             self.server.deadlines[self.connection] = time.monotonic() + 1
             while self.rfile.read1(1 << 16):
                 pass
@@ -197,6 +208,7 @@ class Handler(BaseHTTPRequestHandler):
         return urlsplit(self.path).path.rstrip("/").removesuffix("/1.0")
 
     def _submit(self, outcome: Future[Refusal | None]) -> Refusal | None:
+        """Validate, read and queue the request, then wait for its outcome. None means success."""
         self._authenticate()
         is_raw, encoding = (
             self._path == "/services/collector/raw",
@@ -220,7 +232,8 @@ class Handler(BaseHTTPRequestHandler):
         self.server.feed.wake()
         try:
             return outcome.result(ACK_TIMEOUT)
-        except Exception:  # it timed out
+        except Exception:
+            # The events were not acknowledged within ACK_TIMEOUT.
             raise Refusal(*BUSY) from None
 
     def _authenticate(self) -> None:

@@ -88,7 +88,7 @@ class Syslog(logferry.Source, name="syslog"):
 
 
 def endpoints_of(listen: str | list[str], folder: Path) -> list[Endpoint]:
-    """Raises ValueError."""
+    """Parse the `listen` option, with socket paths relative to `folder`. Raises ValueError if invalid."""
     endpoints = []
     for text in [listen] if isinstance(listen, str) else listen:
         scheme, _, place = text.strip().rpartition("://")
@@ -114,7 +114,11 @@ def endpoints_of(listen: str | list[str], folder: Path) -> list[Endpoint]:
 
 @functools.lru_cache(1024)
 def minute_near(now: int, zone: tzinfo | None, month: int, day: int, hour: int, minute: int) -> int | None:
-    """RFC 3164 gives no year, nor which of a repeated hour it means."""
+    """Return the epoch seconds of the given local minute that is nearest to `now`.
+
+    An RFC 3164 timestamp has no year, and is ambiguous in the hour that repeats when daylight saving time
+    ends.
+    """
     year, candidates = time.gmtime(now).tm_year, []
     for fold in (0, 1):
         for candidate in (year - 1, year, year + 1):

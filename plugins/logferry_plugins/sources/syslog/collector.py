@@ -1,4 +1,4 @@
-"""The syslog source's loop: read every socket, and emit what has pending."""
+"""The syslog source's loop, which reads every socket and emits the messages in batches."""
 
 import errno
 import os
@@ -17,15 +17,16 @@ from logferry_plugins.sources.syslog.frames import Frames
 MAX_CONNECTIONS = 1024
 MAX_DATAGRAM_SIZE = READ_SIZE = 256 << 10
 MAX_DATAGRAMS_PER_READ = 256
-RECEIVE_BUFFER = 8 << 20  # the kernel caps it at net.core.rmem_max
+# The kernel caps this at net.core.rmem_max.
+RECEIVE_BUFFER = 8 << 20
 SO_MEMINFO, MEMINFO_DROPS = 55, struct.Struct("=32xI")
-# A batch is emitted at this size or age. Each message counts for more than its bytes, as its row will.
+# A batch is emitted at this size or age. Each message counts as its bytes plus ROW_OVERHEAD.
 MAX_BATCH_SIZE, ROW_OVERHEAD, MAX_BATCH_AGE = 1 << 20, 128, 0.1
 STOP_CHECK_INTERVAL, DRAIN_TIMEOUT = 0.5, 1.0
 
 
 class MessageBuffer:
-    """The messages that are not yet a batch."""
+    """Messages that have been received but not yet emitted."""
 
     def __init__(self, parser: kernels.SyslogParser) -> None:
         self._parser, self._host = parser, socket.gethostname()
@@ -35,7 +36,11 @@ class MessageBuffer:
         self.size = 0
 
     def add_piece(self, text: bytes, piece: str, peer: str, first: logferry.Event) -> None:
-        """`first` is filled by the first piece, whose header the others share."""
+        """Add one piece of an oversized message.
+
+        Only the first piece has a syslog header. Its fields are stored in `first`, and the later pieces reuse
+        them.
+        """
         self._parse()
         if piece == "first":
             self.messages.append((text, peer))
@@ -98,7 +103,8 @@ class Collector:
                 if listener.endpoint.scheme == "udp":
                     listener.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
                 self._selector.register(listener.socket, selectors.EVENT_READ, listener)
-            for connection in self._connections:  # a predecessor's
+            # These connections were inherited from the source that a reload replaced.
+            for connection in self._connections:
                 self._selector.register(connection.socket, selectors.EVENT_READ, connection)
             while not feed.stopping:
                 if self._read(feed, STOP_CHECK_INTERVAL):
@@ -111,7 +117,10 @@ class Collector:
             self._emit(feed)
 
     def _drain(self, feed: logferry.Feed) -> None:
-        """Senders cannot send again what the kernel has taken. Tell them to go, and read deadline they have."""
+        """Half-close every connection, and read until the senders disconnect or DRAIN_TIMEOUT passes.
+
+        A sender never resends data that our kernel has accepted, so anything left unread would be lost.
+        """
         deadline = time.monotonic() + DRAIN_TIMEOUT
         while time.monotonic() < deadline and (
             self._read(feed, 0.05 if self._connections else 0.0) or self._connections
@@ -211,7 +220,7 @@ class Collector:
 
 
 def _dropped(listener: Listener) -> int:
-    """The datagrams that the kernel had no room for."""
+    """Return how many datagrams the kernel has dropped because the socket's receive buffer was full."""
     with suppress(OSError, struct.error):
         return int(
             *MEMINFO_DROPS.unpack(

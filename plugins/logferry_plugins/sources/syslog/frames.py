@@ -1,9 +1,9 @@
-"""Cuts a TCP stream into messages, in both of RFC 6587's ways: by a leading length, or at line ends."""
+"""Splits a TCP stream into syslog messages, by octet counting or at line ends (RFC 6587)."""
 
 import re
 from collections.abc import Iterator
 
-# With the "<", since a plain line may start with a number too.
+# The "<" of the priority is required, since a plain line may also start with a number.
 _LENGTH = re.compile(rb"([1-9]\d{0,9}) <")
 _END = re.compile(rb"[\n\0]")
 _FILLER = b"\r\n\0"
@@ -13,11 +13,11 @@ class Frames:
     def __init__(self, max_message_size: int) -> None:
         self._max_message_size, self._buffer = max_message_size, bytearray()
         self._remaining: int | None = None
-        """What is left of a message whose length was given."""
+        """The bytes still to come of an octet-counted message."""
         self._in_pieces, self._searched = False, 0
 
     def feed(self, data: bytes) -> Iterator[tuple[bytes, str]]:
-        """Each message, and "first", "middle" or "last" if it is only a piece of one."""
+        """Yield each message with "", or each piece of an oversized one with "first", "middle" or "last"."""
         self._buffer += data
         text, at = self._buffer, 0
         while at < len(text):
@@ -43,7 +43,7 @@ class Frames:
         del text[:at]
 
     def flush(self) -> Iterator[tuple[bytes, str]]:
-        """The connection has ended."""
+        """Yield the unfinished message, if any, once the connection has closed."""
         if self._buffer:
             yield bytes(self._buffer), self._piece(more=False)
             self._buffer.clear()
@@ -56,4 +56,5 @@ class Frames:
 
 
 def _character_boundary(text: bytearray, limit: int) -> int:
+    """Return the last offset up to `limit` that does not split a UTF-8 character."""
     return next((at for at in range(limit, limit - 4, -1) if text[at] & 0xC0 != 0x80), limit)

@@ -1,4 +1,4 @@
-"""Whole tables from a file or a KV store, built on a thread of their own so that events flow meanwhile."""
+"""Loads whole tables from a file or a KV store, on a background thread so that events keep flowing."""
 
 import itertools
 import logging
@@ -18,7 +18,7 @@ Signature = tuple[int, ...] | None
 
 
 def load_file(options: LookupOptions) -> kernels.Table:
-    """Raises BadTable."""
+    """Build a table from `table_file`. Raises BadTable if the file is unreadable or invalid."""
     assert options.table_file
     table, layout = kernels.Table(), options.layout()
     for lines, rows in read_rows(
@@ -33,6 +33,7 @@ def load_file(options: LookupOptions) -> kernels.Table:
 
 
 def signature_of(options: LookupOptions) -> Signature:
+    """Return a value that changes whenever `table_file` does, or None if the file is missing."""
     try:
         status = os.stat(options.table_file or "")
     except OSError:
@@ -48,7 +49,7 @@ class Loader(threading.Thread):
         self.stopping, self.attempted = threading.Event(), threading.Event()
 
     def take(self) -> kernels.Table | None:
-        """The newest table, once."""
+        """Return the newest table, or None if none has been loaded since the last call."""
         return self._tables.pop() if self._tables else None
 
     def _publish(self, table: kernels.Table) -> None:
@@ -64,7 +65,8 @@ class FileLoader(Loader):
         seen = self._loaded
         while not self.stopping.wait(FILE_CHECK_INTERVAL):
             before, seen = seen, signature_of(self._options)
-            if seen == self._loaded or seen != before:  # it may be half written
+            # Load a changed file only when two checks in a row agree, as it may still be being written.
+            if seen == self._loaded or seen != before:
                 continue
             try:
                 table = load_file(self._options)
@@ -97,7 +99,7 @@ class StoreLoader(Loader):
     def _load(self, rows: Iterable[logferry.Event]) -> kernels.Table:
         table, layout, rest = kernels.Table(), self._options.layout(), iter(rows)
         while batch := logferry.Batch(itertools.islice(rest, ROWS_PER_BATCH)):
-            # Others write to a store too, so one odd row must not keep all the rest out.
+            # Other programs write to the store too, so skip a bad row rather than fail the whole table.
             for _, kind, reason in layout.fill(table, batch, self._options.max_entries):
                 if kind == "TableFull":
                     raise BadTable(reason)

@@ -1,4 +1,4 @@
-"""The options of `lookup`, and their mistakes."""
+"""The options of `lookup`, and their validation."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""What a lookup keeps across restarts. It is stored with each step, so it is in step with the sources."""
+"""The state that a lookup keeps across restarts.
+
+It is committed together with the sources' checkpoints, so the two always agree.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ MAX_JOURNAL_BLOBS = 10_000
 
 
 class SavedBlobs:
-    """A run of saved blobs, under the keys NAME:0, NAME:1 and so on."""
+    """A list of blobs in the saved state, under the keys NAME:0, NAME:1 and so on."""
 
     def __init__(self, context: logferry.Context, name: str, saved: dict[str, Any]) -> None:
         self._context, self._name = context, name
@@ -22,7 +25,7 @@ class SavedBlobs:
             self.count, self.size = self.count + 1, self.size + len(blob)
 
     def take_loaded(self) -> Iterator[bytes]:
-        """Each is freed once it is used, so that a table is never in memory twice."""
+        """Yield the loaded blobs and release each one, so that a table is never in memory twice."""
         while self._loaded:
             yield self._loaded.popleft()
 
@@ -32,6 +35,7 @@ class SavedBlobs:
         self.count = self.size = 0
 
     def add(self, reset: bool, *blobs: bytes) -> None:
+        """Append the blobs that are not empty. With `reset`, they replace the existing ones."""
         if reset:
             self.clear()
         for blob in filter(None, blobs):
@@ -40,6 +44,8 @@ class SavedBlobs:
 
 
 class SavedTable:
+    """Saves a table as a journal of its changes, plus the staged changes of an open transaction."""
+
     def __init__(
         self,
         context: logferry.Context,
@@ -48,7 +54,11 @@ class SavedTable:
         lookup: kernels.Lookup,
         shape: list[int],
     ) -> None:
-        """Restores the table. `shape` is what its stored rows depend on."""
+        """Restore the table from `saved`.
+
+        `shape` is the number of key fields, the number of value fields, and whether keys are networks. A
+        table that was saved with another shape is discarded.
+        """
         self._context, self._state, self._lookup, self._shape = context, state, lookup, shape
         self._journal, self._staged = (
             SavedBlobs(context, "journal", saved),
@@ -80,6 +90,7 @@ class SavedTable:
     def save(self) -> None:
         self._journal.add(*self._state.take_journal())
         self._staged.add(*self._lookup.take_staged())
+        # Replace the journal with a snapshot once it is much larger than the table, or has many blobs.
         if (
             self._journal.size > 2 * self._state.nbytes + (1 << 20)
             or self._journal.count > MAX_JOURNAL_BLOBS + self._journal.size // 10**6

@@ -1,4 +1,4 @@
-"""Rows from a CSV or a JSON Lines file, as people save them."""
+"""Reads a table's rows from a CSV or JSON Lines file, allowing for the quirks of spreadsheet exports."""
 
 import csv
 import itertools
@@ -13,7 +13,7 @@ ROWS_PER_BATCH = 2048
 MAX_HEADER_SEARCH_LINES = 50
 DELIMITERS = ",;\t|"
 NumberedRows = tuple[Sequence[int], logferry.Batch]
-"""Rows, and the line of each."""
+"""The line number of each row, and the rows."""
 
 
 class BadTable(Exception):
@@ -59,7 +59,7 @@ def _column_indexes(header: list[str], column: str) -> list[int]:
 
 
 def _find_header(head: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The first line that names every column, the delimiter with which it does, and its cells."""
+    """Find the first line that names every column. Return its index, its delimiter and its cells."""
     best: list[str] = []
 
     def score(cells: list[str]) -> tuple[int, int]:
@@ -114,6 +114,7 @@ def _csv(head: list[str], rest: TextIO, columns: Sequence[str]) -> Iterator[Numb
     numbered = rows()
     while part := dict(itertools.islice(numbered, ROWS_PER_BATCH)):
         batch = logferry.Batch(itertools.repeat({}, len(part)))
-        for column, (index,) in indexes.items():  # by column, which costs half of what a dict a row does
+        # Building the batch column by column costs half as much as making a dict for each row.
+        for column, (index,) in indexes.items():
             batch = batch.with_values(column, [cells[index].strip() for cells in part.values()])
         yield list(part), batch

@@ -8,11 +8,13 @@ from logferry_plugins.transforms.lookup.options import LookupOptions, millisecon
 from logferry_plugins.transforms.lookup.saving import SavedBlobs, SavedTable
 from logferry_plugins.transforms.lookup.table_files import BadTable
 
-# Time is counted in ticks, which stop while the pipeline is held up and the feed cannot come.
+# Timeouts count ticks rather than clock time. Ticks stop under backpressure, when the table's rows cannot
+# arrive either, so backpressure does not cause a timeout.
 TICK = 0.25
 TRANSACTION_IDLE_TIMEOUT = 60.0
 MAX_WAITING_BYTES = 32 << 20
 PORTS = (*LookupOptions.input_ports, MAIN)
+# The values of `kernels.Lookup.transaction` that mean that a transaction is open.
 OPEN_TRANSACTIONS = (1, 2)
 
 
@@ -58,7 +60,8 @@ class Lookup(LookupOptions, name="lookup"):
             for option, fields in options.items():
                 for field in filter(None, fields):
                     plan.require(option, field, port)
-        # Its errors add two fields, and some ports may carry the table's rows too.
+        # Failed events gain these two fields. When `late` or `error` is connected it may carry table rows
+        # too, so its schema is left open.
         errors = logferry.Schema.of([], rare=["error", "exception"])
         plan.outputs[MAIN] = logferry.Schema.merge([plan.input().adding(self.outputs), errors])
         plan.outputs["discarded"] = plan.input()
@@ -96,7 +99,7 @@ class Lookup(LookupOptions, name="lookup"):
         )
         self._loader = self._start_loader()
         self._waited = self._idle = 0.0
-        # Events that were waiting at the last stop are let go by a tick, if not sooner.
+        # Events that were still held at the last shutdown are released by a tick, or by the next batch.
         self._waiting = True
         self._set_waiting(bool(self._held_events) or (self.wait_for_table > 0 and not self._has_table()))
 
@@ -117,7 +120,8 @@ class Lookup(LookupOptions, name="lookup"):
     def close(self) -> None:
         if self._loader:
             self._loader.stopping.set()
-        # After a reload, the sinks that stay may still refer to the config that this came from.
+        # Free the table now. After a reload, unchanged sinks may keep the old config, and so this object,
+        # alive.
         del self._state, self._kernel, self._saved
 
     def apply_ports(self, inputs: Mapping[str, Batch]) -> dict[str, Batch]:
@@ -162,7 +166,7 @@ class Lookup(LookupOptions, name="lookup"):
         self._waiting = waiting
 
     def _release(self, later: Batch) -> dict[str, Batch]:
-        """Look up the events that have waited, if any have, and then these."""
+        """Stop waiting for the table. Look up the held events, if any, and then `later`."""
         if not self._waiting:
             return self._run(later, wait=False)[0]
         if not self._has_table():
@@ -176,7 +180,7 @@ class Lookup(LookupOptions, name="lookup"):
         return self._run(logferry.concat([*tagged, later]), wait=False)[0]
 
     def _run(self, events: Batch, *, wait: bool) -> tuple[dict[str, Batch], Batch]:
-        """The outputs, and the events that it stopped before."""
+        """Run the kernel. Return the batch for each output port, and the events that it did not consume."""
         results, late_staged, taken = self._kernel.run(events, wait)
         out, discarded, expired, late, errors, late_rows, faulty, explained, waiting = results
         if waiting:
@@ -206,7 +210,7 @@ class Lookup(LookupOptions, name="lookup"):
         ]
 
     def _dead_letter(self, rows: Batch, reasons: list[str]) -> None:
-        """Rows of the table must not go on among the events."""
+        """Make dead letters of rejected table rows, which must not reach the main output as if events."""
         start = 0
         for (port_index, reason), run in itertools.groupby(zip(kernels.turns(rows), reasons, strict=True)):
             count = len(list(run))
