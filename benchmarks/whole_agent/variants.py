@@ -32,7 +32,10 @@ class Figures(NamedTuple):
     megabytes: float
 
     def __str__(self) -> str:
-        return f"{self.micros:6.2f} us CPU/line{self.lines_per_second:12,.0f} lines/s{self.megabytes:5.0f} MB peak"
+        return (
+            f"{self.micros:6.2f} us CPU/line{self.lines_per_second:12,.0f} lines/s"
+            f"{self.megabytes:5.0f} MB peak"
+        )
 
 
 def _sample(job: str) -> list[str]:
