@@ -32,12 +32,14 @@ class _BulkResponse(msgspec.Struct):
 
 
 class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
-    """Create documents in Elasticsearch or OpenSearch. Each has its event's id, so none is stored twice."""
+    """Index events in Elasticsearch or OpenSearch. The event's id is the `_id`, which prevents duplicates."""
 
-    url: Annotated[Secret, Option("The cluster, like `https://search.example:9200`.")]
-    index: Annotated[str, Option("The index or data stream, which may hold `{field}`s.")]
-    fallback: Annotated[str | None, Option("The index for events that `index` cannot route.")] = None
-    api_key: Annotated[Secret | None, Option("The encoded API key.")] = None
+    url: Annotated[Secret, Option("The cluster's URL, like `https://search.example:9200`.")]
+    index: Annotated[str, Option("The index or data stream. It may contain `{field}` placeholders.")]
+    fallback: Annotated[
+        str | None, Option("The index for events whose fields do not give a valid `index`.")
+    ] = None
+    api_key: Annotated[Secret | None, Option("The API key, in its Base64-encoded form.")] = None
     compression: Compression = "none"
 
     @property

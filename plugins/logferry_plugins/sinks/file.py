@@ -17,10 +17,13 @@ class File(logferry.Sink, name="file"):
     path: Annotated[
         Path,
         logferry.Option(
-            "The file, which may hold `{field}`s. It and its folders are made if they are missing."
+            "The file's path. It may contain `{field}` placeholders. Missing files and directories are "
+            "created."
         ),
     ]
-    fallback: Annotated[Path | None, logferry.Option("The file for events that `path` cannot route.")] = None
+    fallback: Annotated[
+        Path | None, logferry.Option("The file for events whose fields do not give a valid `path`.")
+    ] = None
 
     def plan(self, plan: logferry.Plan) -> None:
         def validate(path: str) -> None:

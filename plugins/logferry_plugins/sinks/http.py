@@ -12,18 +12,28 @@ from logferry_plugins.sinks.http_options import Compression, HttpOptions, compre
 
 
 class Http(logferry.Sink, HttpOptions, name="http"):
-    """Send events to an HTTP endpoint. Any 2xx answer means that they are delivered."""
+    """Send events to an HTTP endpoint. Any 2xx response counts as delivered."""
 
     url: Annotated[
         Secret | list[Secret],
-        Option("Where to send; its path and query may hold `{field}`s. Or a list of shards."),
+        Option(
+            "The endpoint's URL, or a list of URLs to shard across. The path and query may contain "
+            "`{field}` placeholders."
+        ),
     ]
-    shard_key: Annotated[str | None, Option("An expression whose value picks one of the URLs.")] = None
-    fallback: Annotated[Secret | None, Option("The URL for events that cannot be routed.")] = None
-    method: Annotated[Literal["POST", "PUT"], Option("The request's method.")] = "POST"
-    format: Annotated[Literal["ndjson", "json_array"], Option("The body's form.")] = "ndjson"
+    shard_key: Annotated[
+        str | None, Option("An expression whose value selects the shard, when `url` is a list.")
+    ] = None
+    fallback: Annotated[
+        Secret | None, Option("The URL for events whose fields do not give a valid `url` or `shard_key`.")
+    ] = None
+    method: Annotated[Literal["POST", "PUT"], Option("The HTTP request method.")] = "POST"
+    format: Annotated[
+        Literal["ndjson", "json_array"],
+        Option("The format of the request body: newline-delimited JSON, or one JSON array."),
+    ] = "ndjson"
     compression: Compression = "none"
-    headers: Annotated[dict[str, Secret] | None, Option("More request headers.")] = None
+    headers: Annotated[dict[str, Secret] | None, Option("Extra HTTP request headers.")] = None
 
     @property
     def _urls(self) -> list[str]:

@@ -13,7 +13,7 @@ from logferry_plugins.sinks.http_client import HttpClient
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _RESERVED_HEADERS = ("content-length", "transfer-encoding")
-Compression = Annotated[Literal["none", "gzip"], Option("How to compress the body.")]
+Compression = Annotated[Literal["none", "gzip"], Option("The compression of the request body.")]
 
 
 def compressed(body: bytes, content_type: str, compression: str) -> tuple[bytes, dict[str, str]]:
@@ -30,11 +30,16 @@ def compressed(body: bytes, content_type: str, compression: str) -> tuple[bytes,
 
 
 class Tls(logferry.Options):
-    ca_file: Annotated[Path | None, Option("Trust these authorities (PEM) instead of the system's.")] = None
-    cert_file: Annotated[Path | None, Option("The client's certificate (PEM).")] = None
-    key_file: Annotated[Path | None, Option("Its key, unless `cert_file` holds that too.")] = None
-    key_password: Annotated[Secret | None, Option("For an encrypted key.")] = None
-    verify: Annotated[bool, Option("False accepts any server, an impostor too.")] = True
+    ca_file: Annotated[Path | None, Option("CA certificates (PEM) to trust instead of the system's.")] = None
+    cert_file: Annotated[Path | None, Option("The client certificate (PEM), for mutual TLS.")] = None
+    key_file: Annotated[Path | None, Option("The client's private key, unless `cert_file` includes it.")] = (
+        None
+    )
+    key_password: Annotated[Secret | None, Option("The password of an encrypted private key.")] = None
+    verify: Annotated[
+        bool,
+        Option("Verify the server's certificate and hostname. `false` is insecure: it accepts any server."),
+    ] = True
 
     def check(self) -> Iterator[Problem]:
         files = {"ca_file": self.ca_file, "cert_file": self.cert_file, "key_file": self.key_file}
@@ -64,11 +69,14 @@ class Tls(logferry.Options):
 
 
 class ConnectionOptions(logferry.Options):
-    tls: Annotated[Tls | None, Option("Certificates. By default the system's authorities are trusted.")] = (
-        None
-    )
+    tls: Annotated[Tls | None, Option("TLS settings. Default: trust the system's CA certificates.")] = None
     timeout: Annotated[
-        logferry.Duration, Option("For each of connecting, sending and the answer.", min=0.001, max=86400)
+        logferry.Duration,
+        Option(
+            "The timeout for each of connecting, sending the request and reading the response.",
+            min=0.001,
+            max=86400,
+        ),
     ] = logferry.Duration("30s")
 
     def tls_for(self, url: str) -> ssl.SSLContext | None:
@@ -76,9 +84,9 @@ class ConnectionOptions(logferry.Options):
 
 
 class HttpOptions(ConnectionOptions):
-    token: Annotated[Secret | None, Option("For bearer authentication.")] = None
-    username: Annotated[str | None, Option("For basic authentication.")] = None
-    password: Annotated[Secret | None, Option("For basic authentication.")] = None
+    token: Annotated[Secret | None, Option("The bearer token for the `Authorization` header.")] = None
+    username: Annotated[str | None, Option("The username for basic authentication.")] = None
+    password: Annotated[Secret | None, Option("The password for basic authentication.")] = None
 
     def check_credentials(self, headers: Mapping[str, Secret]) -> Iterator[Problem]:
         yield from check_headers(headers, self.token)

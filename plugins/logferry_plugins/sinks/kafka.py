@@ -21,10 +21,12 @@ MISSING_TOPIC_ERRORS = ("_UNKNOWN_TOPIC", "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PAR
 
 
 class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
-    """Produce to Kafka: an event's `value` and `key` as they are, or else the event as JSON."""
+    """Produce to Kafka. Sends `key` and `value` unchanged, or the event as JSON if it has no `value`."""
 
-    topic: Annotated[str, Option("The topic, which may hold `{field}`s.")]
-    fallback: Annotated[str | None, Option("The topic for events that `topic` cannot route.")] = None
+    topic: Annotated[str, Option("The topic. It may contain `{field}` placeholders.")]
+    fallback: Annotated[
+        str | None, Option("The topic for events whose fields do not give a valid `topic`.")
+    ] = None
 
     def check(self) -> Iterator[Problem]:
         return self.check_client(FIXED)

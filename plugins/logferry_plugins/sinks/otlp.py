@@ -10,19 +10,19 @@ RETRYABLE_STATUSES = (502, 503, 504)
 
 
 class Otlp(logferry.Sink, HttpOptions, name="otlp"):
-    """Send events as OpenTelemetry logs, in protobuf over HTTP. Loki takes these at `/otlp`."""
+    """Send events as OpenTelemetry logs (OTLP/HTTP, protobuf). Loki accepts them at `/otlp`."""
 
     url: Annotated[
         Secret,
-        Option("The endpoint, like `http://collector.example:4318`. `/v1/logs` is added if it is missing."),
+        Option(
+            "The endpoint's URL, like `http://collector.example:4318`. `/v1/logs` is appended if missing."
+        ),
     ]
-    resource: Annotated[
-        dict[str, str] | None, Option("The resource's attributes, such as `service.name`.")
-    ] = None
+    resource: Annotated[dict[str, str] | None, Option("Resource attributes, such as `service.name`.")] = None
     compression: Compression = "none"
-    headers: Annotated[dict[str, Secret] | None, Option("More request headers, such as `X-Scope-OrgID`.")] = (
-        None
-    )
+    headers: Annotated[
+        dict[str, Secret] | None, Option("Extra HTTP request headers, such as `X-Scope-OrgID`.")
+    ] = None
 
     def check(self) -> Iterator[Problem]:
         yield from check_url("url", self.url.reveal())

@@ -20,10 +20,14 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
 
     url: Annotated[
         logferry.Secret,
-        logferry.Option("`redis://`, `rediss://` (TLS) or `unix://`, with any user and password."),
+        logferry.Option(
+            "The server's URL: `redis://`, `rediss://` (TLS) or `unix://`. It may include a username and "
+            "password."
+        ),
     ]
     timeout: Annotated[
-        logferry.Duration, logferry.Option("For connecting, and for each answer.", min=0.001, max=86400)
+        logferry.Duration,
+        logferry.Option("The timeout for connecting, and for each response.", min=0.001, max=86400),
     ] = logferry.Duration("30s")
 
     def check(self) -> Iterator[logferry.Problem]:

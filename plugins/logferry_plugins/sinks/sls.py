@@ -47,23 +47,31 @@ class ShardRanges(NamedTuple):
 
 
 class Sls(logferry.Sink, ConnectionOptions, name="sls"):
-    """Write to Alibaba Cloud's Simple Log Service. An event may name its project, logstore and hash key."""
+    """Write to Alibaba Cloud Simple Log Service. An event may set its project, logstore and hash key."""
 
     endpoint: Annotated[
-        str, Option("Like `cn-hangzhou.log.aliyuncs.com`; HTTPS unless it starts with `http://`.")
+        str,
+        Option(
+            "The endpoint, like `cn-hangzhou.log.aliyuncs.com`. HTTPS is used unless it starts with "
+            "`http://`."
+        ),
     ]
-    project: Annotated[str, Option("Unless the event names another.")]
-    logstore: Annotated[str, Option("Unless the event names another.")]
-    access_key_id: Annotated[Secret, Option("The access key's id.")]
-    access_key_secret: Annotated[Secret, Option("Its secret.")]
-    security_token: Annotated[Secret | None, Option("For a temporary key.")] = None
-    region: Annotated[str | None, Option("With it, requests are signed by version 4 rather than 1.")] = None
-    fallback: Annotated[str | None, Option("The logstore, in `project`, for events that name a bad one.")] = (
+    project: Annotated[str, Option("The project for events that do not name their own.")]
+    logstore: Annotated[str, Option("The logstore for events that do not name their own.")]
+    access_key_id: Annotated[Secret, Option("The AccessKey ID.")]
+    access_key_secret: Annotated[Secret, Option("The AccessKey secret.")]
+    security_token: Annotated[Secret | None, Option("The security (STS) token of a temporary AccessKey.")] = (
         None
     )
-    shard_refresh: Annotated[logferry.Duration, Option("How often the shards' ranges are listed.", min=0)] = (
-        logferry.Duration("10s")
-    )
+    region: Annotated[
+        str | None, Option("The region. If set, requests use signature version 4 instead of version 1.")
+    ] = None
+    fallback: Annotated[
+        str | None, Option("The logstore, in `project`, for events that name an invalid project or logstore.")
+    ] = None
+    shard_refresh: Annotated[
+        logferry.Duration, Option("How often to refresh the shards' hash key ranges.", min=0)
+    ] = logferry.Duration("10s")
 
     @property
     def _url(self) -> str:
@@ -209,7 +217,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         host, path = f"{project}.{endpoint.netloc}", f"/logstores/{logstore}/shards{action}"
         headers = headers | {"Host": host, "x-log-apiversion": "0.6.0"}
         token = {"x-acs-security-token": self.security_token.reveal().strip()} if self.security_token else {}
-        request = sls_signing.Request(method, path, query, headers | token, body)
+        request = sls_signing.UnsignedRequest(method, path, query, headers | token, body)
         key = self.access_key_id.reveal().strip(), self.access_key_secret.reveal().strip()
         headers |= (
             sls_signing.sign_v4(request, *key, self.region)

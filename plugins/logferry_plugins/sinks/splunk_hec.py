@@ -19,20 +19,24 @@ STATUS_BY_HEC_CODE = {10: 503, 11: 503, 14: 503, 16: 401, 21: 401, 22: 401, BAD_
 
 
 class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
-    """Send events to Splunk's HTTP Event Collector."""
+    """Send events to Splunk's HTTP Event Collector (HEC)."""
 
-    url: Annotated[Secret, Option("The collector, like `https://splunk.example:8088`.")]
-    token: Annotated[Secret, Option("The collector's token.")]
-    index: Annotated[str, Option("The index, which may hold `{field}`s. By default the token's.")] = ""
-    fallback: Annotated[str | None, Option("The index for events that `index` cannot route.")] = None
-    sourcetype: Annotated[str, Option("By default the token's.")] = ""
-    source: Annotated[str, Option("By default the event's `file`.")] = ""
+    url: Annotated[Secret, Option("The HEC URL, like `https://splunk.example:8088`.")]
+    token: Annotated[Secret, Option("The HEC token.")]
+    index: Annotated[
+        str, Option("The index. It may contain `{field}` placeholders. Default: the token's index.")
+    ] = ""
+    fallback: Annotated[
+        str | None, Option("The index for events whose fields do not give a valid `index`.")
+    ] = None
+    sourcetype: Annotated[str, Option("The Splunk sourcetype. Default: the token's sourcetype.")] = ""
+    source: Annotated[str, Option("The Splunk source. Default: the event's `file` field.")] = ""
     compression: Compression = "none"
     acknowledgements: Annotated[
-        bool, Option("Wait until the indexers have the events. The token must allow it.")
+        bool, Option("Wait for indexer acknowledgement, which must be enabled for the token.")
     ] = False
     ack_timeout: Annotated[
-        logferry.Duration, Option("Send again what is not acknowledged by then.", min=0.001)
+        logferry.Duration, Option("Resend events that are not acknowledged within this time.", min=0.001)
     ] = logferry.Duration("5m")
 
     def check(self) -> Iterator[Problem]:

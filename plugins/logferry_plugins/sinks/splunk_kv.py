@@ -19,11 +19,11 @@ MAX_PAGE_SIZE = 128 << 20
 
 
 class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
-    """Write rows to a collection, which must exist, of a Splunk KV Store."""
+    """Write rows to an existing collection in a Splunk KV Store."""
 
-    url: Annotated[Secret, Option("The management port, like `https://splunk.example:8089`.")]
-    app: Annotated[str, Option("The app that holds the collection.")] = "search"
-    owner: Annotated[str, Option("The rows' owner. `nobody` shares them.")] = "nobody"
+    url: Annotated[Secret, Option("The URL of the management port, like `https://splunk.example:8089`.")]
+    app: Annotated[str, Option("The Splunk app that contains the collection.")] = "search"
+    owner: Annotated[str, Option("The user who owns the rows. With `nobody` they are shared.")] = "nobody"
 
     def check(self) -> Iterator[Problem]:
         yield from super().check()

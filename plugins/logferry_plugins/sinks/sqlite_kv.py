@@ -19,9 +19,9 @@ _BINDABLE = (str, bytes, type(None), bool)
 
 
 class SqliteKv(logferry.KvSink, name="sqlite_kv"):
-    """Write rows to an SQLite table that is named for the collection, with a column for each field."""
+    """Write rows to an SQLite table named after the collection, with a column for each field."""
 
-    path: Annotated[Path, logferry.Option("The database. It is made if it is missing.")]
+    path: Annotated[Path, logferry.Option("The database file. It is created if missing.")]
 
     def check(self) -> Iterator[logferry.Problem]:
         yield from super().check()

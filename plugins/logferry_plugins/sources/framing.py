@@ -23,16 +23,22 @@ class Undecodable(Exception):
 
 
 class Multiline(logferry.Options):
-    start: Annotated[str | None, Option("A regex for the first line of an event.")] = None
-    continues: Annotated[str | None, Option("Or a regex for the lines that belong to the line before.")] = (
-        None
-    )
-    max_lines: Annotated[int, Option("A longer event is sent in pieces.", min=1, max=10**9)] = 1000
+    start: Annotated[
+        str | None, Option("A regex that matches the first line of an event. Set this or `continues`.")
+    ] = None
+    continues: Annotated[
+        str | None,
+        Option("A regex that matches continuation lines, which join the line before. Set this or `start`."),
+    ] = None
+    max_lines: Annotated[
+        int, Option("The maximum lines per event. A longer event is split into pieces.", min=1, max=10**9)
+    ] = 1000
     timeout: Annotated[
-        Duration, Option("Send an event when no line has joined it for this long.", min=0.001)
+        Duration, Option("Flush an event when no line has been added to it for this long.", min=0.001)
     ] = Duration("1s")
     max_age: Annotated[
-        Duration, Option("Send an event that is still growing after this long.", min=0.001)
+        Duration,
+        Option("Flush an event this long after its first line, even if it is still growing.", min=0.001),
     ] = Duration("1m")
 
     def check(self) -> Iterator[Problem]:
@@ -50,16 +56,26 @@ class LineSource(logferry.Source):
     """The base of sources that read lines."""
 
     format: Annotated[
-        Literal["lines", "cri", "docker"], Option("Plain lines, or a container runtime's log format.")
+        Literal["lines", "cri", "docker"],
+        Option("The log format: plain lines, or a container runtime's (CRI or Docker)."),
     ] = "lines"
-    multiline: Annotated[Multiline | None, Option("Join lines into one event, as for stack traces.")] = None
-    encoding: Annotated[str, Option("The name of a Python codec.")] = "utf-8"
-    host: Annotated[str | None, Option("The `host` of its events. By default the machine's name.")] = None
+    multiline: Annotated[
+        Multiline | None, Option("Join several lines into one event, such as a stack trace.")
+    ] = None
+    encoding: Annotated[str, Option("The character encoding, as the name of a Python codec.")] = "utf-8"
+    host: Annotated[
+        str | None, Option("The value of each event's `host` field. Default: this machine's hostname.")
+    ] = None
     max_line_size: Annotated[
-        Size, Option("A longer line is sent in pieces, marked by `piece`.", min=16, max=Size("64MiB"))
+        Size,
+        Option(
+            "The maximum line length. A longer line is split into events that have a `piece` field.",
+            min=16,
+            max=Size("64MiB"),
+        ),
     ] = Size("1MiB")
     partial_line_timeout: Annotated[
-        Duration, Option("Send half a line when its end has not come for this long.", min=0.001)
+        Duration, Option("Flush a partial line when its newline has not arrived for this long.", min=0.001)
     ] = Duration("5m")
 
     def check(self) -> Iterator[Problem]:

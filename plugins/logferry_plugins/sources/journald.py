@@ -27,13 +27,17 @@ _RENAMED |= {"_SYSTEMD_UNIT": "unit"}
 
 
 class Journald(logferry.Source, name="journald"):
-    """Read systemd's journal through `journalctl`, from its oldest entry on."""
+    """Read the systemd journal through `journalctl`, starting from its oldest entry."""
 
-    units: Annotated[tuple[str, ...], Option("Only these units, as `journalctl --unit` takes them.")] = ()
-    matches: Annotated[
-        tuple[str, ...], Option("Only entries that match these, like `_TRANSPORT=kernel`.")
+    units: Annotated[
+        tuple[str, ...], Option("Read only these systemd units, written as for `journalctl --unit`.")
     ] = ()
-    directory: Annotated[Path | None, Option("Read this folder of journal files, not the system's.")] = None
+    matches: Annotated[
+        tuple[str, ...], Option("Read only entries that match these filters, like `_TRANSPORT=kernel`.")
+    ] = ()
+    directory: Annotated[
+        Path | None, Option("Read the journal files in this directory instead of the system journal.")
+    ] = None
 
     def check(self) -> Iterator[Problem]:
         if not all(unit.strip() and "\0" not in unit for unit in self.units):

@@ -12,7 +12,7 @@ import logferry
 from logferry import Option, Problem
 from logferry_plugins.kafka_options import KafkaOptions
 
-# Client properties that the user cannot override. Offsets are committed by hand, after delivery.
+# Client properties that the user cannot override. Offsets are committed explicitly, after delivery.
 FIXED = {"enable.auto.commit": False, "enable.auto.offset.store": False, "enable.partition.eof": True}
 DEFAULTS = {"queued.max.messages.kbytes": 16384, "fetch.queue.backoff.ms": 20}
 FIELDS = ("value", "key", "topic", "partition", "offset", "headers", "timestamp")
@@ -28,13 +28,16 @@ Partition = tuple[str, int]
 
 
 class Kafka(logferry.Source, KafkaOptions, name="kafka"):
-    """Consume in a group, committing only what the sinks have delivered."""
+    """Consume from Kafka in a consumer group. Offsets are committed only after the sinks have delivered."""
 
-    topics: Annotated[list[str], Option("The topics. One that starts with `^` is a regex.")]
-    group: Annotated[str, Option("The consumer group. Agents that share one share the work.")]
-    start_at: Annotated[Literal["earliest", "latest"], Option("Where a group with no offset begins.")] = (
-        "earliest"
-    )
+    topics: Annotated[
+        list[str], Option("The topics to subscribe to. A name that starts with `^` is a regex.")
+    ]
+    group: Annotated[str, Option("The consumer group id. Agents in the same group share the partitions.")]
+    start_at: Annotated[
+        Literal["earliest", "latest"],
+        Option("Where to start when the group has no committed offset (`auto.offset.reset`)."),
+    ] = "earliest"
 
     def check(self) -> Iterator[Problem]:
         yield from self.check_client(FIXED)

@@ -23,7 +23,7 @@ class StdinState:
 
 
 class Stdin(LineSource, name="stdin"):
-    """Read standard input to its end. Events have `message`, `host` and `timestamp`."""
+    """Read standard input until end of file. Events have `message`, `host` and `timestamp`."""
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.claim("standard input")

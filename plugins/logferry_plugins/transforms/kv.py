@@ -20,14 +20,16 @@ _SEPARATOR_OPTIONS = ("field_split", "value_split", *_REGEX_OPTIONS)
 
 
 class Kv(ParserTransform, name="kv"):
-    """Split a field into key-value pairs. An event that has none leaves by `unmatched`."""
+    """Parse a field into key-value pairs. Events with no pairs go to the `unmatched` output."""
 
     format: Annotated[
         Literal["logfmt", "logstash", "query", "cef"],
-        Option("The rules for quotes and escapes, and the defaults of the other options."),
+        Option(
+            "The syntax. It sets the rules for quotes and escapes, and the defaults of the other options."
+        ),
     ] = "logfmt"
     pattern: Annotated[
-        str | None, Option("The separators as a Tremor pattern, such as `%{key}=%{val}&`.")
+        str | None, Option("Both separators, written as a Tremor pattern such as `%{key}=%{val}&`.")
     ] = None
     field_split: Annotated[str | None, Option("The set of characters that separate pairs.")] = None
     field_split_pattern: Annotated[str | None, Option("A regex to use instead of `field_split`.")] = None
@@ -37,35 +39,55 @@ class Kv(ParserTransform, name="kv"):
     value_split_pattern: Annotated[str | None, Option("A regex to use instead of `value_split`.")] = None
     whitespace: Annotated[
         Literal["strict", "lenient"] | None,
-        Option("Lenient skips spaces around the value separator. Strict, but for `logstash`."),
+        Option(
+            "`lenient` skips spaces around the separator between key and value. Default: `strict`, or "
+            '`lenient` with `format = "logstash"`.'
+        ),
     ] = None
     include_brackets: Annotated[
-        bool | None, Option("Take `()`, `[]` and `<>` for quotes. False, but for `logstash`.")
+        bool | None,
+        Option(
+            'Treat `()`, `[]` and `<>` as quotes. Default: `false`, or `true` with `format = "logstash"`.'
+        ),
     ] = None
     allow_empty_values: Annotated[
-        bool | None, Option("Keep pairs whose value is empty. True, but for `logstash`.")
+        bool | None,
+        Option('Keep pairs whose value is empty. Default: `true`, or `false` with `format = "logstash"`.'),
     ] = None
-    allow_duplicate_values: Annotated[bool, Option("False drops a value that its key already has.")] = True
-    bare_keys: Annotated[bool, Option("Make a word with no value a field that is true.")] = False
+    allow_duplicate_values: Annotated[
+        bool, Option("Keep duplicate pairs. `false` drops a value that the same key already has.")
+    ] = True
+    bare_keys: Annotated[bool, Option("Turn a key with no value into a field set to `true`.")] = False
     trim_key: Annotated[str | None, Option("The set of characters to strip from both ends of keys.")] = None
-    trim_value: Annotated[str | None, Option("The same, for values.")] = None
+    trim_value: Annotated[str | None, Option("The set of characters to strip from both ends of values.")] = (
+        None
+    )
     remove_char_key: Annotated[str | None, Option("The set of characters to remove from keys.")] = None
-    remove_char_value: Annotated[str | None, Option("The same, for values.")] = None
+    remove_char_value: Annotated[str | None, Option("The set of characters to remove from values.")] = None
     transform_key: Annotated[Case | None, Option("Change the case of keys.")] = None
-    transform_value: Annotated[Case | None, Option("The same, for values.")] = None
-    include_keys: Annotated[tuple[str, ...], Option("Keep only these keys. `%{field}` expands.")] = ()
-    exclude_keys: Annotated[tuple[str, ...], Option("Drop these keys. `%{field}` expands.")] = ()
-    prefix: Annotated[str, Option("Put this before each key. `%{field}` expands.")] = ""
-    default_keys: Annotated[dict[str, Any] | None, Option("Values for the keys that a line lacks.")] = None
-    recursive: Annotated[bool, Option("Split the values that hold pairs, up to 16 deep.")] = False
+    transform_value: Annotated[Case | None, Option("Change the case of values.")] = None
+    include_keys: Annotated[
+        tuple[str, ...], Option("Keep only these keys. `%{field}` is replaced by that field's value.")
+    ] = ()
+    exclude_keys: Annotated[
+        tuple[str, ...], Option("Drop these keys. `%{field}` is replaced by that field's value.")
+    ] = ()
+    prefix: Annotated[
+        str, Option("A prefix for every key. `%{field}` is replaced by that field's value.")
+    ] = ""
+    default_keys: Annotated[
+        dict[str, Any] | None, Option("Default values for keys that are missing from the line.")
+    ] = None
+    recursive: Annotated[bool, Option("Also parse values that contain pairs, up to 16 levels deep.")] = False
     timeout_millis: Annotated[
-        int, Option("How long regex separators may take on one event; 0 is no limit.", min=0)
+        int, Option("The timeout for regex separators on one event, in milliseconds. 0 disables it.", min=0)
     ] = 30_000
-    tag_on_timeout: Annotated[str, Option("Added to `tags` when a regex takes too long.")] = (
+    tag_on_timeout: Annotated[str, Option("The tag added to `tags` when a regex times out.")] = (
         "_kv_filter_timeout"
     )
     tag_on_failure: Annotated[
-        tuple[str, ...], Option("Added to `tags` when values nest too deep, or a regex runs out of stack.")
+        tuple[str, ...],
+        Option("The tags added to `tags` when values nest too deeply, or a regex runs out of stack."),
     ] = ("_kv_filter_error",)
 
     def check(self) -> Iterator[Problem]:

@@ -5,21 +5,24 @@ from typing import Annotated
 import logferry
 from logferry import Option, Problem, kernels
 
-# A key must start a word. "password" starts one in db_password and dbPassword, and after an escape such as
-# \n.
+# A key matches only at the start of a word: "password" matches in db_password, in dbPassword, and after
+# an escape such as \n, but not in mypassword.
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=[a-z0-9])(?=[A-Z])|(?<=\\[nrt]))"
 _SEPARATOR = r"""\\*["']?[ \t]*(?:=>|[=:])[ \t]*"""
 
 
 class Mask(logferry.Transform, name="mask"):
-    """Hide secrets in every field, nested ones and raw text included."""
+    """Redact secrets in every field, including nested fields and raw text."""
 
     keys: Annotated[
         tuple[str, ...],
-        Option("Hide the values of these names, in any letter case. `*` is any run of letters."),
+        Option(
+            "Redact the values of these keys, ignoring case. The wildcard `*` matches up to 64 letters, "
+            "digits, `_`, `.` or `-`."
+        ),
     ] = ()
-    patterns: Annotated[tuple[str, ...], Option("Hide what these regexes match.")] = ()
-    replacement: Annotated[str, Option("What stands in a secret's place.")] = "***"
+    patterns: Annotated[tuple[str, ...], Option("Redact text that matches these regexes.")] = ()
+    replacement: Annotated[str, Option("The text that replaces each secret.")] = "***"
 
     def check(self) -> Iterator[Problem]:
         if not self.keys and not self.patterns:

@@ -11,9 +11,9 @@ class ParserTransform(logferry.Transform):
 
     source: Annotated[str, logferry.Option("The field to parse.")] = "message"
     target: Annotated[
-        str | None, logferry.Option("Put the result in this field, not at the top of the event.")
+        str | None, logferry.Option("The field to put the result in. Default: the top level of the event.")
     ] = None
-    keep_source: Annotated[bool, logferry.Option("Keep the source field of an event that was parsed.")] = True
+    keep_source: Annotated[bool, logferry.Option("Keep the `source` field after it has been parsed.")] = True
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.require("source", self.field_name(self.source))

@@ -13,13 +13,16 @@ from logferry import Event, Option
 
 
 class Python(logferry.Transform, name="python"):
-    """Call a function in a .py file on each event. It returns the event, several, or None to drop it."""
+    """Call a Python function on each event. It returns an event, several events, or None to drop it."""
 
-    file: Annotated[Path, Option("The file. It is run when the config is loaded, by `check` too.")]
-    function: Annotated[str, Option("The function's name.")] = "process"
-    arguments: Annotated[dict[str, Any] | None, Option("Keyword arguments to give it after the event.")] = (
-        None
-    )
+    file: Annotated[
+        Path,
+        Option("The .py file. It is executed whenever the config is loaded, including by `logferry check`."),
+    ]
+    function: Annotated[str, Option("The name of the function to call.")] = "process"
+    arguments: Annotated[
+        dict[str, Any] | None, Option("Keyword arguments to pass to the function after the event.")
+    ] = None
 
     def plan(self, plan: logferry.Plan) -> None:
         module = types.ModuleType(f"logferry_file_{self.file}")

@@ -5,11 +5,15 @@ import logferry
 
 
 class Spl(logferry.Transform, name="spl"):
-    """Run a program in the pipeline language. Each named dataset that it outputs is a port."""
+    """Run a program in the pipeline language (SPL). Each named dataset that it outputs is an output port."""
 
-    program: Annotated[str, logferry.Option("The program.")]
+    program: Annotated[str, logferry.Option("The program's source text.")]
     dialect: Annotated[
-        logferry.Dialect, logferry.Option("`spl2` swaps the quotes of text and of names, as Splunk does.")
+        logferry.Dialect,
+        logferry.Option(
+            "The quoting rules. `sql` has 'strings' and \"field names\"; `spl2` swaps the two, as Splunk "
+            "does."
+        ),
     ] = "sql"
 
     def plan(self, plan: logferry.Plan) -> None:

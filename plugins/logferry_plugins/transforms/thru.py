@@ -7,9 +7,11 @@ WRITTEN = "written"
 
 
 class Thru(logferry.Transform, name="thru"):
-    """Write events to a sink, and pass every one on unchanged."""
+    """Write a copy of each event to a sink, and pass the event on unchanged."""
 
-    sink: Annotated[str, logferry.Option("The sink's name. It needs no `inputs` of its own.")]
+    sink: Annotated[
+        str, logferry.Option("The name of the sink to write to. That sink needs no `inputs` of its own.")
+    ]
 
     def links(self) -> list[logferry.Link]:
         return [logferry.Link("sink", self.sink, WRITTEN)]

@@ -2,7 +2,7 @@ import logferry
 
 
 class Union(logferry.Transform, name="union"):
-    """Merge inputs. Those whose fields the config fixes must all have the same ones."""
+    """Merge several inputs. Inputs whose fields are known from the config must all have the same fields."""
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.outputs[logferry.MAIN] = plan.input()

@@ -13,8 +13,10 @@ from logferry_plugins.sources.listening import Endpoint, Listeners, listens_at
 
 
 class ServerTls(logferry.Options):
-    cert_file: Annotated[Path, Option("The server's certificate (PEM).")]
-    key_file: Annotated[Path | None, Option("Its key, unless `cert_file` holds that too.")] = None
+    cert_file: Annotated[Path, Option("The server certificate (PEM).")]
+    key_file: Annotated[Path | None, Option("The server's private key, unless `cert_file` includes it.")] = (
+        None
+    )
 
     def check(self) -> Iterator[Problem]:
         try:
@@ -31,20 +33,21 @@ class ServerTls(logferry.Options):
 
 
 class Hec(logferry.Source, name="hec"):
-    """Accept events as Splunk's HTTP Event Collector does, answering 200 once they are safe."""
+    """Act as a Splunk HTTP Event Collector (HEC). It responds 200 once events are delivered or spooled."""
 
-    token: Annotated[Secret, Option("The token that clients must send.")]
-    listen: Annotated[Address, Option("The address and port.")] = Address("127.0.0.1:8088")
-    tls: Annotated[ServerTls | None, Option("Serve HTTPS.")] = None
-    max_body_size: Annotated[Size, Option("Of a request as it is sent.", min=1, max=Size("256MiB"))] = Size(
-        "4MiB"
-    )
+    token: Annotated[Secret, Option("The HEC token that clients must send in the `Authorization` header.")]
+    listen: Annotated[Address, Option("The address and port to listen on.")] = Address("127.0.0.1:8088")
+    tls: Annotated[ServerTls | None, Option("TLS settings. If set, the source serves HTTPS.")] = None
+    max_body_size: Annotated[
+        Size, Option("The maximum size of a request body, before decompression.", min=1, max=Size("256MiB"))
+    ] = Size("4MiB")
     max_inflated_size: Annotated[
-        Size, Option("Of a gzipped request, once inflated.", min=1, max=Size("256MiB"))
+        Size,
+        Option("The maximum size of a gzip request body, after decompression.", min=1, max=Size("256MiB")),
     ] = Size("8MiB")
-    timeout: Annotated[Duration, Option("For a client to send a whole request.", min=0.01, max=3600)] = (
-        Duration("30s")
-    )
+    timeout: Annotated[
+        Duration, Option("The timeout for a client to send a whole request.", min=0.01, max=3600)
+    ] = Duration("30s")
 
     def check(self) -> Iterator[Problem]:
         if not self.token.reveal().strip():

@@ -32,8 +32,8 @@ MAX_BODIES_IN_MEMORY = 8
 # In seconds: how long a request waits for the pipeline to have room, and how long a shutdown waits for the
 # last responses.
 BACKPRESSURE_TIMEOUT, DRAIN_TIMEOUT = 0.5, 3.0
-# How long a request waits for its events to be acknowledged before it gets a 503.
-ACK_TIMEOUT = 30.0
+# How long a request waits for its events to be delivered or spooled before it gets a 503.
+COMMIT_TIMEOUT = 30.0
 EVENT_PATHS = ("/services/collector", "/services/collector/event")
 BUSY = (503, 9, "Server is busy")
 
@@ -69,10 +69,8 @@ class Server(socketserver.ThreadingTCPServer):
         self.deadlines: dict[socket.socket, float] = {}
         """When each connection times out. It is infinite while the client waits for our response."""
         self.in_flight: set[Future[Refusal | None]] = set()
-        self._free_bytes, self._free_bytes_lock = (
-            MAX_BODIES_IN_MEMORY * limits.max_body_size,
-            threading.Lock(),
-        )
+        self._free_bytes = MAX_BODIES_IN_MEMORY * limits.max_body_size
+        self._free_bytes_lock = threading.Lock()
         super().__init__(listener.getsockname(), Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
@@ -231,9 +229,9 @@ class Handler(BaseHTTPRequestHandler):
         )
         self.server.feed.wake()
         try:
-            return outcome.result(ACK_TIMEOUT)
+            return outcome.result(COMMIT_TIMEOUT)
         except Exception:
-            # The events were not acknowledged within ACK_TIMEOUT.
+            # The events were not delivered or spooled within COMMIT_TIMEOUT.
             raise Refusal(*BUSY) from None
 
     def _authenticate(self) -> None:

@@ -29,18 +29,30 @@ MAX_SECONDS_AHEAD = 31 * 86400
 
 
 class Syslog(logferry.Source, name="syslog"):
-    """Accept syslog messages, of RFC 3164 or 5424, over UDP, TCP and Unix sockets."""
+    """Receive syslog messages (RFC 3164 or RFC 5424) over UDP, TCP and Unix sockets."""
 
     listen: Annotated[
         str | list[str],
-        Option("`udp://HOST:PORT`, `tcp://HOST:PORT` or `unix://PATH`. A bare `HOST:PORT` is UDP and TCP."),
+        Option(
+            "The addresses to listen on: `udp://HOST:PORT`, `tcp://HOST:PORT` or `unix://PATH`. A bare "
+            "`HOST:PORT` means both UDP and TCP."
+        ),
     ] = "127.0.0.1:5514"
     timezone: Annotated[
-        str | None, Option("Of time stamps that name none, like `Europe/Paris`. By default the machine's.")
+        str | None,
+        Option(
+            "The time zone of timestamps that have none, like `Europe/Paris`. Default: this machine's "
+            "time zone."
+        ),
     ] = None
     max_message_size: Annotated[
         Size,
-        Option("Over TCP a longer one is sent in pieces, marked by `piece`.", min=480, max=Size("16MiB")),
+        Option(
+            "The maximum size of a message over TCP. A longer one is split into events that have a "
+            "`piece` field.",
+            min=480,
+            max=Size("16MiB"),
+        ),
     ] = Size("64KiB")
 
     def check(self) -> Iterator[Problem]:

@@ -23,37 +23,73 @@ class LookupOptions(logferry.Transform):
     input_ports: ClassVar[Sequence[str]] = ("begin", "clear", "update", "delete", "end")
     side_ports: ClassVar[Sequence[str]] = ("discarded", "expired", "late", "error")
 
-    key_fields: Annotated[Fields, Option("The fields of an event that make its key.")]
+    key_fields: Annotated[Fields, Option("The event fields that make up the lookup key.")]
     lookup_key_fields: Annotated[
-        Fields, Option("The same, in a row of the table. By default `key_fields`.")
+        Fields, Option("The table columns that make up the key. Default: the same names as `key_fields`.")
     ] = ()
-    lookup_value_field: Annotated[str | None, Option("The field of a row that is its value.")] = None
-    lookup_value_fields: Annotated[Fields, Option("Or several of them.")] = ()
-    output_field: Annotated[str | None, Option("Where the value goes. By default, under its own name.")] = (
-        None
-    )
-    output_fields: Annotated[Fields, Option("The same, for several values.")] = ()
+    lookup_value_field: Annotated[str | None, Option("The table column to add to the event.")] = None
+    lookup_value_fields: Annotated[
+        Fields, Option("Several table columns to add, instead of `lookup_value_field`.")
+    ] = ()
+    output_field: Annotated[
+        str | None, Option("The event field to write the value to. Default: the column's name.")
+    ] = None
+    output_fields: Annotated[
+        Fields,
+        Option(
+            "The event fields to write the values to, one for each of `lookup_value_fields`. Default: the "
+            "columns' names."
+        ),
+    ] = ()
     overwrite: Annotated[bool, Option("Replace an output field that the event already has.")] = False
     match: Annotated[
         Literal["exact", "cidr"] | None,
-        Option("`cidr` takes the longest prefix. By default exact, and keys like networks are a mistake."),
+        Option(
+            "How keys are matched. `cidr` picks the network with the longest prefix. Default: exact "
+            "matching, but keys that look like networks are reported as a mistake."
+        ),
     ] = None
-    table_file: Annotated[Path | None, Option("A CSV or JSON Lines file, read again when it changes.")] = None
-    table_from: Annotated[str | None, Option("A KV sink, whose collection is the table.")] = None
-    refresh: Annotated[Duration, Option("How often `table_from` is read again.", min=0.01)] = Duration("1m")
+    table_file: Annotated[
+        Path | None, Option("Load the table from this CSV or JSON Lines file, and reload it when it changes.")
+    ] = None
+    table_from: Annotated[
+        str | None, Option("Load the table from the collection of the KV sink with this name.")
+    ] = None
+    refresh: Annotated[Duration, Option("How often to reload the table from `table_from`.", min=0.01)] = (
+        Duration("1m")
+    )
     expiration: Annotated[
-        int | str, Option("A duration, or milliseconds, of event time for which a row lives. 0 is for ever.")
+        int | str,
+        Option(
+            "A row's time to live (TTL) in event time, as a duration or in milliseconds. With 0, rows "
+            "never expire."
+        ),
     ] = 0
-    timestamp_field: Annotated[str | None, Option("An event's time, for `expiration`.")] = None
-    lookup_timestamp_field: Annotated[str | None, Option("A row's time, for `expiration`.")] = None
-    renew: Annotated[bool, Option("A hit starts the row's life anew.")] = False
+    timestamp_field: Annotated[
+        str | None, Option("The field that holds an event's timestamp, for `expiration`.")
+    ] = None
+    lookup_timestamp_field: Annotated[
+        str | None, Option("The field that holds a table row's timestamp, for `expiration`.")
+    ] = None
+    renew: Annotated[bool, Option("Restart a row's `expiration` each time an event matches it.")] = False
     allowed_lateness: Annotated[
-        int | str | None, Option("How far behind the latest an event may be. By default `expiration`.")
+        int | str | None,
+        Option(
+            "How far an event's timestamp may lag the newest one before the event is late. Default: "
+            "`expiration`."
+        ),
     ] = None
     wait_for_table: Annotated[
-        Duration, Option("How long events wait for a first transaction, or for `table_from`.", min=0)
+        Duration,
+        Option(
+            "How long events wait for the table's first transaction, or for the first load from "
+            "`table_from`.",
+            min=0,
+        ),
     ] = Duration("30s")
-    max_entries: Annotated[int, Option("The most rows that the table holds.", min=1, max=10**9)] = 10_000_000
+    max_entries: Annotated[int, Option("The maximum number of rows in the table.", min=1, max=10**9)] = (
+        10_000_000
+    )
 
     @property
     def row_keys(self) -> Fields:

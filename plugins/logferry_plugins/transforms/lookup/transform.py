@@ -19,7 +19,7 @@ OPEN_TRANSACTIONS = (1, 2)
 
 
 class Lookup(LookupOptions, name="lookup"):
-    """Enrich events from a table: a file, a KV store, or rows that arrive by the `ports`."""
+    """Enrich events from a lookup table: a file, a KV store, or rows streamed in through `ports`."""
 
     def links(self) -> list[logferry.Link]:
         return [logferry.Link("table_from", self.table_from)] if self.table_from else []
