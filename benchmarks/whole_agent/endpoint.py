@@ -23,21 +23,21 @@ class Endpoint(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def use_tls(self) -> bytes:
-        """Returns the authority to trust, as PEM."""
+        """Switch to HTTPS, and return the CA certificate that clients must trust, as PEM."""
         authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         authority.issue_cert("127.0.0.1").configure_cert(context)
         self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         return authority.cert_pem.bytes()
 
     def handle_error(self, *args: object) -> None:
-        """Shippers are killed mid-request."""
+        """Print no traceback: shippers are routinely killed in the middle of a request."""
 
     def server_close(self) -> None:
         self.shutdown()
         super().server_close()
 
     def events(self) -> Iterator[tuple[float, dict[str, Any]]]:
-        """Each with the time at which it arrived."""
+        """Yield the arrival time and the content of each event received."""
         for arrived, body in list(self.bodies):
             yield from ((arrived, json.loads(line)) for line in body.split(b"\n") if line.strip())
 
@@ -56,8 +56,9 @@ class _Handler(BaseHTTPRequestHandler):
         if status == 200:
             body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
             with self.server.lock:
-                self.server.bodies += [(time.time(), body)] * self.server.keeps_bodies
-                self.server.lines += body.count(b"\n") + (not body.endswith(b"\n"))
+                if self.server.keeps_bodies:
+                    self.server.bodies.append((time.time(), body))
+                self.server.lines += body.count(b"\n") + (0 if body.endswith(b"\n") else 1)
         self.send_response(status)
         self.send_header("Content-Length", "0")
         self.end_headers()

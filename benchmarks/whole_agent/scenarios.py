@@ -1,4 +1,4 @@
-"""Situations other than one large file."""
+"""Benchmarks of situations other than reading one large file, such as idling, an outage and start-up."""
 
 import random
 import statistics
@@ -17,7 +17,7 @@ LATENCY_SAMPLES = 40
 
 
 def idle(files: int) -> None:
-    """CPU while nothing is written, then the delay of single lines. 1,024 descriptors."""
+    """Measure CPU while idle, then the latency of single lines, with a limit of 1,024 open files."""
     with shipper_for("logferry", "plain") as shipper:
         paths = [shipper.logs / f"app{number}.log" for number in range(files)]
         for path in paths:
@@ -28,11 +28,11 @@ def idle(files: int) -> None:
         before = shipper.cpu_seconds()
         time.sleep(IDLE_SECONDS)
         share = (shipper.cpu_seconds() - before) / IDLE_SECONDS
-        chance = random.Random(1)
+        rng = random.Random(1)
         for _ in range(LATENCY_SAMPLES):
-            with chance.choice(paths).open("a") as file:
+            with rng.choice(paths).open("a") as file:
                 file.write(f"{time.time()}\n")
-            time.sleep(chance.uniform(0, 0.4))
+            time.sleep(rng.uniform(0, 0.4))
         shipper.wait_for(files + LATENCY_SAMPLES)
         delay = max(
             arrived - float(event["message"]) for arrived, event in list(shipper.endpoint.events())[files:]
@@ -44,14 +44,14 @@ def idle(files: int) -> None:
 
 
 def outage(count: int = 8_000_000) -> None:
-    """More lines than the spool holds, while the endpoint answers 503; then the recovery."""
+    """Fill the spool while the endpoint returns 503, then measure the recovery."""
     block = "".join(f"{line}\n" for line, _ in workloads.lines("plain", 100_000, seed=1)).encode()
     with shipper_for("logferry", "plain") as shipper:
         with (shipper.logs / "app.log").open("wb") as file:
             file.writelines([block] * (count // 100_000))
         shipper.endpoint.status, shipper.endpoint.keeps_bodies = 503, False
         shipper.start()
-        shipper.wait_until(lambda: "spool is full" in (shipper.work / "said").read_text())
+        shipper.wait_until(lambda: "spool is full" in (shipper.work / "output").read_text())
         database = shipper.work / "state/state.db"
         full = database.stat().st_size
         shipper.endpoint.status, spent = 200, shipper.cpu_seconds()
@@ -69,7 +69,7 @@ def outage(count: int = 8_000_000) -> None:
 
 
 def start_up(runs: int = 15) -> None:
-    """From the command to the arrival of the first line."""
+    """Measure the time from starting the agent to the arrival of the first line."""
     samples = []
     for _ in range(runs):
         with shipper_for("logferry", "kv") as shipper:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import logferry
 
-LONGEST_NAME, LONGEST_PATH = 255, 4000
+MAX_NAME_BYTES, MAX_PATH_BYTES = 255, 4000
 
 
 class File(logferry.Sink, name="file"):
@@ -17,26 +17,38 @@ class File(logferry.Sink, name="file"):
     path: Annotated[
         Path,
         logferry.Option(
-            "The file, which may hold `{field}`s. It and its folders are made if they are missing."
+            "The file's path. It may contain `{field}` placeholders. Missing files and directories are "
+            "created."
         ),
     ]
-    fallback: Annotated[Path | None, logferry.Option("The file for events that `path` cannot route.")] = None
+    fallback: Annotated[
+        Path | None, logferry.Option("The file for events whose fields do not give a valid `path`.")
+    ] = None
 
     def plan(self, plan: logferry.Plan) -> None:
-        def vet(path: str) -> None:
-            if len(os.fsencode(path)) > LONGEST_PATH or any(
-                len(os.fsencode(name)) > LONGEST_NAME for name in path.split("/")
+        def validate(path: str) -> None:
+            if len(os.fsencode(path)) > MAX_PATH_BYTES or any(
+                len(os.fsencode(name)) > MAX_NAME_BYTES for name in path.split("/")
             ):
                 raise ValueError("its path would be too long")
             plan.refuse_loop("file", path)
             plan.refuse_loop("file", os.path.realpath(path))
 
-        folder = str(plan.config_dir)  # whose braces are no template's
-        written = os.path.normpath(self.path).replace(folder, folder.replace("{", "{{").replace("}", "}}"), 1)
+        # Escape any braces in the config's folder, so that they are not read as {field} placeholders.
+        folder = str(plan.config_dir)
+        template = os.path.normpath(self.path).replace(
+            folder, folder.replace("{", "{{").replace("}", "}}"), 1
+        )
         fallback = os.path.normpath(self.fallback) if self.fallback else None
         self.route_by(
             plan.template(
-                "path", written, _as_name, fallback=fallback, vet=vet, sample="\u2603", dialect=self.dialect
+                "path",
+                template,
+                _as_file_name,
+                fallback=fallback,
+                vet=validate,
+                sample="\u2603",
+                dialect=self.dialect,
             )
         )
 
@@ -44,8 +56,8 @@ class File(logferry.Sink, name="file"):
         append(Path(address), batch.to_ndjson())
 
 
-def _as_name(value: bytes) -> str:
-    """One visible name, whatever the value holds."""
+def _as_file_name(value: bytes) -> str:
+    """Percent-encode a field's value, so that it cannot add a folder or name a hidden file."""
     return re.sub(
         r"^\.|[/%\x00-\x1f\x7f-\x9f\udc80-\udcff]",
         lambda found: quote(os.fsencode(found[0]), "").replace(".", "%2E"),
@@ -54,7 +66,7 @@ def _as_name(value: bytes) -> str:
 
 
 def append(path: Path, lines: bytes) -> None:
-    """When it returns the lines are on disk, and when it raises none of them is."""
+    """Append and sync all of the lines. If that fails, truncate the partial write and raise."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_CLOEXEC, 0o640)
     try:
@@ -63,7 +75,8 @@ def append(path: Path, lines: bytes) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         size = os.fstat(descriptor).st_size
         if size and os.pread(descriptor, 1, size - 1) != b"\n":
-            lines = b"\n" + lines  # a crash tore the last line
+            # A crash left the last line unfinished, so start a new one.
+            lines = b"\n" + lines
         try:
             rest = memoryview(lines)
             while rest:

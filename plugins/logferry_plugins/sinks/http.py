@@ -12,18 +12,28 @@ from logferry_plugins.sinks.http_options import Compression, HttpOptions, compre
 
 
 class Http(logferry.Sink, HttpOptions, name="http"):
-    """Send events to an HTTP endpoint. Any 2xx answer means that they are delivered."""
+    """Send events to an HTTP endpoint. Any 2xx response counts as delivered."""
 
     url: Annotated[
         Secret | list[Secret],
-        Option("Where to send; its path and query may hold `{field}`s. Or a list of shards."),
+        Option(
+            "The endpoint's URL, or a list of URLs to shard across. The path and query may contain "
+            "`{field}` placeholders."
+        ),
     ]
-    shard_key: Annotated[str | None, Option("An expression whose value picks one of the URLs.")] = None
-    fallback: Annotated[Secret | None, Option("The URL for events that cannot be routed.")] = None
-    method: Annotated[Literal["POST", "PUT"], Option("The request's method.")] = "POST"
-    format: Annotated[Literal["ndjson", "json_array"], Option("The body's form.")] = "ndjson"
+    shard_key: Annotated[
+        str | None, Option("An expression whose value selects the shard, when `url` is a list.")
+    ] = None
+    fallback: Annotated[
+        Secret | None, Option("The URL for events whose fields do not give a valid `url` or `shard_key`.")
+    ] = None
+    method: Annotated[Literal["POST", "PUT"], Option("The HTTP request method.")] = "POST"
+    format: Annotated[
+        Literal["ndjson", "json_array"],
+        Option("The format of the request body: newline-delimited JSON, or one JSON array."),
+    ] = "ndjson"
     compression: Compression = "none"
-    headers: Annotated[dict[str, Secret] | None, Option("More request headers.")] = None
+    headers: Annotated[dict[str, Secret] | None, Option("Extra HTTP request headers.")] = None
 
     @property
     def _urls(self) -> list[str]:
@@ -93,15 +103,18 @@ class Http(logferry.Sink, HttpOptions, name="http"):
         )
 
     def _find_client(self, address: str) -> HttpClient:
-        """One for each URL in the config, whose credentials it has and whose secrets it hides."""
-        starts = {
+        """Return the client of the configured URL that `address` was made from.
+
+        Each configured URL has its own client, which sends that URL's credentials and redacts its secrets.
+        """
+        prefixes = {
             template.literals[0]: url for template, url in zip(self._templates, self._urls, strict=True)
         }
-        start = max(filter(address.startswith, starts), key=len, default=None)
+        prefix = max(filter(address.startswith, prefixes), key=len, default=None)
         url = (
             address
-            if start is None or (self.fallback and address == self.fallback.reveal())
-            else starts[start]
+            if prefix is None or (self.fallback and address == self.fallback.reveal())
+            else prefixes[prefix]
         )
         if url not in self._clients:
             # A TLS context takes a megabyte and tens of milliseconds to load, so shards share one.

@@ -7,6 +7,7 @@ import logferry
 from logferry import Option, Problem, Reject, Retry
 from logferry_plugins.kafka_options import KafkaOptions
 
+# Client properties that the user cannot override, because delivery depends on them.
 FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
 # The partitioner is the Java client's, so that a key goes where other producers send it.
 DEFAULTS = {
@@ -15,21 +16,23 @@ DEFAULTS = {
     "compression.type": "lz4",
     "queue.buffering.max.messages": 0,
 }
-THE_EVENTS_FAULT = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "RECORD_LIST_TOO_LARGE", "INVALID_TIMESTAMP")
-NO_SUCH_TOPIC = ("_UNKNOWN_TOPIC", "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION")
+BAD_EVENT_ERRORS = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "RECORD_LIST_TOO_LARGE", "INVALID_TIMESTAMP")
+MISSING_TOPIC_ERRORS = ("_UNKNOWN_TOPIC", "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION")
 
 
 class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
-    """Produce to Kafka: an event's `value` and `key` as they are, or else the event as JSON."""
+    """Produce to Kafka. Sends `key` and `value` unchanged, or the event as JSON if it has no `value`."""
 
-    topic: Annotated[str, Option("The topic, which may hold `{field}`s.")]
-    fallback: Annotated[str | None, Option("The topic for events that `topic` cannot route.")] = None
+    topic: Annotated[str, Option("The topic. It may contain `{field}` placeholders.")]
+    fallback: Annotated[
+        str | None, Option("The topic for events whose fields do not give a valid `topic`.")
+    ] = None
 
     def check(self) -> Iterator[Problem]:
         return self.check_client(FIXED)
 
     def plan(self, plan: logferry.Plan) -> None:
-        def vet(topic: str) -> None:
+        def validate(topic: str) -> None:
             if not re.fullmatch(r"(?!__)[\w.-]{1,249}", topic, re.ASCII):
                 raise ValueError(
                     "a topic's name has only letters, digits, . _ and -, and does not start with __"
@@ -43,7 +46,7 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
                 self.topic,
                 lambda value: value.decode(errors="replace"),
                 fallback=self.fallback,
-                vet=vet,
+                vet=validate,
                 sample="any-value",
                 dialect=self.dialect,
             )
@@ -66,17 +69,17 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
     def send_to(self, address: str, batch: logferry.Batch) -> dict[int, Retry | Reject]:
         import confluent_kafka
 
-        # An event is delivered only when a report says so.
+        # Every event starts as a retry, and counts as delivered only once its delivery report arrives.
         verdicts: dict[int, Retry | Reject] = dict.fromkeys(
             range(len(batch)), Retry("Kafka gave no delivery report")
         )
-        by_name: dict[str, Retry | Reject] = {}
+        by_error_name: dict[str, Retry | Reject] = {}
 
         def report(index: int, error: Any, message: object = None) -> None:
             if error is None:
                 del verdicts[index]
             else:
-                verdicts[index] = by_name.get(error.name()) or by_name.setdefault(
+                verdicts[index] = by_error_name.get(error.name()) or by_error_name.setdefault(
                     error.name(), _verdict(error)
                 )
 
@@ -98,18 +101,19 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
                     break
         try:
             self._producer.flush()
-        except confluent_kafka.KafkaException:  # a fatal error, which only a new producer mends
+        except confluent_kafka.KafkaException:
+            # A producer cannot recover from a fatal error, so replace it.
             self._producer = self._new_producer()
-        if "_FATAL" in by_name:
+        if "_FATAL" in by_error_name:
             self._producer = self._new_producer()
         return dict(verdicts)
 
 
 def _verdict(error: Any) -> Retry | Reject:
     reason = f"Kafka: {error.str()}"
-    if error.name() in THE_EVENTS_FAULT:
+    if error.name() in BAD_EVENT_ERRORS:
         return Reject(reason, certain=error.name() == "MSG_SIZE_TOO_LARGE")
-    return logferry.NotFound(reason) if error.name() in NO_SUCH_TOPIC else Retry(reason)
+    return logferry.NotFound(reason) if error.name() in MISSING_TOPIC_ERRORS else Retry(reason)
 
 
 @logferry.hookimpl

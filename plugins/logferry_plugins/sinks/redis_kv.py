@@ -12,7 +12,7 @@ import logferry
 if TYPE_CHECKING:
     import redis
 
-KEYS_AT_ONCE = 1000
+KEYS_PER_SCAN = 1000
 
 
 class RedisKv(logferry.KvSink, name="redis_kv"):
@@ -20,10 +20,14 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
 
     url: Annotated[
         logferry.Secret,
-        logferry.Option("`redis://`, `rediss://` (TLS) or `unix://`, with any user and password."),
+        logferry.Option(
+            "The server's URL: `redis://`, `rediss://` (TLS) or `unix://`. It may include a username and "
+            "password."
+        ),
     ]
     timeout: Annotated[
-        logferry.Duration, logferry.Option("For connecting, and for each answer.", min=0.001, max=86400)
+        logferry.Duration,
+        logferry.Option("The timeout for connecting, and for each response.", min=0.001, max=86400),
     ] = logferry.Duration("30s")
 
     def check(self) -> Iterator[logferry.Problem]:
@@ -46,26 +50,30 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
 
     def write_rows(self, keys: list[str], rows: logferry.Batch) -> None:
         names = [field.encode() for field in self.value_fields]
-        commands: list[tuple[Any, ...]] = [(b"MULTI",)]  # so that no reader sees a row missing
-        places = [f"{self.collection}:{key}".encode() for key in keys]
+        # Use a transaction, so that no reader sees a row between its DEL and its HSET.
+        commands: list[tuple[Any, ...]] = [(b"MULTI",)]
+        redis_keys = [f"{self.collection}:{key}".encode() for key in keys]
         if self.mode == "replace":
-            commands.append((b"DEL", *places))
-        for key, place, *values in zip(keys, places, *map(rows.texts, self.value_fields), strict=True):
+            commands.append((b"DEL", *redis_keys))
+        for key, redis_key, *values in zip(
+            keys, redis_keys, *map(rows.texts, self.value_fields), strict=True
+        ):
             pairs = [item for pair in zip(names, values, strict=True) if pair[1] is not None for item in pair]
-            commands.append((b"HSET", place, *(pairs or ("_key", key))))  # a hash cannot be empty
+            commands.append((b"HSET", redis_key, *(pairs or ("_key", key))))  # Redis has no empty hash
         commands.append((b"EXEC",))
-        with self._failures():
+        with self._retry_on_error():
             self._pipeline(commands)
 
     def _pipeline(self, commands: list[tuple[Any, ...]]) -> None:
-        """redis-py's own pipeline costs several times as much for each command."""
+        """Send a MULTI ... EXEC transaction. redis-py's pipeline costs several times as much per command."""
         pool: Any = self._redis.connection_pool
         connection = pool.get_connection()
         try:
             connection.send_packed_command(connection.pack_commands(commands))
             *_, results = [connection.read_response() for _ in commands]
         except BaseException:
-            connection.disconnect()  # its answers are out of step
+            # Unread responses would be taken for those of the next commands.
+            connection.disconnect()
             raise
         finally:
             pool.release(connection)
@@ -75,15 +83,16 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
 
     def read_rows(self) -> Iterator[logferry.Event]:
         prefix = f"{self.collection}:".encode()
-        with self._failures(), closing(self._client()) as client:
-            found = client.scan_iter(re.sub(rb"[][*?\\]", rb"\\\g<0>", prefix) + b"*", KEYS_AT_ONCE, "hash")
-            while places := list(itertools.islice(found, KEYS_AT_ONCE)):
+        with self._retry_on_error(), closing(self._client()) as client:
+            found = client.scan_iter(re.sub(rb"[][*?\\]", rb"\\\g<0>", prefix) + b"*", KEYS_PER_SCAN, "hash")
+            while redis_keys := list(itertools.islice(found, KEYS_PER_SCAN)):
                 pipeline = client.pipeline(transaction=False)
-                for place in places:
-                    pipeline.hgetall(place)
-                for place, row in zip(places, pipeline.execute(), strict=True):
-                    if row:  # it may have been deleted since the scan
-                        pairs = {**row, b"_key": place.removeprefix(prefix)}.items()
+                for redis_key in redis_keys:
+                    pipeline.hgetall(redis_key)
+                for redis_key, row in zip(redis_keys, pipeline.execute(), strict=True):
+                    # An empty row was deleted after the scan found it.
+                    if row:
+                        pairs = {**row, b"_key": redis_key.removeprefix(prefix)}.items()
                         yield {
                             name.decode(errors="replace"): value.decode(errors="replace")
                             for name, value in pairs
@@ -96,12 +105,13 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
         return redis.Redis.from_url(self.url.reveal(), socket_timeout=seconds, socket_connect_timeout=seconds)
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _retry_on_error(self) -> Iterator[None]:
         import redis
 
         try:
             yield
-        except redis.RedisError as error:  # down, loading, full, read-only or refusing the password
+        except redis.RedisError as error:
+            # The server is down, loading, full or read-only, or it refused the password.
             raise logferry.Retry(f"Redis: {error}") from None
 
 

@@ -17,16 +17,17 @@ TAG = "__tag__:"
 PROJECT, LOGSTORE, HASH_KEY = (
     f"{TAG}__sls_etl_output_{name}__" for name in ("project", "logstore", "hash_key")
 )
-NAMES = {
+NAME_PATTERNS = {
     "project": re.compile(r"[a-z0-9][a-z0-9-]{1,61}[a-z0-9]"),
     "logstore": re.compile(r"[a-z0-9][a-z0-9_-]{0,61}[a-z0-9]"),
 }
-# The strictest of the limits that have been published.
-MOST_LOGS, MOST_BYTES = 4096, 2_000_000
-MOST_CACHED_LOGSTORES = 1024
-MOST_REFUSALS = 16  # to single out in one call; more may well be an outage
-# The errors of a 400 that are no event's fault, and the statuses that they amount to.
-MEANINGS = {
+# The published limits of a request vary. These are the strictest.
+MAX_LOGS_PER_REQUEST, MAX_REQUEST_SIZE = 4096, 2_000_000
+MAX_CACHED_LOGSTORES = 1024
+# After this many rejected events, stop bisecting and retry, since an outage is the likelier cause.
+MAX_REJECTIONS = 16
+# Error codes that come with a 400 although no event is invalid, and the status to treat each as.
+STATUS_BY_ERROR_CODE = {
     "RequestTimeTooSkewed": 503,
     "RequestTimeExpired": 503,
     "PostBodyTooLarge": 413,
@@ -37,30 +38,40 @@ MEANINGS = {
 Verdicts = dict[int, Retry | Reject]
 
 
-class Ranges(NamedTuple):
+class ShardRanges(NamedTuple):
+    """The hash key ranges of a logstore's writable shards, as last listed."""
+
     listed_at: float
-    begins: list[str]
+    begin_keys: list[str]
     router: "kernels.RangeRouter"
 
 
 class Sls(logferry.Sink, ConnectionOptions, name="sls"):
-    """Write to Alibaba Cloud's Simple Log Service. An event may name its project, logstore and hash key."""
+    """Write to Alibaba Cloud Simple Log Service. An event may set its project, logstore and hash key."""
 
     endpoint: Annotated[
-        str, Option("Like `cn-hangzhou.log.aliyuncs.com`; HTTPS unless it starts with `http://`.")
+        str,
+        Option(
+            "The endpoint, like `cn-hangzhou.log.aliyuncs.com`. HTTPS is used unless it starts with "
+            "`http://`."
+        ),
     ]
-    project: Annotated[str, Option("Unless the event names another.")]
-    logstore: Annotated[str, Option("Unless the event names another.")]
-    access_key_id: Annotated[Secret, Option("The access key's id.")]
-    access_key_secret: Annotated[Secret, Option("Its secret.")]
-    security_token: Annotated[Secret | None, Option("For a temporary key.")] = None
-    region: Annotated[str | None, Option("With it, requests are signed by version 4 rather than 1.")] = None
-    fallback: Annotated[str | None, Option("The logstore, in `project`, for events that name a bad one.")] = (
+    project: Annotated[str, Option("The project for events that do not name their own.")]
+    logstore: Annotated[str, Option("The logstore for events that do not name their own.")]
+    access_key_id: Annotated[Secret, Option("The AccessKey ID.")]
+    access_key_secret: Annotated[Secret, Option("The AccessKey secret.")]
+    security_token: Annotated[Secret | None, Option("The security (STS) token of a temporary AccessKey.")] = (
         None
     )
-    shard_refresh: Annotated[logferry.Duration, Option("How often the shards' ranges are listed.", min=0)] = (
-        logferry.Duration("10s")
-    )
+    region: Annotated[
+        str | None, Option("The region. If set, requests use signature version 4 instead of version 1.")
+    ] = None
+    fallback: Annotated[
+        str | None, Option("The logstore, in `project`, for events that name an invalid project or logstore.")
+    ] = None
+    shard_refresh: Annotated[
+        logferry.Duration, Option("How often to refresh the shards' hash key ranges.", min=0)
+    ] = logferry.Duration("10s")
 
     @property
     def _url(self) -> str:
@@ -69,7 +80,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
     def check(self) -> Iterator[Problem]:
         yield from check_url("endpoint", self._url)
         for option, kind in (("project", "project"), ("logstore", "logstore"), ("fallback", "logstore")):
-            if (name := getattr(self, option)) is not None and not NAMES[kind].fullmatch(name):
+            if (name := getattr(self, option)) is not None and not NAME_PATTERNS[kind].fullmatch(name):
                 yield Problem(option, f"a {kind}'s name is up to 63 lower-case letters, digits and dashes")
 
     @property
@@ -92,7 +103,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             for kind, name in given.items()
         }
         for kind, name in names.items():
-            if not NAMES[kind].fullmatch(name):
+            if not NAME_PATTERNS[kind].fullmatch(name):
                 if self.fallback:
                     return Destination(f"{self.project}/{self.fallback}")
                 return Destination("", problem=f"it cannot be routed: it names no valid {kind}")
@@ -104,7 +115,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         self._client = HttpClient(
             self._url, tls=self.tls_for(self._url), timeout=self.timeout, headers=secrets
         )
-        self._ranges: dict[str, Ranges] = {}
+        self._ranges: dict[str, ShardRanges] = {}
 
     def close(self) -> None:
         self._client.close()
@@ -116,7 +127,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         if HASH_KEY in names:
             ranges = self._ranges_of(address)
             *shards, malformed = ranges.router.split(batch, HASH_KEY)
-            parts = dict(zip([*ranges.begins, ""], shards, strict=True))
+            parts = dict(zip([*ranges.begin_keys, ""], shards, strict=True))
             bad_key = Reject("its hash key is not 1 to 32 hex digits", certain=True)
             verdicts |= dict.fromkeys(kernels.turns(malformed or Batch()), bad_key)
         for key, part in parts.items():
@@ -127,7 +138,11 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         return verdicts
 
     def _put_all(self, address: str, key: str, events: Batch, tag_fields: list[str]) -> Verdicts:
-        """One shard's events, in order. After an outage none of the rest is tried."""
+        """Send one shard's events in order.
+
+        A rejected request is bisected to find the bad events. After a retryable failure, all the remaining
+        events are marked for retry without being sent.
+        """
         own_tags = [name for name in tag_fields if name not in (PROJECT, LOGSTORE, HASH_KEY)]
         firsts, groups = kernels.group_by(events, events, own_tags)
         pending = [
@@ -138,22 +153,22 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         while pending:
             tags, group = pending.pop(0)
             try:
-                if len(group) > MOST_LOGS or (len(group) > 1 and group.size > MOST_BYTES):
+                if len(group) > MAX_LOGS_PER_REQUEST or (len(group) > 1 and group.size > MAX_REQUEST_SIZE):
                     raise logferry.TooLarge
                 self._put(address, key, kernels.sls_body(group, tags, tag_fields))
             except Retry as outage:
                 self._ranges.pop(address, None)
                 return verdicts | {
-                    turn: outage for _, rest in [(tags, group), *pending] for turn in kernels.turns(rest)
+                    index: outage for _, rest in [(tags, group), *pending] for index in kernels.turns(rest)
                 }
-            except Reject as refusal:
+            except Reject as rejection:
                 if len(group) == 1:
-                    verdicts[kernels.turns(group)[0]] = refusal
-                elif len(verdicts) < MOST_REFUSALS:
+                    verdicts[kernels.turns(group)[0]] = rejection
+                elif len(verdicts) < MAX_REJECTIONS:
                     pending[:0] = [(tags, group[: len(group) // 2]), (tags, group[len(group) // 2 :])]
                 else:
                     verdicts |= dict.fromkeys(
-                        kernels.turns(group), Retry(f"many events are refused: {refusal}")
+                        kernels.turns(group), Retry(f"many events are refused: {rejection}")
                     )
         return verdicts
 
@@ -172,18 +187,18 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             zlib.compress(body, 1),
         )
 
-    def _ranges_of(self, address: str) -> Ranges:
+    def _ranges_of(self, address: str) -> ShardRanges:
         ranges = self._ranges.get(address)
         if ranges is None or time.monotonic() - ranges.listed_at >= self.shard_refresh:
             try:
                 shards = json.loads(self._call("GET", address, "", {}, {"x-log-bodyrawsize": "0"}, b""))
-                begins = sorted(
+                begin_keys = sorted(
                     shard["inclusiveBeginKey"].lower() for shard in shards if shard["status"] == "readwrite"
                 )
-                ranges = Ranges(time.monotonic(), begins, kernels.RangeRouter(begins))
+                ranges = ShardRanges(time.monotonic(), begin_keys, kernels.RangeRouter(begin_keys))
             except (Reject, ValueError, KeyError, TypeError) as error:
                 raise Retry(f"cannot list the shards: {error}") from None
-            if len(self._ranges) > MOST_CACHED_LOGSTORES:
+            if len(self._ranges) > MAX_CACHED_LOGSTORES:
                 self._ranges.clear()
             self._ranges[address] = ranges
         return ranges
@@ -202,26 +217,24 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         host, path = f"{project}.{endpoint.netloc}", f"/logstores/{logstore}/shards{action}"
         headers = headers | {"Host": host, "x-log-apiversion": "0.6.0"}
         token = {"x-acs-security-token": self.security_token.reveal().strip()} if self.security_token else {}
-        request = sls_signing.Request(method, path, query, headers | token, body)
+        request = sls_signing.UnsignedRequest(method, path, query, headers | token, body)
         key = self.access_key_id.reveal().strip(), self.access_key_secret.reveal().strip()
         headers |= (
             sls_signing.sign_v4(request, *key, self.region)
             if self.region
             else sls_signing.sign_v1(request, *key)
         )
-        is_address = re.fullmatch(
-            r"[\d.]+|.*:.*|localhost", endpoint.hostname or ""
-        )  # which has no names under it
-        url = (
-            f"{endpoint.scheme}://{endpoint.netloc if is_address else host}{path}"
-            + f"?{urlencode(query)}" * bool(query)
+        # An IP address or localhost has no subdomains, so the project then goes only in the Host header.
+        is_ip_or_localhost = re.fullmatch(r"[\d.]+|.*:.*|localhost", endpoint.hostname or "")
+        url = f"{endpoint.scheme}://{endpoint.netloc if is_ip_or_localhost else host}{path}" + (
+            f"?{urlencode(query)}" if query else ""
         )
-        answer = self._client.request(method, url, body or None, headers, longest=16 << 20)
+        response = self._client.request(method, url, body or None, headers, longest=16 << 20)
         code = ""
         with suppress(ValueError, AttributeError):
-            code = str(json.loads(answer.body).get("errorCode")) if answer.status >= 400 else ""
-        self._client.raise_for_status(answer, MEANINGS.get(code))
-        return answer.body
+            code = str(json.loads(response.body).get("errorCode")) if response.status >= 400 else ""
+        self._client.raise_for_status(response, STATUS_BY_ERROR_CODE.get(code))
+        return response.body
 
 
 @logferry.hookimpl

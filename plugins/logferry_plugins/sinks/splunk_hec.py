@@ -9,29 +9,34 @@ from urllib.parse import urlsplit
 
 import logferry
 from logferry import Option, Problem, Reject, Retry, Secret
-from logferry_plugins.sinks.http_client import Answer, HttpClient, address_of, check_url
+from logferry_plugins.sinks.http_client import HttpClient, address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, ConnectionOptions, check_headers, compressed
 
-# HEC's own codes, which come with a 400.
+# HEC puts a code of its own in the body of a 400 response.
 BAD_FORMAT, BAD_INDEX = 6, 7
-NOT_THE_EVENTS_FAULT = {10: 503, 11: 503, 14: 503, 16: 401, 21: 401, 22: 401, BAD_INDEX: 404}
+# The codes that do not mean an invalid event, and the HTTP status to treat each as.
+STATUS_BY_HEC_CODE = {10: 503, 11: 503, 14: 503, 16: 401, 21: 401, 22: 401, BAD_INDEX: 404}
 
 
 class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
-    """Send events to Splunk's HTTP Event Collector."""
+    """Send events to Splunk's HTTP Event Collector (HEC)."""
 
-    url: Annotated[Secret, Option("The collector, like `https://splunk.example:8088`.")]
-    token: Annotated[Secret, Option("The collector's token.")]
-    index: Annotated[str, Option("The index, which may hold `{field}`s. By default the token's.")] = ""
-    fallback: Annotated[str | None, Option("The index for events that `index` cannot route.")] = None
-    sourcetype: Annotated[str, Option("By default the token's.")] = ""
-    source: Annotated[str, Option("By default the event's `file`.")] = ""
+    url: Annotated[Secret, Option("The HEC URL, like `https://splunk.example:8088`.")]
+    token: Annotated[Secret, Option("The HEC token.")]
+    index: Annotated[
+        str, Option("The index. It may contain `{field}` placeholders. Default: the token's index.")
+    ] = ""
+    fallback: Annotated[
+        str | None, Option("The index for events whose fields do not give a valid `index`.")
+    ] = None
+    sourcetype: Annotated[str, Option("The Splunk sourcetype. Default: the token's sourcetype.")] = ""
+    source: Annotated[str, Option("The Splunk source. Default: the event's `file` field.")] = ""
     compression: Compression = "none"
     acknowledgements: Annotated[
-        bool, Option("Wait until the indexers have the events. The token must allow it.")
+        bool, Option("Wait for indexer acknowledgement, which must be enabled for the token.")
     ] = False
     ack_timeout: Annotated[
-        logferry.Duration, Option("Send again what is not acknowledged by then.", min=0.001)
+        logferry.Duration, Option("Resend events that are not acknowledged within this time.", min=0.001)
     ] = logferry.Duration("5m")
 
     def check(self) -> Iterator[Problem]:
@@ -63,50 +68,51 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
         body, headers = compressed(
             logferry.kernels.hec_body(batch, envelope.encode()), "application/json", self.compression
         )
-        answer = self._client.request("POST", f"{self._base}/event", body, headers | self._channel)
-        reply = _reply_of(answer)
-        code, bad = reply.get("code"), reply.get("invalid-event-number")
+        response = self._client.request("POST", f"{self._base}/event", body, headers | self._channel)
+        result = _json_object(response.body)
+        code, bad_index = result.get("code"), result.get("invalid-event-number")
         if (
             code == BAD_FORMAT
-            and isinstance(bad, int)
-            and 0 <= bad < len(batch)
+            and isinstance(bad_index, int)
+            and 0 <= bad_index < len(batch)
             and not self.acknowledgements
         ):
-            # Only with this code is it known that the events before the bad one are indexed.
+            # Only this code guarantees that the events before the bad one were indexed.
             later: dict[int, Retry | Reject] = dict.fromkeys(
-                range(len(batch))[bad:], Retry("HEC stopped at a bad event")
+                range(len(batch))[bad_index:], Retry("HEC stopped at a bad event")
             )
-            return later | {bad: Reject(f"{self._client.server} answered: invalid data format")}
+            return later | {bad_index: Reject(f"{self._client.server} answered: invalid data format")}
         self._client.raise_for_status(
-            answer, NOT_THE_EVENTS_FAULT.get(code or 0) if answer.status == 400 else None
+            response, STATUS_BY_HEC_CODE.get(code or 0) if response.status == 400 else None
         )
         if self.acknowledgements:
-            self._await(reply.get("ackId"))
+            self._wait_for_ack(result.get("ackId"))
         return {}
 
-    def _await(self, ack_id: object) -> None:
+    def _wait_for_ack(self, ack_id: object) -> None:
         if ack_id is None:
             raise Retry(
                 "the answer has no ackId; enable acknowledgement for the token, or turn the option off"
             )
         deadline, pause = time.monotonic() + self.ack_timeout, 0.05
         while time.monotonic() < deadline:
-            with suppress(Retry, Reject):  # the events may be indexed all the same, so keep asking
+            # A failed poll does not mean that indexing failed, so keep polling.
+            with suppress(Retry, Reject):
                 body = json.dumps({"acks": [ack_id]}).encode()
-                answer = self._client.request(
+                response = self._client.request(
                     "POST", f"{self._base}/ack", body, {"Content-Type": "application/json"} | self._channel
                 )
-                if _reply_of(answer).get("acks", {}).get(str(ack_id)) is True:
+                if _json_object(response.body).get("acks", {}).get(str(ack_id)) is True:
                     return
             time.sleep(pause)
             pause = min(2 * pause, 2)
         raise Retry(f"the indexers did not acknowledge within {self.ack_timeout}")
 
 
-def _reply_of(answer: Answer) -> dict[str, Any]:
+def _json_object(body: bytes) -> dict[str, Any]:
     with suppress(ValueError):
-        if isinstance(reply := json.loads(answer.body), dict):
-            return reply
+        if isinstance(parsed := json.loads(body), dict):
+            return parsed
     return {}
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import logferry
 
 BUSY_TIMEOUT = 5
-_SETTINGS = """
+_PRAGMAS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA cache_size = -16000;
@@ -19,9 +19,9 @@ _BINDABLE = (str, bytes, type(None), bool)
 
 
 class SqliteKv(logferry.KvSink, name="sqlite_kv"):
-    """Write rows to an SQLite table that is named for the collection, with a column for each field."""
+    """Write rows to an SQLite table named after the collection, with a column for each field."""
 
-    path: Annotated[Path, logferry.Option("The database. It is made if it is missing.")]
+    path: Annotated[Path, logferry.Option("The database file. It is created if missing.")]
 
     def check(self) -> Iterator[logferry.Problem]:
         yield from super().check()
@@ -37,8 +37,8 @@ class SqliteKv(logferry.KvSink, name="sqlite_kv"):
     def open(self, context: logferry.Context) -> None:
         self._connection: sqlite3.Connection | None = None
         columns = ["_key", *self.value_fields]
-        names, blanks = ", ".join(map(_quoted, columns)), ", ".join("?" * len(columns))
-        insert = f"INTO {_quoted(self.collection)} ({names}) VALUES ({blanks})"
+        names, placeholders = ", ".join(map(_quoted, columns)), ", ".join("?" * len(columns))
+        insert = f"INTO {_quoted(self.collection)} ({names}) VALUES ({placeholders})"
         self._insert = (
             f"REPLACE {insert}"
             if self.mode == "replace"
@@ -76,18 +76,18 @@ class SqliteKv(logferry.KvSink, name="sqlite_kv"):
                 yield {name: value for name, value in zip(names, row, strict=True) if value is not None}
 
     def _connected(self) -> sqlite3.Connection:
-        # Rows written to a file that has been deleted or replaced would be lost without a word.
+        # Reconnect if the file was deleted or replaced. Rows written to the old one would be silently lost.
         if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:
             return self._connection
         self.close()
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        if (
-            not self.path.exists()
-        ):  # closing a descriptor would drop this process's locks on a database in use
+        # Create the file with restricted permissions. Never open an existing one here: closing any
+        # descriptor of a file drops all of this process's POSIX locks on it.
+        if not self.path.exists():
             os.close(os.open(self.path, os.O_CREAT | os.O_CLOEXEC, 0o640))
         self._inode: int = self.path.stat().st_ino
         connection = self._connection = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT)
-        connection.executescript(_SETTINGS)
+        connection.executescript(_PRAGMAS)
         self._prepare_table(connection)
         return connection
 
@@ -103,7 +103,8 @@ class SqliteKv(logferry.KvSink, name="sqlite_kv"):
             for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", [self.collection])
         }
         for field in self.value_fields:
-            if field.lower() not in present:  # with no type, so that 007 stays text and 7 a number
+            # The column has no type, so that "007" stays text and 7 stays a number.
+            if field.lower() not in present:
                 connection.execute(f"ALTER TABLE {table} ADD COLUMN {_quoted(field)}")
 
 
@@ -112,17 +113,17 @@ def _quoted(name: str) -> str:
 
 
 def _column(rows: logferry.Batch, field: str) -> list[Any]:
-    """What SQLite cannot hold exactly is stored as its JSON."""
+    """Return a field's values, with JSON text in place of any that SQLite cannot store exactly."""
     values = rows.values(field)
     if all(type(value) in _BINDABLE for value in values):
         return values
     return [
-        value if _fits(value) else (text or b"").decode()
+        value if _is_storable(value) else (text or b"").decode()
         for value, text in zip(values, rows.texts(field), strict=True)
     ]
 
 
-def _fits(value: object) -> bool:
+def _is_storable(value: object) -> bool:
     if type(value) is int:
         return -(2**63) <= value < 2**63
     return type(value) in _BINDABLE or (isinstance(value, float) and abs(value) != float("inf"))

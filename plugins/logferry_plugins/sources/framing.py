@@ -1,4 +1,4 @@
-"""From a stream of bytes to events: the options and the state that `file` and `stdin` share."""
+"""Splits a stream of bytes into events. The `file` and `stdin` sources share these options and state."""
 
 import codecs
 import re
@@ -12,26 +12,33 @@ import msgspec
 import logferry
 from logferry import Duration, Option, Problem, Size, kernels
 
-READ_SIZE = 1280 << 10  # with the usual fields added, it still fits one request of the default size
-_AT_THE_START = kernels.Progress()
+# One read of this size, with the usual fields added, still fits in one request of the default size.
+READ_SIZE = 1280 << 10
+_INITIAL_PROGRESS = kernels.Progress()
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|(?P<le>(?:[\t-~]\0){3}[\t-~])|(?P<be>(?:\0[\t-~]){4})")
 
 
 class Undecodable(Exception):
-    """The message names the option that mends it."""
+    """The input is not in the configured encoding. The message says which option to change."""
 
 
 class Multiline(logferry.Options):
-    start: Annotated[str | None, Option("A regex for the first line of an event.")] = None
-    continues: Annotated[str | None, Option("Or a regex for the lines that belong to the line before.")] = (
-        None
-    )
-    max_lines: Annotated[int, Option("A longer event is sent in pieces.", min=1, max=10**9)] = 1000
+    start: Annotated[
+        str | None, Option("A regex that matches the first line of an event. Set this or `continues`.")
+    ] = None
+    continues: Annotated[
+        str | None,
+        Option("A regex that matches continuation lines, which join the line before. Set this or `start`."),
+    ] = None
+    max_lines: Annotated[
+        int, Option("The maximum lines per event. A longer event is split into pieces.", min=1, max=10**9)
+    ] = 1000
     timeout: Annotated[
-        Duration, Option("Send an event when no line has joined it for this long.", min=0.001)
+        Duration, Option("Flush an event when no line has been added to it for this long.", min=0.001)
     ] = Duration("1s")
     max_age: Annotated[
-        Duration, Option("Send an event that is still growing after this long.", min=0.001)
+        Duration,
+        Option("Flush an event this long after its first line, even if it is still growing.", min=0.001),
     ] = Duration("1m")
 
     def check(self) -> Iterator[Problem]:
@@ -46,17 +53,29 @@ class Multiline(logferry.Options):
 
 
 class LineSource(logferry.Source):
+    """The base of sources that read lines."""
+
     format: Annotated[
-        Literal["lines", "cri", "docker"], Option("Plain lines, or a container runtime's log format.")
+        Literal["lines", "cri", "docker"],
+        Option("The log format: plain lines, or a container runtime's (CRI or Docker)."),
     ] = "lines"
-    multiline: Annotated[Multiline | None, Option("Join lines into one event, as for stack traces.")] = None
-    encoding: Annotated[str, Option("The name of a Python codec.")] = "utf-8"
-    host: Annotated[str | None, Option("The `host` of its events. By default the machine's name.")] = None
+    multiline: Annotated[
+        Multiline | None, Option("Join several lines into one event, such as a stack trace.")
+    ] = None
+    encoding: Annotated[str, Option("The character encoding, as the name of a Python codec.")] = "utf-8"
+    host: Annotated[
+        str | None, Option("The value of each event's `host` field. Default: this machine's hostname.")
+    ] = None
     max_line_size: Annotated[
-        Size, Option("A longer line is sent in pieces, marked by `piece`.", min=16, max=Size("64MiB"))
+        Size,
+        Option(
+            "The maximum line length. A longer line is split into events that have a `piece` field.",
+            min=16,
+            max=Size("64MiB"),
+        ),
     ] = Size("1MiB")
     partial_line_timeout: Annotated[
-        Duration, Option("Send half a line when its end has not come for this long.", min=0.001)
+        Duration, Option("Flush a partial line when its newline has not arrived for this long.", min=0.001)
     ] = Duration("5m")
 
     def check(self) -> Iterator[Problem]:
@@ -71,19 +90,23 @@ class LineSource(logferry.Source):
         fields, rare = ["message", "host", "timestamp", *own_fields], ["piece"]
         if self.format != "lines":
             fields.append("stream")
-            rare += ["malformed", *["attrs"] * (self.format == "docker")]
+            rare.append("malformed")
+        if self.format == "docker":
+            rare.append("attrs")
         return logferry.Schema.of(fields, rare)
 
 
 class Held(msgspec.Struct, omit_defaults=True):
-    """What has been read of a stream and is not yet an event. It is saved with the position."""
+    """Bytes read from a stream that are not yet an event. They are saved with the stream's checkpoint."""
 
-    progress: kernels.Progress = _AT_THE_START
+    progress: kernels.Progress = _INITIAL_PROGRESS
     decoder: tuple[str, bytes, int] | None = None
-    """A codec's name, and its state."""
+    """The codec's name, followed by its incremental decoder's `getstate()`."""
 
 
 class Framing:
+    """Decodes bytes and splits them into events. Each stream's own state is in the `Held` passed in."""
+
     def __init__(self, options: LineSource) -> None:
         multiline = self._multiline = options.multiline
         self._partial_timeout = options.partial_line_timeout
@@ -101,13 +124,15 @@ class Framing:
     def feed(
         self, held: Held, data: bytes, stream: bytes, name: str, fields: Mapping[str, str]
     ) -> logferry.Batch:
-        """Raises Undecodable, with `held` unchanged."""
+        """Return the events that `data` completes. Raises Undecodable, leaving `held` unchanged."""
         if not self.is_utf8:
             data = self._to_utf8(held, data)
-        elif held.progress == _AT_THE_START and (found := _UTF16.match(data)):
+        elif held.progress == _INITIAL_PROGRESS and (found := _UTF16.match(data)):
             codec = "utf-16" + {"le": "-le", "be": "-be"}.get(found.lastgroup or "", "")
             raise Undecodable(f'it is UTF-16; set encoding = "{codec}" on a source of its own')
-        events, held.progress = self._framer.feed(held.progress, data, *self._stamp(stream, name, fields))
+        events, held.progress = self._framer.feed(
+            held.progress, data, *self._origin_and_fields(stream, name, fields)
+        )
         return events
 
     def flush(
@@ -120,16 +145,20 @@ class Framing:
         line: bool = True,
         joins: list[kernels.Join] | None = None,
     ) -> logferry.Batch:
-        """Stop waiting for the half line, and for these joins (by default, all)."""
+        """Return unfinished input as events.
+
+        `line` says whether to flush the partial line. `joins` lists the events still being joined from lines
+        or fragments that are to be flushed; None means all of them.
+        """
         events, held.progress = self._framer.flush(
-            held.progress, *self._stamp(stream, name, fields), line=line, joins=joins
+            held.progress, *self._origin_and_fields(stream, name, fields), line=line, joins=joins
         )
         return events
 
     def all_of(
         self, data: bytes, name: str, fields: Mapping[str, str], *, whole: bool = True
     ) -> logferry.Batch:
-        """The events of a sample. Unless it is `whole`, what is unfinished at its end is left out."""
+        """Return the events in a sample. Unless `whole` is true, an unfinished last event is left out."""
         held, stream = Held(), (bytes(16), name, fields)
         try:
             parts = [self.feed(held, data, *stream)]
@@ -140,7 +169,7 @@ class Framing:
         return logferry.concat([*parts, self.flush(held, *stream)] if whole else parts)
 
     def overdue(self, held: Held, last_read: float) -> tuple[bool, list[kernels.Join]]:
-        """Whether the half line has waited long enough, and which joins have."""
+        """Return whether the partial line has timed out, and the joins that have, to pass to `flush`."""
         now = time.monotonic()
         line = bool(held.progress.text) and now - last_read >= self._partial_timeout
         return line, [join for join in held.progress.joins if self._is_overdue(join, now)]
@@ -153,7 +182,7 @@ class Framing:
             not multiline or now - join.touched >= multiline.timeout or now - join.begun >= multiline.max_age
         )
 
-    def _stamp(
+    def _origin_and_fields(
         self, stream: bytes, name: str, fields: Mapping[str, str]
     ) -> tuple[logferry.Origin, dict[str, str]]:
         now = time.time_ns()

@@ -16,9 +16,9 @@ import logferry
 from logferry import Option, Problem, kernels
 
 READ_SIZE = 1 << 20
-BATCH_AGE, STOP_CHECK_INTERVAL, RESTART_WAIT = 0.1, 0.5, 2.0
+MAX_BATCH_AGE, STOP_CHECK_INTERVAL, RESTART_DELAY = 0.1, 0.5, 2.0
 SAMPLED_ENTRIES = 1000
-ONE_MACHINE = (
+SEVERAL_MACHINES_ERROR = (
     "the directory holds the journals of several machines, and one cursor would skip the entries that come "
     'late; give each machine a source, with matches = ["_HOSTNAME=NAME"]'
 )
@@ -27,13 +27,17 @@ _RENAMED |= {"_SYSTEMD_UNIT": "unit"}
 
 
 class Journald(logferry.Source, name="journald"):
-    """Read systemd's journal through `journalctl`, from its oldest entry on."""
+    """Read the systemd journal through `journalctl`, starting from its oldest entry."""
 
-    units: Annotated[tuple[str, ...], Option("Only these units, as `journalctl --unit` takes them.")] = ()
-    matches: Annotated[
-        tuple[str, ...], Option("Only entries that match these, like `_TRANSPORT=kernel`.")
+    units: Annotated[
+        tuple[str, ...], Option("Read only these systemd units, written as for `journalctl --unit`.")
     ] = ()
-    directory: Annotated[Path | None, Option("Read this folder of journal files, not the system's.")] = None
+    matches: Annotated[
+        tuple[str, ...], Option("Read only entries that match these filters, like `_TRANSPORT=kernel`.")
+    ] = ()
+    directory: Annotated[
+        Path | None, Option("Read the journal files in this directory instead of the system journal.")
+    ] = None
 
     def check(self) -> Iterator[Problem]:
         if not all(unit.strip() and "\0" not in unit for unit in self.units):
@@ -66,55 +70,62 @@ class Journald(logferry.Source, name="journald"):
             if listing.returncode:
                 raise logferry.Fatal(f"journalctl: {listing.stderr.strip()}; check directory")
             if self._mixes_machines(listing.stdout.split()):
-                raise logferry.Fatal(ONE_MACHINE)
+                raise logferry.Fatal(SEVERAL_MACHINES_ERROR)
 
     def run(self, feed: logferry.Feed) -> None:
-        # --follow keeps to the current boot, so a run without it comes first.
+        # --follow reads only the current boot, so first catch up with a run without it.
         follow = False
         while not feed.stopping:
-            with tempfile.TemporaryFile() as complaints:
-                status = self._read(feed, complaints, follow=follow)
-                said = self._relay(complaints)
-            ending = f"journalctl ended with status {status}" + f" ({said})" * bool(said)
+            with tempfile.TemporaryFile() as stderr:
+                status = self._read(feed, stderr, follow=follow)
+                message = self._log_stderr(stderr)
+            exit_message = f"journalctl ended with status {status}"
+            if message:
+                exit_message += f" ({message})"
             if feed.once and status:
-                raise logferry.Fatal(ending)
+                raise logferry.Fatal(exit_message)
             if feed.once or feed.stopping:
                 return
             if status or follow:
-                self._context.log.warning("%s, and is started again", ending)
-                feed.wait(RESTART_WAIT)
+                self._context.log.warning("%s, and is started again", exit_message)
+                feed.wait(RESTART_DELAY)
             follow = not status and not follow
 
     def _mixes_machines(self, machines: Iterable[str]) -> bool:
+        """Record these machine ids, and return whether this source reads more than one machine's entries."""
         self._machines.update(machines)
         picks_one = any(match.startswith(("_MACHINE_ID=", "_HOSTNAME=")) for match in self.matches)
         return self.directory is not None and len(self._machines) > 1 and not picks_one
 
     def _command(self, *options: str) -> list[str]:
         command = [_journalctl(), "--output=json", "--all", "--no-pager", *options]
-        # Another machine may boot while it is followed. Versions differ in which of these allows for that.
-        command += [f"--directory={self.directory}", "--merge", "--boot=all"] * bool(self.directory)
+        # The journal's machine may reboot while it is followed. Some versions of journalctl need --merge to
+        # read on past that, and others --boot=all.
+        if self.directory:
+            command += [f"--directory={self.directory}", "--merge", "--boot=all"]
         return [*command, *(f"--unit={unit}" for unit in self.units), "--", *self.matches]
 
-    def _read(self, feed: logferry.Feed, complaints: IO[bytes], *, follow: bool) -> int:
-        # Not --after-cursor, which skips an entry even if the cursor's own is gone or filtered out.
-        options = [
-            "--no-tail",
-            *["--follow"] * follow,
-            *[f"--cursor={self._cursor}"] * bool(self._cursor),
-        ]
+    def _read(self, feed: logferry.Feed, stderr: IO[bytes], *, follow: bool) -> int:
+        """Run journalctl once, emit its entries, and return its exit status."""
+        options = ["--no-tail"]
+        if follow:
+            options.append("--follow")
+        if self._cursor:
+            # --after-cursor would skip an unread entry if the cursor's own entry is gone or filtered out. So
+            # use --cursor, and let _emit drop the repeated entry.
+            options.append(f"--cursor={self._cursor}")
         with subprocess.Popen(
             self._command(*options),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=complaints,
-            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            stderr=stderr,
+            start_new_session=True,  # so that Ctrl-C in the terminal does not reach journalctl
         ) as child:
             assert child.stdout
             try:
                 for lines in _lines(child.stdout.fileno(), feed):
                     self._emit(feed, _entries(lines))
-                    self._relay(complaints)
+                    self._log_stderr(stderr)
                 return 0 if feed.stopping else child.wait()
             finally:
                 child.kill()
@@ -123,20 +134,20 @@ class Journald(logferry.Source, name="journald"):
         if entries and entries[0].get("__CURSOR") == self._cursor:
             del entries[0]
         if self._mixes_machines(str(entry["_MACHINE_ID"]) for entry in entries if "_MACHINE_ID" in entry):
-            self._context.log.error("%s", ONE_MACHINE)
+            self._context.log.error("%s", SEVERAL_MACHINES_ERROR)
         if entries:
             self._cursor = entries[-1].get("__CURSOR", self._cursor)
             self._context.save("cursor", self._cursor)
             feed.emit(_batch(entries))
 
-    def _relay(self, complaints: IO[bytes]) -> str:
-        """Such as that the agent's user may not see the system's entries."""
-        said = " ".join(os.pread(complaints.fileno(), 1000, 0).decode(errors="replace").split())
-        if said:
-            self._context.log.warning("journalctl: %s", said)
-            complaints.truncate(0)
-            complaints.seek(0)
-        return said
+    def _log_stderr(self, stderr: IO[bytes]) -> str:
+        """Log, clear and return what journalctl wrote to stderr, such as a warning about permissions."""
+        message = " ".join(os.pread(stderr.fileno(), 1000, 0).decode(errors="replace").split())
+        if message:
+            self._context.log.warning("journalctl: %s", message)
+            stderr.truncate(0)
+            stderr.seek(0)
+        return message
 
 
 def _journalctl() -> str:
@@ -147,24 +158,24 @@ def _journalctl() -> str:
 
 
 def _lines(descriptor: int, feed: logferry.Feed) -> Iterator[list[bytes]]:
-    """Whole lines, gathered for a moment; none if there were none for a while."""
-    held, ended = bytearray(), False
+    """Yield batches of complete lines. While idle it yields empty ones, so the caller can check stderr."""
+    buffer, ended = bytearray(), False
     while not ended and not feed.stopping:
-        until, size = time.monotonic() + STOP_CHECK_INTERVAL, 0
-        while size < READ_SIZE and (left := until - time.monotonic()) > 0:
+        deadline, size = time.monotonic() + STOP_CHECK_INTERVAL, 0
+        while size < READ_SIZE and (left := deadline - time.monotonic()) > 0:
             if not select.select([descriptor], [], [], left)[0]:
                 break
             data = os.read(descriptor, READ_SIZE)
             if ended := not data:
                 break
-            held += data
-            until, size = min(until, time.monotonic() + BATCH_AGE), size + len(data)
-        *lines, held = held.split(b"\n") if size else [held]
+            buffer += data
+            deadline, size = min(deadline, time.monotonic() + MAX_BATCH_AGE), size + len(data)
+        *lines, buffer = buffer.split(b"\n") if size else [buffer]
         yield list(map(bytes, lines))
 
 
 def _entries(lines: list[bytes]) -> list[logferry.Event]:
-    """journalctl also prints such lines as "-- No entries --"."""
+    """Parse journalctl's JSON lines, skipping notices such as "-- No entries --"."""
     texts = (line.decode(errors="replace") for line in lines if line.startswith(b"{"))
     entries = []
     for text in texts:
@@ -177,7 +188,7 @@ def _entries(lines: list[bytes]) -> list[logferry.Event]:
 
 def _batch(entries: list[logferry.Event]) -> logferry.Batch:
     now = time.time_ns()
-    # The cursor names the entry, so its id is the same however often it is read.
+    # The event's id is derived from the cursor, so an entry that is read again gets the same id.
     cursors = [str(entry.get("__CURSOR") or os.urandom(16)).encode() for entry in entries]
     origins = [logferry.Origin(xxhash.xxh3_128_digest(cursor), 0, "journal", now) for cursor in cursors]
     return logferry.Batch((_event(entry, now) for entry in entries), origins)
@@ -204,11 +215,15 @@ def _event(entry: logferry.Event, now: int) -> logferry.Event:
     return event
 
 
-def _value(written: list[Any]) -> Any:
-    """Text with control characters, such as colours, comes as a list of bytes; a repeated field as a list."""
+def _value(items: list[Any]) -> Any:
+    """Decode a field that journalctl printed as a list.
+
+    Text with control characters, such as colour codes, is a list of bytes. A repeated field is a list of its
+    values.
+    """
     with suppress(TypeError, ValueError):
-        return bytes(written).decode(errors="replace")
-    return [_value(item) if isinstance(item, list) else item for item in written]
+        return bytes(items).decode(errors="replace")
+    return [_value(item) if isinstance(item, list) else item for item in items]
 
 
 @logferry.hookimpl

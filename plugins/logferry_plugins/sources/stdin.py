@@ -12,18 +12,18 @@ STOP_CHECK_INTERVAL = 0.25
 
 
 @dataclass
-class Reading:
-    """What a successor goes on from."""
+class StdinState:
+    """The read state that a reload hands over to the next `stdin` source."""
 
     held: Held = field(default_factory=Held)
     stream: bytes = field(default_factory=lambda: os.urandom(16))
 
     def close(self) -> None:
-        """Standard input stays open."""
+        """Do nothing. The handover requires this method, but standard input stays open."""
 
 
 class Stdin(LineSource, name="stdin"):
-    """Read standard input to its end. Events have `message`, `host` and `timestamp`."""
+    """Read standard input until end of file. Events have `message`, `host` and `timestamp`."""
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.claim("standard input")
@@ -35,19 +35,19 @@ class Stdin(LineSource, name="stdin"):
         return Framing(self).all_of(data, "stdin", {})
 
     def open(self, context: logferry.Context) -> None:
-        self._handover, left = context.handover, context.handover.pop("stdin", None)
-        self._reading = left if isinstance(left, Reading) else Reading()
+        self._handover, inherited = context.handover, context.handover.pop("stdin", None)
+        self._state = inherited if isinstance(inherited, StdinState) else StdinState()
 
     def close(self) -> None:
-        self._handover["stdin"] = self._reading
+        self._handover["stdin"] = self._state
 
     def run(self, feed: logferry.Feed) -> None:
         if sys.stdin is None:
             raise logferry.Fatal("standard input is closed")
-        framing, held, last_read = Framing(self), self._reading.held, time.monotonic()
-        stream = (self._reading.stream, "stdin", dict[str, str]())
+        framing, held, last_read = Framing(self), self._state.held, time.monotonic()
+        stream = (self._state.stream, "stdin", dict[str, str]())
         while not feed.stopping:
-            # A pipe cannot be read twice, so take nothing from it until there is room.
+            # A pipe cannot be read twice, so read nothing while the pipeline applies backpressure.
             if not feed.ready(STOP_CHECK_INTERVAL):
                 continue
             if not select.select([STDIN], [], [], STOP_CHECK_INTERVAL)[0]:

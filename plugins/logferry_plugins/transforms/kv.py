@@ -4,23 +4,32 @@ from typing import Annotated, Any, Literal
 
 import logferry
 from logferry import Option, Problem, kernels
-from logferry_plugins.transforms.parsing import Parser
+from logferry_plugins.transforms.parsing import ParserTransform
 
 Case = Literal["lowercase", "uppercase", "capitalize"]
-_SETS = ("field_split", "value_split", "trim_key", "trim_value", "remove_char_key", "remove_char_value")
-_PATTERNS = ("field_split_pattern", "value_split_pattern")
-_SPLITS = ("field_split", "value_split", *_PATTERNS)
+_CHAR_SET_OPTIONS = (
+    "field_split",
+    "value_split",
+    "trim_key",
+    "trim_value",
+    "remove_char_key",
+    "remove_char_value",
+)
+_REGEX_OPTIONS = ("field_split_pattern", "value_split_pattern")
+_SEPARATOR_OPTIONS = ("field_split", "value_split", *_REGEX_OPTIONS)
 
 
-class Kv(Parser, name="kv"):
-    """Split a field into key-value pairs. An event that has none leaves by `unmatched`."""
+class Kv(ParserTransform, name="kv"):
+    """Parse a field into key-value pairs. Events with no pairs go to the `unmatched` output."""
 
     format: Annotated[
         Literal["logfmt", "logstash", "query", "cef"],
-        Option("The rules for quotes and escapes, and the defaults of the other options."),
+        Option(
+            "The syntax. It sets the rules for quotes and escapes, and the defaults of the other options."
+        ),
     ] = "logfmt"
     pattern: Annotated[
-        str | None, Option("The separators as a Tremor pattern, such as `%{key}=%{val}&`.")
+        str | None, Option("Both separators, written as a Tremor pattern such as `%{key}=%{val}&`.")
     ] = None
     field_split: Annotated[str | None, Option("The set of characters that separate pairs.")] = None
     field_split_pattern: Annotated[str | None, Option("A regex to use instead of `field_split`.")] = None
@@ -30,35 +39,55 @@ class Kv(Parser, name="kv"):
     value_split_pattern: Annotated[str | None, Option("A regex to use instead of `value_split`.")] = None
     whitespace: Annotated[
         Literal["strict", "lenient"] | None,
-        Option("Lenient skips spaces around the value separator. Strict, but for `logstash`."),
+        Option(
+            "`lenient` skips spaces around the separator between key and value. Default: `strict`, or "
+            '`lenient` with `format = "logstash"`.'
+        ),
     ] = None
     include_brackets: Annotated[
-        bool | None, Option("Take `()`, `[]` and `<>` for quotes. False, but for `logstash`.")
+        bool | None,
+        Option(
+            'Treat `()`, `[]` and `<>` as quotes. Default: `false`, or `true` with `format = "logstash"`.'
+        ),
     ] = None
     allow_empty_values: Annotated[
-        bool | None, Option("Keep pairs whose value is empty. True, but for `logstash`.")
+        bool | None,
+        Option('Keep pairs whose value is empty. Default: `true`, or `false` with `format = "logstash"`.'),
     ] = None
-    allow_duplicate_values: Annotated[bool, Option("False drops a value that its key already has.")] = True
-    bare_keys: Annotated[bool, Option("Make a word with no value a field that is true.")] = False
+    allow_duplicate_values: Annotated[
+        bool, Option("Keep duplicate pairs. `false` drops a value that the same key already has.")
+    ] = True
+    bare_keys: Annotated[bool, Option("Turn a key with no value into a field set to `true`.")] = False
     trim_key: Annotated[str | None, Option("The set of characters to strip from both ends of keys.")] = None
-    trim_value: Annotated[str | None, Option("The same, for values.")] = None
+    trim_value: Annotated[str | None, Option("The set of characters to strip from both ends of values.")] = (
+        None
+    )
     remove_char_key: Annotated[str | None, Option("The set of characters to remove from keys.")] = None
-    remove_char_value: Annotated[str | None, Option("The same, for values.")] = None
+    remove_char_value: Annotated[str | None, Option("The set of characters to remove from values.")] = None
     transform_key: Annotated[Case | None, Option("Change the case of keys.")] = None
-    transform_value: Annotated[Case | None, Option("The same, for values.")] = None
-    include_keys: Annotated[tuple[str, ...], Option("Keep only these keys. `%{field}` expands.")] = ()
-    exclude_keys: Annotated[tuple[str, ...], Option("Drop these keys. `%{field}` expands.")] = ()
-    prefix: Annotated[str, Option("Put this before each key. `%{field}` expands.")] = ""
-    default_keys: Annotated[dict[str, Any] | None, Option("Values for the keys that a line lacks.")] = None
-    recursive: Annotated[bool, Option("Split the values that hold pairs, up to 16 deep.")] = False
+    transform_value: Annotated[Case | None, Option("Change the case of values.")] = None
+    include_keys: Annotated[
+        tuple[str, ...], Option("Keep only these keys. `%{field}` is replaced by that field's value.")
+    ] = ()
+    exclude_keys: Annotated[
+        tuple[str, ...], Option("Drop these keys. `%{field}` is replaced by that field's value.")
+    ] = ()
+    prefix: Annotated[
+        str, Option("A prefix for every key. `%{field}` is replaced by that field's value.")
+    ] = ""
+    default_keys: Annotated[
+        dict[str, Any] | None, Option("Default values for keys that are missing from the line.")
+    ] = None
+    recursive: Annotated[bool, Option("Also parse values that contain pairs, up to 16 levels deep.")] = False
     timeout_millis: Annotated[
-        int, Option("How long regex separators may take on one event; 0 is no limit.", min=0)
+        int, Option("The timeout for regex separators on one event, in milliseconds. 0 disables it.", min=0)
     ] = 30_000
-    tag_on_timeout: Annotated[str, Option("Added to `tags` when a regex takes too long.")] = (
+    tag_on_timeout: Annotated[str, Option("The tag added to `tags` when a regex times out.")] = (
         "_kv_filter_timeout"
     )
     tag_on_failure: Annotated[
-        tuple[str, ...], Option("Added to `tags` when values nest too deep, or a regex runs out of stack.")
+        tuple[str, ...],
+        Option("The tags added to `tags` when values nest too deeply, or a regex runs out of stack."),
     ] = ("_kv_filter_error",)
 
     def check(self) -> Iterator[Problem]:
@@ -113,7 +142,7 @@ class Kv(Parser, name="kv"):
         return {logferry.MAIN: parsed, "unmatched": unmatched}
 
     def field_name(self, written: str) -> str:
-        """Logstash also writes a field as [name]."""
+        """Strip the brackets from Logstash's `[name]` syntax for a field."""
         return re.sub(r"^\[(.+)\]$", r"\1", written) if self.format == "logstash" else written
 
     def _separators(self) -> tuple[kernels.Separator, kernels.Separator]:
@@ -121,7 +150,8 @@ class Kv(Parser, name="kv"):
             return kernels.separators_of(self.pattern)
         between_pairs = self.field_split_pattern
         if between_pairs and self.format == "logstash":
-            between_pairs = rf"(?:{between_pairs})|\n"  # there, a value stops at a line's end too
+            # In Logstash, a newline also ends a value.
+            between_pairs = rf"(?:{between_pairs})|\n"
         return (
             kernels.Separator(
                 pattern=between_pairs,
@@ -135,25 +165,22 @@ class Kv(Parser, name="kv"):
         compilers: dict[str, Callable[[Any], object]] = {
             "pattern": kernels.separators_of,
             "default_keys": lambda keys: logferry.Batch([keys]),
-            **dict.fromkeys(_SETS, kernels.CharSet),
-            **dict.fromkeys(_PATTERNS, kernels.Regex),
+            **dict.fromkeys(_CHAR_SET_OPTIONS, kernels.CharSet),
+            **dict.fromkeys(_REGEX_OPTIONS, kernels.Regex),
         }
         for option, compile_option in compilers.items():
             value = getattr(self, option)
-            if value == "" and option in _SPLITS:
+            if value == "" and option in _SEPARATOR_OPTIONS:
                 yield Problem(option, "it cannot be empty; give a separator, or leave the option out")
-            elif value is not None and option in _SPLITS and self.pattern is not None:
+            elif value is not None and option in _SEPARATOR_OPTIONS and self.pattern is not None:
                 yield Problem(option, "`pattern` gives the separators too; keep one of the two")
             elif value:
                 try:
                     compile_option(value)
                 except (ValueError, TypeError) as error:
                     yield Problem(option, str(error))
-        for option in ("source", "target") * (self.format == "logstash") + (
-            "prefix",
-            "include_keys",
-            "exclude_keys",
-        ):
+        field_options = ("source", "target") if self.format == "logstash" else ()
+        for option in (*field_options, "prefix", "include_keys", "exclude_keys"):
             written = str(getattr(self, option))
             if "][" in written and (option in ("source", "target") or "%{" in written):
                 yield Problem(

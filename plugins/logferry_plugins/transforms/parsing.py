@@ -6,14 +6,14 @@ from typing import Annotated, ClassVar
 import logferry
 
 
-class Parser(logferry.Transform):
+class ParserTransform(logferry.Transform):
     side_ports: ClassVar[Sequence[str]] = ("unmatched",)
 
     source: Annotated[str, logferry.Option("The field to parse.")] = "message"
     target: Annotated[
-        str | None, logferry.Option("Put the result in this field, not at the top of the event.")
+        str | None, logferry.Option("The field to put the result in. Default: the top level of the event.")
     ] = None
-    keep_source: Annotated[bool, logferry.Option("Keep the source field of an event that was parsed.")] = True
+    keep_source: Annotated[bool, logferry.Option("Keep the `source` field after it has been parsed.")] = True
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.require("source", self.field_name(self.source))
@@ -23,4 +23,5 @@ class Parser(logferry.Transform):
             plan.outputs[logferry.MAIN] = schema.adding([self.field_name(self.target)])
 
     def field_name(self, written: str) -> str:
+        """Return the field that a `source` or `target` option names. Subclasses may accept other syntax."""
         return written

@@ -13,19 +13,24 @@ from logferry import Event, Option
 
 
 class Python(logferry.Transform, name="python"):
-    """Call a function in a .py file on each event. It returns the event, several, or None to drop it."""
+    """Call a Python function on each event. It returns an event, several events, or None to drop it."""
 
-    file: Annotated[Path, Option("The file. It is run when the config is loaded, by `check` too.")]
-    function: Annotated[str, Option("The function's name.")] = "process"
-    arguments: Annotated[dict[str, Any] | None, Option("Keyword arguments to give it after the event.")] = (
-        None
-    )
+    file: Annotated[
+        Path,
+        Option("The .py file. It is executed whenever the config is loaded, including by `logferry check`."),
+    ]
+    function: Annotated[str, Option("The name of the function to call.")] = "process"
+    arguments: Annotated[
+        dict[str, Any] | None, Option("Keyword arguments to pass to the function after the event.")
+    ] = None
 
     def plan(self, plan: logferry.Plan) -> None:
         module = types.ModuleType(f"logferry_file_{self.file}")
         module.__file__ = str(self.file)
-        vars(module)["print"] = functools.partial(print, file=sys.stderr)  # stdout may be a sink's
-        sys.modules[module.__name__] = module  # where dataclasses look for it
+        # Send the file's print() to stderr, because a sink may be writing events to stdout.
+        vars(module)["print"] = functools.partial(print, file=sys.stderr)
+        # The dataclasses module looks up a class's module in sys.modules.
+        sys.modules[module.__name__] = module
         try:
             tree = ast.parse(self.file.read_bytes(), self.file)
             exec(compile(tree, self.file, "exec"), vars(module))
@@ -36,8 +41,8 @@ class Python(logferry.Transform, name="python"):
             names = ", ".join(node.name for node in tree.body if isinstance(node, ast.FunctionDef))
             advice = f'set function = "NAME" (it has {names})' if names else f"add def {self.function}(event)"
             plan.give_up("function", f"{self.file.name} has no function {self.function}; {advice}")
-        if mistake := self._mistake_in(function, tree):
-            plan.give_up("function", f"{self.function}() {mistake}")
+        if problem := self._problem_with(function, tree):
+            plan.give_up("function", f"{self.function}() {problem}")
         self._call: Callable[[Event], Event | Iterable[Event] | None] = (
             functools.partial(function, **self.arguments) if self.arguments else function
         )
@@ -46,21 +51,22 @@ class Python(logferry.Transform, name="python"):
         self._own_context = context
 
     def apply(self, batch: logferry.Batch) -> logferry.Batch:
-        def set_aside(index: int, error: Exception) -> None:
+        def dead_letter(index: int, error: Exception) -> None:
             if isinstance(error, logferry.Fatal):
                 raise error
             self._own_context.dead_letter(batch[index : index + 1], self._explain(error))
 
-        return batch.map_events(self._call, set_aside)
+        return batch.map_events(self._call, dead_letter)
 
-    def _mistake_in(self, function: Callable[..., object], tree: ast.Module) -> str | None:
+    def _problem_with(self, function: Callable[..., object], tree: ast.Module) -> str | None:
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             return "is async; make it a plain function"
         try:
             inspect.signature(function).bind({}, **self.arguments or {})
         except TypeError as error:
             return f"cannot be called with an event and the arguments: {error}"
-        except ValueError:  # it is built in, and tells nothing
+        except ValueError:
+            # A built-in function may have no signature to check.
             return None
         for node in tree.body:
             if isinstance(node, ast.FunctionDef) and node.name == self.function and not node.decorator_list:

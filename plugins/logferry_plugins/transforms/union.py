@@ -2,7 +2,7 @@ import logferry
 
 
 class Union(logferry.Transform, name="union"):
-    """Merge inputs. Those whose fields the config fixes must all have the same ones."""
+    """Merge several inputs. Inputs whose fields are known from the config must all have the same fields."""
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.outputs[logferry.MAIN] = plan.input()
@@ -12,7 +12,7 @@ class Union(logferry.Transform, name="union"):
         shared = frozenset.intersection(*fixed.values())
         extras = {name: sorted(fields - shared) for name, fields in fixed.items() if fields != shared}
         differences = "; ".join(f'"{name}" has {", ".join(fields)}' for name, fields in extras.items())
-        fix = f"`* | fields {', '.join(map(_written, sorted(shared)))}`" if shared else "`eval` and `fields`"
+        fix = f"`* | fields {', '.join(map(_spl_name, sorted(shared)))}`" if shared else "`eval` and `fields`"
         plan.report(
             "inputs",
             f"a union needs one schema, and these fields are not in every input: {differences}. "
@@ -21,10 +21,11 @@ class Union(logferry.Transform, name="union"):
         )
 
     def apply(self, batch: logferry.Batch) -> logferry.Batch:
-        return batch  # the host has merged the inputs
+        return batch  # the engine has already merged the inputs
 
 
-def _written(field: str) -> str:
+def _spl_name(field: str) -> str:
+    """Quote a field's name for the pipeline language, if it needs quotes."""
     return field if field.isidentifier() else '"' + field.replace('"', '""') + '"'
 
 

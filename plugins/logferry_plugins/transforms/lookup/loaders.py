@@ -1,4 +1,4 @@
-"""Whole tables from a file or a KV store, built on a thread of their own so that events flow meanwhile."""
+"""Loads whole tables from a file or a KV store, on a background thread so that events keep flowing."""
 
 import itertools
 import logging
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import logferry
 from logferry import kernels
 from logferry_plugins.transforms.lookup.options import LookupOptions
-from logferry_plugins.transforms.lookup.table_files import ROWS_AT_ONCE, BadTable, read_rows
+from logferry_plugins.transforms.lookup.table_files import ROWS_PER_BATCH, BadTable, read_rows
 
 FILE_CHECK_INTERVAL = 0.3
 STORE_RETRY_INTERVAL = 2.0
@@ -18,7 +18,7 @@ Signature = tuple[int, ...] | None
 
 
 def load_file(options: LookupOptions) -> kernels.Table:
-    """Raises BadTable."""
+    """Build a table from `table_file`. Raises BadTable if the file is unreadable or invalid."""
     assert options.table_file
     table, layout = kernels.Table(), options.layout()
     for lines, rows in read_rows(
@@ -33,6 +33,7 @@ def load_file(options: LookupOptions) -> kernels.Table:
 
 
 def signature_of(options: LookupOptions) -> Signature:
+    """Return a value that changes whenever `table_file` does, or None if the file is missing."""
     try:
         status = os.stat(options.table_file or "")
     except OSError:
@@ -45,13 +46,13 @@ class Loader(threading.Thread):
         super().__init__(daemon=True)
         self._options, self._log = options, log
         self._tables: list[kernels.Table] = []
-        self.stopping, self.tried = threading.Event(), threading.Event()
+        self.stopping, self.attempted = threading.Event(), threading.Event()
 
     def take(self) -> kernels.Table | None:
-        """The newest table, once."""
+        """Return the newest table, or None if none has been loaded since the last call."""
         return self._tables.pop() if self._tables else None
 
-    def _offer(self, table: kernels.Table) -> None:
+    def _publish(self, table: kernels.Table) -> None:
         self._tables[:] = [table]
 
 
@@ -64,12 +65,13 @@ class FileLoader(Loader):
         seen = self._loaded
         while not self.stopping.wait(FILE_CHECK_INTERVAL):
             before, seen = seen, signature_of(self._options)
-            if seen == self._loaded or seen != before:  # it may be half written
+            # Load a changed file only when two checks in a row agree, as it may still be being written.
+            if seen == self._loaded or seen != before:
                 continue
             try:
                 table = load_file(self._options)
                 if signature_of(self._options) == seen:
-                    self._offer(table)
+                    self._publish(table)
             except BadTable as error:
                 self._log.warning("%s: %s; the old table stays", self._options.table_file, error)
             self._loaded = seen
@@ -84,7 +86,7 @@ class StoreLoader(Loader):
         pause = 0.0
         while not self.stopping.wait(pause):
             try:
-                self._offer(self._load(self._store.read_rows()))
+                self._publish(self._load(self._store.read_rows()))
                 pause = self._options.refresh
             except Exception as error:
                 self._log.warning(
@@ -92,12 +94,12 @@ class StoreLoader(Loader):
                 )
                 self._store.reread_secrets()
                 pause = min(self._options.refresh, STORE_RETRY_INTERVAL)
-            self.tried.set()
+            self.attempted.set()
 
     def _load(self, rows: Iterable[logferry.Event]) -> kernels.Table:
         table, layout, rest = kernels.Table(), self._options.layout(), iter(rows)
-        while batch := logferry.Batch(itertools.islice(rest, ROWS_AT_ONCE)):
-            # Others write to a store too, so one odd row must not keep all the rest out.
+        while batch := logferry.Batch(itertools.islice(rest, ROWS_PER_BATCH)):
+            # Other programs write to the store too, so skip a bad row rather than fail the whole table.
             for _, kind, reason in layout.fill(table, batch, self._options.max_entries):
                 if kind == "TableFull":
                     raise BadTable(reason)

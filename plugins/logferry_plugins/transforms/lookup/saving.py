@@ -1,4 +1,7 @@
-"""What a lookup keeps across restarts. It is stored with each step, so it is in step with the sources."""
+"""The state that a lookup keeps across restarts.
+
+It is committed together with the sources' checkpoints, so the two always agree.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -7,11 +10,11 @@ from typing import Any
 import logferry
 from logferry import kernels
 
-MOST_PARTS = 10_000
+MAX_JOURNAL_BLOBS = 10_000
 
 
-class Parts:
-    """A run of saved blobs, under the keys NAME:0, NAME:1 and so on."""
+class SavedBlobs:
+    """A list of blobs in the saved state, under the keys NAME:0, NAME:1 and so on."""
 
     def __init__(self, context: logferry.Context, name: str, saved: dict[str, Any]) -> None:
         self._context, self._name = context, name
@@ -22,21 +25,27 @@ class Parts:
             self.count, self.size = self.count + 1, self.size + len(blob)
 
     def take_loaded(self) -> Iterator[bytes]:
-        """Each is freed once it is used, so that a table is never in memory twice."""
+        """Yield the loaded blobs and release each one, so that a table is never in memory twice."""
         while self._loaded:
             yield self._loaded.popleft()
 
-    def add(self, anew: bool, *blobs: bytes) -> None:
-        if anew:
-            for number in range(self.count):
-                self._context.save(f"{self._name}:{number}", None)
-            self.count = self.size = 0
+    def clear(self) -> None:
+        for number in range(self.count):
+            self._context.save(f"{self._name}:{number}", None)
+        self.count = self.size = 0
+
+    def add(self, reset: bool, *blobs: bytes) -> None:
+        """Append the blobs that are not empty. With `reset`, they replace the existing ones."""
+        if reset:
+            self.clear()
         for blob in filter(None, blobs):
             self._context.save(f"{self._name}:{self.count}", blob)
             self.count, self.size = self.count + 1, self.size + len(blob)
 
 
 class SavedTable:
+    """Saves a table as a journal of its changes, plus the staged changes of an open transaction."""
+
     def __init__(
         self,
         context: logferry.Context,
@@ -45,9 +54,16 @@ class SavedTable:
         lookup: kernels.Lookup,
         shape: list[int],
     ) -> None:
-        """Restores the table. `shape` is what its stored rows depend on."""
+        """Restore the table from `saved`.
+
+        `shape` is the number of key fields, the number of value fields, and whether keys are networks. A
+        table that was saved with another shape is discarded.
+        """
         self._context, self._state, self._lookup, self._shape = context, state, lookup, shape
-        self._journal, self._staged = Parts(context, "journal", saved), Parts(context, "staged", saved)
+        self._journal, self._staged = (
+            SavedBlobs(context, "journal", saved),
+            SavedBlobs(context, "staged", saved),
+        )
         self._summary = saved.get("table")
         journal, staged = self._journal.take_loaded(), self._staged.take_loaded()
         if (
@@ -65,8 +81,8 @@ class SavedTable:
             context.log.warning(
                 "the saved table is damaged, or has other keys or values than the config; it starts empty"
             )
-            self._journal.add(True)
-            self._staged.add(True)
+            self._journal.clear()
+            self._staged.clear()
             for key in saved.keys() - {"table"}:
                 context.save(key, None)
             self.save()
@@ -74,9 +90,10 @@ class SavedTable:
     def save(self) -> None:
         self._journal.add(*self._state.take_journal())
         self._staged.add(*self._lookup.take_staged())
+        # Replace the journal with a snapshot once it is much larger than the table, or has many blobs.
         if (
             self._journal.size > 2 * self._state.nbytes + (1 << 20)
-            or self._journal.count > MOST_PARTS + self._journal.size // 10**6
+            or self._journal.count > MAX_JOURNAL_BLOBS + self._journal.size // 10**6
         ):
             self._journal.add(True, *self._state.snapshot())
         summary = {
