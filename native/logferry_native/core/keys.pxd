@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from logferry_native.core.memory cimport Arena, Buffer, Span, append, between, contents
+from logferry_native.core.memory cimport Arena, Buffer, Slice, append, between, contents
 from logferry_native.core.scan cimport equal_padded
 
 
@@ -10,7 +10,7 @@ cdef struct Key:
     uint32_t name_size
     uint32_t label_size
     uint32_t hash
-    uint32_t follower  # the key that came next last time
+    uint32_t next_key_id  # the key that came next last time
     uint32_t last_row  # the row under construction holds this key, if this is its serial number
     uint32_t slot  # ...and holds it here
 
@@ -25,31 +25,31 @@ cdef struct Keys:  # a batch's field names; a key's id is its index
     Buffer scratch
 
 
-cdef int find_key(const Keys* keys, Span name) noexcept nogil
-cdef int add_key(Keys* keys, Span name) except -1 nogil
+cdef int find_key(const Keys* keys, Slice name) noexcept nogil
+cdef int add_key(Keys* keys, Slice name) except -1 nogil
 cdef int copy_keys(Keys* keys, const Keys* original) except -1 nogil
 cdef void free_keys(Keys* keys) noexcept nogil
 
 
-cdef inline Span name_of(const Keys* keys, uint32_t key) noexcept nogil:
+cdef inline Slice name_of(const Keys* keys, uint32_t key) noexcept nogil:
     return between(keys.items[key].name, keys.items[key].name + keys.items[key].name_size)
 
 
-cdef inline int next_key(Keys* keys, Span name) except -1 nogil:
+cdef inline int next_key(Keys* keys, Slice name) except -1 nogil:
     """add_key for a padded name. Lines mostly repeat their keys' order, which saves the hash."""
     cdef uint32_t key = 0
     if keys.count:
-        key = keys.items[keys.latest].follower
+        key = keys.items[keys.latest].next_key_id
         if keys.items[key].name_size == name.size and equal_padded(keys.items[key].name, name.data, name.size):
             keys.latest = key
             return key
     key = add_key(keys, name)
-    keys.items[keys.latest].follower = key
+    keys.items[keys.latest].next_key_id = key
     keys.latest = key
     return key
 
 
-cdef inline int prefixed_key(Keys* keys, Span prefix, Span name, Buffer* scratch) except -1 nogil:
+cdef inline int prefixed_key(Keys* keys, Slice prefix, Slice name, Buffer* scratch) except -1 nogil:
     if prefix.size:
         scratch.size = 0
         append(scratch, prefix.data, prefix.size)

@@ -25,7 +25,7 @@ cdef uint64_t MULTIPLIER = int.from_bytes(os.urandom(8), "little") | 1
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15ULL
 
 
-cdef uint32_t hash_name(Span name) noexcept nogil:
+cdef uint32_t hash_name(Slice name) noexcept nogil:
     cdef uint64_t state = fold(SEED ^ name.size, MULTIPLIER), word
     cdef size_t done = 0
     while done < name.size:
@@ -36,7 +36,7 @@ cdef uint32_t hash_name(Span name) noexcept nogil:
     return <uint32_t>fold(state, GOLDEN_RATIO)
 
 
-cdef uint32_t* bucket_for(const Keys* keys, Span name, uint32_t hash) noexcept nogil:
+cdef uint32_t* bucket_for(const Keys* keys, Slice name, uint32_t hash) noexcept nogil:
     """The bucket that holds `name`, or the empty one where it belongs."""
     cdef uint32_t mask = 2 * keys.capacity - 1, index = hash & mask
     cdef const Key* key
@@ -48,7 +48,7 @@ cdef uint32_t* bucket_for(const Keys* keys, Span name, uint32_t hash) noexcept n
     return &keys.buckets[index]
 
 
-cdef int find_key(const Keys* keys, Span name) noexcept nogil:
+cdef int find_key(const Keys* keys, Slice name) noexcept nogil:
     """The name's id, or -1."""
     if not keys.count:
         return -1
@@ -66,11 +66,11 @@ cdef int set_capacity(Keys* keys, uint32_t capacity) except -1 nogil:
     return 0
 
 
-cdef int add_key(Keys* keys, Span name) except -1 nogil:
+cdef int add_key(Keys* keys, Slice name) except -1 nogil:
     """The name's id, which is new if the name is."""
     cdef uint32_t hash = hash_name(name)
     cdef uint32_t* bucket
-    cdef Span label
+    cdef Slice label
     if keys.count == keys.capacity:
         set_capacity(keys, 2 * keys.capacity or 16)
     bucket = bucket_for(keys, name, hash)

@@ -3,7 +3,7 @@ from cpython.ref cimport PyObject
 from libc.string cimport memcpy
 
 
-cdef struct Span:
+cdef struct Slice:
     const char* data
     size_t size
 
@@ -26,7 +26,7 @@ cdef class Scratch:
     cdef Buffer buffer
 
 
-cdef class Body:
+cdef class BytesBuilder:
     cdef Buffer buffer
     cdef bytes finish(self)
 
@@ -38,14 +38,14 @@ cdef void arena_free(Arena* arena) noexcept nogil
 cdef int buffer_grow(Buffer* buffer, size_t extra) except -1 nogil
 
 
-cdef inline Span between(const char* start, const char* end) noexcept nogil:
-    cdef Span span
-    span.data = start
-    span.size = end - start
-    return span
+cdef inline Slice between(const char* start, const char* end) noexcept nogil:
+    cdef Slice part
+    part.data = start
+    part.size = end - start
+    return part
 
 
-cdef inline Span view(bytes data) noexcept:
+cdef inline Slice view(bytes data) noexcept:
     """Unpadded, and valid only while `data` lives."""
     cdef const char* start = data
     return between(start, start + len(data))
@@ -64,7 +64,7 @@ cdef inline char* take(Arena* arena, size_t size) except NULL nogil:
     return arena.cursor - size
 
 
-cdef inline int keep(Arena* arena, Span* text) except -1 nogil:
+cdef inline int keep(Arena* arena, Slice* text) except -1 nogil:
     """Copy `text` into the arena, and point it at the copy."""
     cdef char* copy = take(arena, text.size)
     if text.size:
@@ -94,12 +94,12 @@ cdef inline int append_byte(Buffer* buffer, char byte) except -1 nogil:
     return 0
 
 
-cdef inline Span contents(const Buffer* buffer) noexcept nogil:
-    cdef Span span
-    span.data = buffer.data
-    span.size = buffer.size
-    return span
+cdef inline Slice contents(const Buffer* buffer) noexcept nogil:
+    cdef Slice part
+    part.data = buffer.data
+    part.size = buffer.size
+    return part
 
 
-cdef inline bytes to_bytes(Span span):
-    return span.data[:span.size] if span.size else b""
+cdef inline bytes to_bytes(Slice part):
+    return part.data[:part.size] if part.size else b""

@@ -106,7 +106,7 @@ cdef class Scratch:
 
 
 @cython.final
-cdef class Body:
+cdef class BytesBuilder:
     """A buffer that becomes a bytes object without being copied."""
 
     def __cinit__(self, size_t capacity):

@@ -1,7 +1,7 @@
 from libc.stdint cimport UINT32_MAX, int64_t, uint32_t, uint64_t
 
 from logferry_native.core.keys cimport Key, Keys
-from logferry_native.core.memory cimport Arena, Span, between
+from logferry_native.core.memory cimport Arena, Slice, between
 
 
 cdef extern from *:
@@ -28,22 +28,22 @@ cdef enum Kind:  # stored in spools: never renumber
     BYTES = 1
     NUMBER = 2  # from here on the bytes are valid JSON on one line, and are written as they are
     BOOLEAN = 3
-    NOTHING = 4
+    JSON_NULL = 4
     NESTED = 5
 
 
 cdef struct Value:
-    Span text
+    Slice text
     Kind kind
 
 
 cdef struct Stream:
     char[16] id
     int64_t read_at  # nanoseconds since the epoch
-    Span name
+    Slice name
 
 
-cdef struct Source:  # where an event came from
+cdef struct Metadata:  # where an event came from
     const Stream* stream
     uint64_t offset
     uint64_t branch  # tells apart the events made from one record
@@ -55,7 +55,7 @@ cdef struct Row:
     const Field* fields  # no key twice
     uint32_t count
     uint32_t size  # see row_size
-    Source source
+    Metadata meta
 
 
 cdef struct Rows:
@@ -76,8 +76,8 @@ cdef class Store:
     cdef const Keys* keys  # its own, or an ancestor's if it only picks rows
     cdef set ancestors
     cdef bytes borrowed  # what its fields point into, beside the arena
-    cdef size_t viewers  # the batches that show its rows
-    cdef void lose_viewer(self) noexcept
+    cdef size_t batch_count  # the batches that show its rows
+    cdef void detach_batch(self) noexcept
     cdef int inherit(self, Store parent) except -1
     cdef size_t own_bytes(self) noexcept
 
@@ -86,7 +86,7 @@ cdef int grow_rows(Rows* rows, size_t capacity) except -1 nogil
 cdef int grow_fields(Rows* rows, size_t more) except -1 nogil
 
 
-cdef inline Value as_value(Span text, Kind kind) noexcept nogil:
+cdef inline Value as_value(Slice text, Kind kind) noexcept nogil:
     cdef Value value
     value.text = text
     value.kind = kind
@@ -97,7 +97,7 @@ cdef inline Value value_of(const Field* field) noexcept nogil:
     return as_value(between(field.data, field.data + field.size), <Kind>field.kind)
 
 
-cdef inline Field as_field(uint32_t key, Span text, Kind kind, bint plain) noexcept nogil:
+cdef inline Field as_field(uint32_t key, Slice text, Kind kind, bint plain) noexcept nogil:
     return make_field(text.data, text.size, key, kind, plain)
 
 
@@ -225,10 +225,10 @@ cdef inline void drop_row(Rows* rows) noexcept nogil:
     rows.serial += 1
 
 
-cdef inline int end_row(Rows* rows, const Source* source) except -1 nogil:
+cdef inline int end_row(Rows* rows, const Metadata* meta) except -1 nogil:
     cdef size_t count = rows.field_count, size = min(line_size(rows.bare_sizes, count), <size_t>UINT32_MAX)
     cdef Row* row = new_row(rows)
-    row.fields, row.count, row.size, row.source = rows.fields, count, size, source[0]
+    row.fields, row.count, row.size, row.meta = rows.fields, count, size, meta[0]
     if count:
         rows.fields += count
         rows.field_room -= count

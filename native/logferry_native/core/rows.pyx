@@ -23,10 +23,10 @@ cdef class Store:
         free_keys(&self.rows.keys)
         arena_free(&self.rows.arena)
 
-    cdef void lose_viewer(self) noexcept:
+    cdef void detach_batch(self) noexcept:
         """A descendant points to its fields and values, but has copied the rows that it wants."""
-        self.viewers -= 1
-        if not self.viewers:
+        self.batch_count -= 1
+        if not self.batch_count:
             free(self.rows.items)
             self.rows.items = NULL
             self.rows.count = self.rows.capacity = 0

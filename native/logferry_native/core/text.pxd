@@ -1,6 +1,6 @@
 from libc.stdint cimport uint8_t, uint32_t
 
-from logferry_native.core.memory cimport Arena, Buffer, Span, reserve
+from logferry_native.core.memory cimport Arena, Buffer, Slice, reserve
 from logferry_native.core.scan cimport copy_if_plain
 
 cdef enum:
@@ -9,11 +9,11 @@ cdef enum:
 cdef int read_char(const char* at, const char* end, uint32_t* code) noexcept nogil
 cdef int put_char(char* to, uint32_t code) noexcept nogil
 cdef int read_unicode_escape(const char* at, const char* end, uint32_t* code) noexcept nogil
-cdef bint is_utf8(Span text) noexcept nogil
-cdef int write_repaired(Buffer* out, Span text) except -1 nogil
-cdef bint make_utf8(Arena* arena, Span* text) except -1 nogil
+cdef bint is_utf8(Slice text) noexcept nogil
+cdef int write_repaired(Buffer* out, Slice text) except -1 nogil
+cdef bint make_utf8(Arena* arena, Slice* text) except -1 nogil
 cdef int write_escaped(Buffer* out, const char* at, const char* end) except -1 nogil
-cdef int write_base64(Buffer* out, Span data) except -1 nogil
+cdef int write_base64(Buffer* out, Slice data) except -1 nogil
 
 
 cdef inline bint is_digit(char byte) noexcept nogil:
@@ -45,7 +45,7 @@ cdef inline bint read_hex(const char* at, const char* end, int digits, uint32_t*
     return True
 
 
-cdef inline int write_json_string(Buffer* out, Span text) except -1 nogil:
+cdef inline int write_json_string(Buffer* out, Slice text) except -1 nogil:
     """`text` is padded, and may hold any bytes."""
     cdef char* to = reserve(out, text.size + 2)
     to[0] = c'"'

@@ -70,7 +70,7 @@ cdef int read_unicode_escape(const char* at, const char* end, uint32_t* code) no
     return 6
 
 
-cdef bint is_utf8(Span text) noexcept nogil:
+cdef bint is_utf8(Slice text) noexcept nogil:
     cdef const char* at = text.data
     cdef const char* end = at + text.size
     cdef uint32_t code
@@ -83,7 +83,7 @@ cdef bint is_utf8(Span text) noexcept nogil:
     return True
 
 
-cdef int write_repaired(Buffer* out, Span text) except -1 nogil:
+cdef int write_repaired(Buffer* out, Slice text) except -1 nogil:
     cdef const char* at = text.data
     cdef const char* end = at + text.size
     cdef uint32_t code
@@ -94,7 +94,7 @@ cdef int write_repaired(Buffer* out, Span text) except -1 nogil:
     return 0
 
 
-cdef bint make_utf8(Arena* arena, Span* text) except -1 nogil:
+cdef bint make_utf8(Arena* arena, Slice* text) except -1 nogil:
     """Point padded `text` at a repaired copy, if it needs one. True if it is all ASCII."""
     cdef const char* end = text.data + text.size
     cdef const char* at = find_high(text.data, end)
@@ -117,7 +117,7 @@ cdef inline char short_escape(uint32_t code) noexcept nogil:
     return c'n' if code == c'\n' else c'r' if code == c'\r' else c't' if code == c'\t' else 0
 
 
-cdef char* put_odd_char(char* to, uint32_t code) noexcept nogil:
+cdef char* put_escaped_char(char* to, uint32_t code) noexcept nogil:
     if short_escape(code):
         to[0], to[1] = c'\\', short_escape(code)
         return to + 2
@@ -151,7 +151,7 @@ cdef int write_escaped(Buffer* out, const char* at, const char* end) except -1 n
                 to, at = to + 2, hit + 1
             else:
                 at = hit + abs(read_char(hit, end, &code))
-                to = put_odd_char(to, code)
+                to = put_escaped_char(to, code)
         if at < block + size:
             memcpy(to, at, BLOCK)
             to, at = to + (block + size - at), block + size
@@ -159,7 +159,7 @@ cdef int write_escaped(Buffer* out, const char* at, const char* end) except -1 n
     return 0
 
 
-cdef int write_base64(Buffer* out, Span data) except -1 nogil:
+cdef int write_base64(Buffer* out, Slice data) except -1 nogil:
     """Write `data` as a JSON string."""
     cdef const uint8_t* bytes_in = <const uint8_t*>data.data
     cdef char* to = reserve(out, data.size // 3 * 4 + 6)

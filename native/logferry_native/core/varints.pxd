@@ -1,7 +1,7 @@
 # The numbers and texts of stored formats: unsigned LEB128, and a length followed by bytes.
 from libc.stdint cimport UINT32_MAX, uint8_t, uint64_t
 
-from logferry_native.core.memory cimport Buffer, Span, append, between, malformed, reserve
+from logferry_native.core.memory cimport Buffer, Slice, append, between, malformed, reserve
 
 
 cdef inline int write_number(Buffer* out, uint64_t number) except -1 nogil:
@@ -15,12 +15,12 @@ cdef inline int write_number(Buffer* out, uint64_t number) except -1 nogil:
     return 0
 
 
-cdef inline int write_text(Buffer* out, Span text) except -1 nogil:
+cdef inline int write_text(Buffer* out, Slice text) except -1 nogil:
     write_number(out, text.size)
     return append(out, text.data, text.size)
 
 
-cdef inline int read_bytes(Span* rest, uint64_t size, Span* text) except -1 nogil:
+cdef inline int read_bytes(Slice* rest, uint64_t size, Slice* text) except -1 nogil:
     if size > rest.size or size > UINT32_MAX:
         malformed()
     text[0] = between(rest.data, rest.data + size)
@@ -29,8 +29,8 @@ cdef inline int read_bytes(Span* rest, uint64_t size, Span* text) except -1 nogi
     return 0
 
 
-cdef inline int read_number(Span* rest, uint64_t* number) except -1 nogil:
-    cdef Span byte
+cdef inline int read_number(Slice* rest, uint64_t* number) except -1 nogil:
+    cdef Slice byte
     cdef int shift = 0
     number[0] = 0
     while shift < 64:
@@ -42,7 +42,7 @@ cdef inline int read_number(Span* rest, uint64_t* number) except -1 nogil:
     return malformed()
 
 
-cdef inline int read_text(Span* rest, Span* text) except -1 nogil:
+cdef inline int read_text(Slice* rest, Slice* text) except -1 nogil:
     cdef uint64_t size
     read_number(rest, &size)
     return read_bytes(rest, size, text)

@@ -6,11 +6,11 @@ from libc.string cimport memmove
 from logferry_native.events.batch cimport Batch
 from logferry_native.values.datum cimport BINARY, INTEGER, REAL, TRUTH, UNKNOWN, Datum, load
 from logferry_native.values.event_time cimport is_time, time_of
-from logferry_native.values.timestamps cimport Instant
-from logferry_native.json.reader cimport FOUND, Reader, open_reader, read_next
+from logferry_native.values.timestamps cimport Timestamp
+from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
 from logferry_native.core.keys cimport name_of
-from logferry_native.core.memory cimport Arena, Buffer, Scratch, Span, append, append_byte, between, contents, reserve, to_bytes
-from logferry_native.core.rows cimport BYTES, NESTED, NOTHING, TEXT, Field, Row, Store, Value, value_of
+from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice, append, append_byte, between, contents, reserve, to_bytes
+from logferry_native.core.rows cimport BYTES, NESTED, JSON_NULL, TEXT, Field, Row, Store, Value, value_of
 from logferry_native.core.scan cimport find_either
 from logferry_native.core.text cimport make_utf8, write_base64
 from logferry_native.core.varints cimport write_number, write_text
@@ -21,19 +21,19 @@ cdef enum:
     DELIMITED = 2
     FIXED32 = 5
     # Parsers stop at 100 messages deep, and each level of a value is three.
-    DEEPEST_VALUE = 24
+    MAX_VALUE_DEPTH = 24
 
 
 cdef inline int write_tag(Buffer* out, int number, int wire_type) except -1 nogil:
     return append_byte(out, number << 3 | wire_type)
 
 
-cdef inline int write_bytes(Buffer* out, int number, Span data) except -1 nogil:
+cdef inline int write_bytes(Buffer* out, int number, Slice data) except -1 nogil:
     write_tag(out, number, DELIMITED)
     return write_text(out, data)
 
 
-cdef inline int write_string(Buffer* out, Arena* arena, int number, Span text) except -1 nogil:
+cdef inline int write_string(Buffer* out, Arena* arena, int number, Slice text) except -1 nogil:
     make_utf8(arena, &text)
     return write_bytes(out, number, text)
 
@@ -58,7 +58,7 @@ cdef inline int end(Buffer* out, size_t start) except -1 nogil:
     return 0
 
 
-cdef int write_sls_pair(Buffer* out, Arena* arena, Buffer* scratch, int number, Span name, Value value) except -1 nogil:
+cdef int write_sls_pair(Buffer* out, Arena* arena, Buffer* scratch, int number, Slice name, Value value) except -1 nogil:
     cdef size_t start = begin(out, number)
     write_bytes(out, 1, name)
     if value.kind == BYTES:
@@ -75,25 +75,25 @@ def sls_body(Batch batch not None, Batch tags not None, left_out):
     cdef Store spare = Store()
     cdef bytearray skips = bytearray(batch.keys.count + 1)
     cdef const char* skipped = skips
-    cdef int timestamp = batch.key_of("timestamp")
+    cdef int timestamp_key = batch.key_of("timestamp")
     cdef const Field* field
     cdef const Row* row
     cdef size_t index, slot, start
-    cdef Instant instant
+    cdef Timestamp timestamp
     for name in left_out:
         skips[batch.key_of(name)] = True  # one that is absent marks the spare last byte
     with nogil:
         for index in range(batch.count):
             row, start = &batch.rows[index], begin(out, 1)
-            instant = time_of(row, timestamp)
+            timestamp = time_of(row, timestamp_key)
             write_tag(out, 1, VARINT)
-            write_number(out, min(instant.seconds, 0xFFFFFFFFLL))
+            write_number(out, min(timestamp.seconds, 0xFFFFFFFFLL))
             for slot in range(row.count):
                 field = &row.fields[slot]
-                if not skipped[field.key] and field.kind != NOTHING:
+                if not skipped[field.key] and field.kind != JSON_NULL:
                     write_sls_pair(out, &spare.rows.arena, &scratch.buffer, 2, name_of(batch.keys, field.key), value_of(field))
             write_tag(out, 4, FIXED32)
-            append(out, &instant.nanos, 4)
+            append(out, &timestamp.nanos, 4)
             end(out, start)
         for slot in range(tags.rows.count if tags.count else 0):
             field = &tags.rows.fields[slot]
@@ -101,26 +101,26 @@ def sls_body(Batch batch not None, Batch tags not None, left_out):
     return to_bytes(contents(out))
 
 
-cdef struct Writer:
+cdef struct OtlpWriter:
     Buffer* out
     Arena* arena
     Buffer* scratch
 
 
-cdef int write_key_value(Writer* w, int number, Span name, Value value, int depth) except -1 nogil:
+cdef int write_key_value(OtlpWriter* w, int number, Slice name, Value value, int depth) except -1 nogil:
     cdef size_t start = begin(w.out, number)
     write_bytes(w.out, 1, name)
     write_any(w, 2, value, depth)
     return end(w.out, start)
 
 
-cdef int write_any(Writer* w, int number, Value value, int depth) except -1 nogil:
+cdef int write_any(OtlpWriter* w, int number, Value value, int depth) except -1 nogil:
     """OTLP's AnyValue. An integer past 64 bits is text, since a double would change it."""
     cdef size_t start = begin(w.out, number), inner
     cdef const char* text_end = value.text.data + value.text.size
-    cdef Reader reader
+    cdef JsonReader reader
     cdef Datum datum
-    cdef Span name
+    cdef Slice name
     load(value, &datum)
     if datum.type == TRUTH or datum.type == INTEGER:
         write_tag(w.out, 2 if datum.type == TRUTH else 3, VARINT)
@@ -132,7 +132,7 @@ cdef int write_any(Writer* w, int number, Value value, int depth) except -1 nogi
         append(w.out, &datum.real, 8)
     elif datum.type == BINARY:
         write_bytes(w.out, 7, value.text)
-    elif value.kind == NESTED and depth < DEEPEST_VALUE:
+    elif value.kind == NESTED and depth < MAX_VALUE_DEPTH:
         reader.arena, reader.scratch = w.arena, w.scratch
         open_reader(&reader, value.text, value.text.data[0])
         inner = begin(w.out, 5 if reader.closer == c']' else 6)
@@ -150,13 +150,13 @@ cdef int write_any(Writer* w, int number, Value value, int depth) except -1 nogi
 def otlp_body(Batch batch not None, Batch resource not None):
     cdef Scratch body = Scratch(), scratch = Scratch()
     cdef Store spare = Store()
-    cdef Writer w = Writer(&body.buffer, &spare.rows.arena, &scratch.buffer)
-    cdef int timestamp = batch.key_of("timestamp"), message = batch.key_of("message"), level = batch.key_of("level")
+    cdef OtlpWriter w = OtlpWriter(&body.buffer, &spare.rows.arena, &scratch.buffer)
+    cdef int timestamp_key = batch.key_of("timestamp"), message = batch.key_of("message"), level = batch.key_of("level")
     cdef int host = batch.key_of("host") if resource.key_of("host.name") >= 0 else -1
     cdef size_t resource_logs, part, record, index, slot
     cdef const Field* field
     cdef const Row* row
-    cdef Instant instant
+    cdef Timestamp timestamp
     cdef uint64_t nanos
     with nogil:
         resource_logs = begin(w.out, 1)
@@ -168,17 +168,17 @@ def otlp_body(Batch batch not None, Batch resource not None):
         part = begin(w.out, 2)
         for index in range(batch.count):
             row, record = &batch.rows[index], begin(w.out, 2)
-            instant = time_of(row, timestamp)
-            nanos = <uint64_t>min(instant.seconds, 18_000_000_000LL) * 1_000_000_000 + instant.nanos
+            timestamp = time_of(row, timestamp_key)
+            nanos = <uint64_t>min(timestamp.seconds, 18_000_000_000LL) * 1_000_000_000 + timestamp.nanos
             write_tag(w.out, 1, FIXED64)
             append(w.out, &nanos, 8)
             write_tag(w.out, 11, FIXED64)
-            append(w.out, &row.source.stream.read_at, 8)
+            append(w.out, &row.meta.stream.read_at, 8)
             for slot in range(row.count):
                 field = &row.fields[slot]
                 if <int>field.key == message:
                     write_any(&w, 5, value_of(field), 0)
-                elif <int>field.key != host and (<int>field.key != timestamp or not is_time(field)):
+                elif <int>field.key != host and (<int>field.key != timestamp_key or not is_time(field)):
                     write_key_value(&w, 6, name_of(batch.keys, field.key), value_of(field), 0)
                 if <int>field.key == level and field.kind == TEXT:
                     write_string(w.out, w.arena, 3, value_of(field).text)

@@ -6,10 +6,10 @@ from libc.string cimport memcpy, memset
 from logferry_native.events.batch cimport Batch, seal
 from logferry_native.core.keys cimport add_key, name_of
 from logferry_native.core.memory cimport (
-    Body, Buffer, Scratch, Span, append, append_byte, keep, malformed, reserve, take, view,
+    BytesBuilder, Buffer, Scratch, Slice, append, append_byte, keep, malformed, reserve, take, view,
 )
 from logferry_native.core.rows cimport (
-    NESTED, Field, Kind, Row, Rows, Source, Store, Stream, as_value, end_row, set_field, value_of,
+    NESTED, Field, Kind, Row, Rows, Metadata, Store, Stream, as_value, end_row, set_field, value_of,
 )
 from logferry_native.core.varints cimport read_bytes, read_number, read_text, write_number, write_text
 
@@ -17,14 +17,14 @@ cdef enum:
     REPEATED = 8  # in place of a kind: the value that the event before has at this index
 
 
-cdef int write_source(Buffer* out, const Source* source, bint new_stream) except -1 nogil:
+cdef int write_metadata(Buffer* out, const Metadata* meta, bint new_stream) except -1 nogil:
     append_byte(out, new_stream)
     if new_stream:
-        append(out, source.stream.id, 16)
-        write_number(out, source.stream.read_at)
-        write_text(out, source.stream.name)
-    write_number(out, source.offset)
-    return write_number(out, source.branch)
+        append(out, meta.stream.id, 16)
+        write_number(out, meta.stream.read_at)
+        write_text(out, meta.stream.name)
+    write_number(out, meta.offset)
+    return write_number(out, meta.branch)
 
 
 cdef inline bint same_value(const Field* a, const Field* b) noexcept nogil:
@@ -40,7 +40,7 @@ cdef int pack_rows(Buffer* out, const Keys* keys, const Row* rows, size_t count,
     cdef size_t index
     for index in range(count):
         row = &rows[index]
-        write_source(out, &row.source, not before or before.source.stream != row.source.stream)
+        write_metadata(out, &row.meta, not before or before.meta.stream != row.meta.stream)
         write_number(out, row.count)
         for slot in range(row.count):
             field = &row.fields[slot]
@@ -66,17 +66,17 @@ cdef uint32_t* zeroed_numbers(Buffer* scratch, const Keys* keys) except NULL nog
 
 
 def pack(Batch batch not None):
-    cdef Body packed = Body(min(batch.size, 4 << 20))
+    cdef BytesBuilder packed = BytesBuilder(min(batch.size, 4 << 20))
     cdef Scratch scratch = Scratch()
     with nogil:
         pack_rows(&packed.buffer, batch.keys, batch.rows, batch.count, zeroed_numbers(&scratch.buffer, batch.keys))
     return packed.finish()
 
 
-cdef int read_source(Span* rest, Rows* rows, Source* source) except -1 nogil:
+cdef int read_metadata(Slice* rest, Rows* rows, Metadata* meta) except -1 nogil:
     cdef uint64_t number
     cdef Stream* stream
-    cdef Span stream_id
+    cdef Slice stream_id
     read_number(rest, &number)
     if number:
         stream = <Stream*>take(&rows.arena, sizeof(Stream))
@@ -85,18 +85,18 @@ cdef int read_source(Span* rest, Rows* rows, Source* source) except -1 nogil:
         read_number(rest, &number)
         stream.read_at = number
         read_text(rest, &stream.name)
-        source.stream = stream
-    elif not source.stream:
+        meta.stream = stream
+    elif not meta.stream:
         malformed()
-    read_number(rest, &source.offset)
-    read_number(rest, &source.branch)
-    source.position = rows.count
+    read_number(rest, &meta.offset)
+    read_number(rest, &meta.branch)
+    meta.position = rows.count
     return 0
 
 
-cdef int read_field(Span* rest, Rows* rows, uint64_t slot) except -1 nogil:
+cdef int read_field(Slice* rest, Rows* rows, uint64_t slot) except -1 nogil:
     cdef uint64_t key, kind
-    cdef Span text
+    cdef Slice text
     read_number(rest, &key)
     if not key:
         read_text(rest, &text)
@@ -114,16 +114,16 @@ cdef int read_field(Span* rest, Rows* rows, uint64_t slot) except -1 nogil:
 
 def unpack(bytes data not None):
     cdef Store store = Store()
-    cdef Span rest = view(data)
-    cdef Source source
+    cdef Slice rest = view(data)
+    cdef Metadata meta
     cdef uint64_t count, slot
-    source.stream, source.turn = NULL, 0
+    meta.stream, meta.turn = NULL, 0
     with nogil:
         keep(&store.rows.arena, &rest)
         while rest.size:
-            read_source(&rest, &store.rows, &source)
+            read_metadata(&rest, &store.rows, &meta)
             read_number(&rest, &count)
             for slot in range(count):
                 read_field(&rest, &store.rows, slot)
-            end_row(&store.rows, &source)
+            end_row(&store.rows, &meta)
     return seal(store)

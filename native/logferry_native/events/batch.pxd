@@ -9,7 +9,7 @@ cdef class Batch:
     cdef size_t count
     cdef size_t known_size
     cdef list names  # the keys as str, made when first wanted
-    cdef int show(self, Store store) except -1
+    cdef int attach(self, Store store) except -1
     cdef const Row* row_at(self, Py_ssize_t index) except NULL
     cdef int key_of(self, str name) except -2
     cdef dict event(self, const Row* row)

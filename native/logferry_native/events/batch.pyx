@@ -6,9 +6,9 @@ from libc.string cimport memcpy
 
 from logferry_native.json.writer cimport write_rows
 from logferry_native.core.keys cimport copy_keys, find_key, name_of
-from logferry_native.core.memory cimport Body, Span, append_byte, to_bytes, view
+from logferry_native.core.memory cimport BytesBuilder, Slice, append_byte, to_bytes, view
 from logferry_native.core.rows cimport (
-    NOTHING, TEXT, Field, Rows, Source, Value, add_row, branch_off, drop_row, end_row, fill_from, find_field,
+    JSON_NULL, TEXT, Field, Rows, Metadata, Value, add_row, branch_off, drop_row, end_row, fill_from, find_field,
     grow_rows, row_size, set_field, value_of,
 )
 from logferry_native.core.text cimport make_utf8
@@ -26,32 +26,32 @@ from logferry_native.events.origin import Origin, event_id
 cdef class Batch:
     def __cinit__(self, events=None, origins=None):
         cdef Store store
-        cdef Source source
+        cdef Metadata meta
         if events is None:
-            self.show(NO_ROWS)
+            self.attach(NO_ROWS)
             return
-        store, source.turn = Store(), 0
+        store, meta.turn = Store(), 0
         if origins is None:
-            from_origin(&store.rows.arena, Origin(os.urandom(16), 0, "", time.time_ns()), &source)
+            from_origin(&store.rows.arena, Origin(os.urandom(16), 0, "", time.time_ns()), &meta)
             pairs = ((event, None) for event in events)
         else:
             pairs = zip(events, origins, strict=True)
         for event, origin in pairs:
-            source.position = source.offset = store.rows.count
+            meta.position = meta.offset = store.rows.count
             if origins is not None:
-                from_origin(&store.rows.arena, origin, &source)
+                from_origin(&store.rows.arena, origin, &meta)
             set_fields(&store.rows, event)
-            end_row(&store.rows, &source)
-        self.show(store)
+            end_row(&store.rows, &meta)
+        self.attach(store)
 
     def __dealloc__(self):
         if self.store is not None:
-            self.store.lose_viewer()
+            self.store.detach_batch()
 
-    cdef int show(self, Store store) except -1:
+    cdef int attach(self, Store store) except -1:
         if self.store is not None:
-            self.store.lose_viewer()
-        store.viewers += 1
+            self.store.detach_batch()
+        store.batch_count += 1
         self.store, self.keys = store, store.keys
         self.rows, self.count = store.rows.items, store.rows.count
         return 0
@@ -128,10 +128,10 @@ cdef class Batch:
                 return index
 
     def origin(self, Py_ssize_t index):
-        return to_origin(&self.row_at(index).source)
+        return to_origin(&self.row_at(index).meta)
 
     def positions(self):
-        return [self.rows[index].source.position for index in range(self.count)]
+        return [self.rows[index].meta.position for index in range(self.count)]
 
     def values(self, str field not None):
         cdef int key = self.key_of(field)
@@ -148,11 +148,11 @@ cdef class Batch:
         cdef Store spare = Store()
         cdef const Field* found
         cdef size_t index
-        cdef Span text
+        cdef Slice text
         texts = [None] * len(self)
         for index in range(self.count):
             found = find_field(&self.rows[index], key)
-            if found and found.kind != NOTHING:
+            if found and found.kind != JSON_NULL:
                 text = value_of(found).text
                 if found.kind == TEXT:
                     make_utf8(&spare.rows.arena, &text)
@@ -161,22 +161,22 @@ cdef class Batch:
 
     def field_names(self):
         cdef bytearray used = bytearray(self.keys.count)
-        cdef char* marks = used
+        cdef char* flags = used
         cdef size_t index, slot
         for index in range(self.count):
             for slot in range(self.rows[index].count):
-                marks[self.rows[index].fields[slot].key] = True
-        return [to_str(name_of(self.keys, key)) for key, mark in enumerate(used) if mark]
+                flags[self.rows[index].fields[slot].key] = True
+        return [to_str(name_of(self.keys, key)) for key, is_used in enumerate(used) if is_used]
 
     def event_ids(self):
-        cdef const Source* source
+        cdef const Metadata* meta
         cdef uint64_t[4] identity
         cdef size_t index
         ids = []
         for index in range(self.count):
-            source = &self.rows[index].source
-            memcpy(identity, source.stream.id, 16)
-            identity[2], identity[3] = source.offset, source.branch
+            meta = &self.rows[index].meta
+            memcpy(identity, meta.stream.id, 16)
+            identity[2], identity[3] = meta.offset, meta.branch
             ids.append(event_id((<char*>identity)[:32]))
         return ids
 
@@ -191,7 +191,7 @@ cdef class Batch:
             if item is not None:
                 from_python(&store.rows.arena, item, &value)
                 set_field(&store.rows, key, value)
-            end_row(&store.rows, &row.source)
+            end_row(&store.rows, &row.meta)
         return seal(store)
 
     def map(self, str field not None, function):
@@ -209,7 +209,7 @@ cdef class Batch:
             from_python(&store.rows.arena, function(item), &value)
             fill_from(&store.rows, &self.rows[index], -1)
             set_field(&store.rows, key, value)
-            end_row(&store.rows, &self.rows[index].source)
+            end_row(&store.rows, &self.rows[index].meta)
         return seal(store)
 
     def map_events(self, function, on_error=None):
@@ -219,7 +219,7 @@ cdef class Batch:
         for index in range(self.count):
             before = store.rows.count
             try:
-                add_events(&store.rows, function(self.event(&self.rows[index])), self.rows[index].source)
+                add_events(&store.rows, function(self.event(&self.rows[index])), self.rows[index].meta)
             except Exception as error:
                 if on_error is None:
                     raise
@@ -238,17 +238,18 @@ cdef class Batch:
         return seal(store)
 
     def to_ndjson(self):
-        cdef Body out = Body(self.size + self.size // 8)
+        cdef BytesBuilder out = BytesBuilder(self.size + self.size // 8)
         with nogil:
             write_rows(&out.buffer, self.keys, self.rows, self.count, c'\n')
         return out.finish()
 
     def to_json_array(self):
-        cdef Body out = Body(self.size + self.size // 8)
+        cdef BytesBuilder out = BytesBuilder(self.size + self.size // 8)
         with nogil:
             append_byte(&out.buffer, c'[')
             write_rows(&out.buffer, self.keys, self.rows, self.count, c',')
-            out.buffer.size -= self.count > 0
+            if self.count:
+                out.buffer.size -= 1  # Drop the comma after the last event.
             append_byte(&out.buffer, c']')
         return out.finish()
 
@@ -256,16 +257,16 @@ cdef class Batch:
 cdef Store NO_ROWS = Store()
 
 
-cdef int add_events(Rows* rows, object result, Source source) except -1:
+cdef int add_events(Rows* rows, object result, Metadata meta) except -1:
     """Add what a function made of one event: None, an event, or several."""
-    cdef Source expanded = source
+    cdef Metadata expanded = meta
     if result is None:
         return 0
     if isinstance(result, (dict, Mapping, str, bytes)) or not isinstance(result, Iterable):
         set_fields(rows, result)
-        return end_row(rows, &source)
+        return end_row(rows, &meta)
     for index, event in enumerate(result, 1):
-        expanded.branch = branch_off(source.branch, index)
+        expanded.branch = branch_off(meta.branch, index)
         set_fields(rows, event)
         end_row(rows, &expanded)
     return 0
@@ -290,5 +291,5 @@ cdef Store pick_from(Batch parent):
 
 cdef Batch seal(Store store):
     cdef Batch batch = Batch.__new__(Batch)
-    batch.show(store)
+    batch.attach(store)
     return batch

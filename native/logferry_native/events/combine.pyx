@@ -23,7 +23,7 @@ cdef int add_translated(Rows* rows, const Row* row, const uint32_t* ids) except 
     cdef uint32_t index
     for index in range(row.count):
         set_field(rows, ids[row.fields[index].key], value_of(&row.fields[index]))
-    return end_row(rows, &row.source)
+    return end_row(rows, &row.meta)
 
 
 cdef Store join(list batches):
@@ -63,7 +63,7 @@ cdef int sort_by_position(Rows* rows, Buffer* scratch) except -1 nogil:
     cdef Ranked* ranked = <Ranked*>reserve(scratch, rows.count * sizeof(Ranked))
     cdef size_t index
     for index in range(rows.count):
-        ranked[index] = Ranked(<uint64_t>rows.items[index].source.position << 32 | index, rows.items[index])
+        ranked[index] = Ranked(<uint64_t>rows.items[index].meta.position << 32 | index, rows.items[index])
     qsort(ranked, rows.count, sizeof(Ranked), compare_ranks)
     for index in range(rows.count):
         rows.items[index] = ranked[index].row
@@ -82,7 +82,7 @@ def concat(batches):
         return parts[0] if parts else Batch()
     store = join(parts)
     for index in range(store.rows.count):
-        store.rows.items[index].source.position = index
+        store.rows.items[index].meta.position = index
     return seal(store)
 
 
@@ -105,7 +105,7 @@ def branch(Batch batch not None, uint64_t way):
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
             add_row(&store.rows, &batch.rows[index])
-            store.rows.items[index].source.branch = branch_off(batch.rows[index].source.branch, way)
+            store.rows.items[index].meta.branch = branch_off(batch.rows[index].meta.branch, way)
     return seal(store)
 
 
@@ -116,21 +116,21 @@ def number_turns(Batch batch not None, int mark=-1):
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
             add_row(&store.rows, &batch.rows[index])
-            store.rows.items[index].source.turn = index if mark < 0 else mark
+            store.rows.items[index].meta.turn = index if mark < 0 else mark
     return seal(store)
 
 
 def turns(Batch batch not None):
-    return [batch.rows[index].source.turn for index in range(batch.count)]
+    return [batch.rows[index].meta.turn for index in range(batch.count)]
 
 
 def count_turns(batches, size_t limit):
     cdef bytearray seen = bytearray(limit)
-    cdef char* marks = seen
+    cdef char* flags = seen
     cdef Batch batch
     cdef size_t index
     for batch in with_events(batches):
         for index in range(batch.count):
-            if batch.rows[index].source.turn < limit:
-                marks[batch.rows[index].source.turn] = True
+            if batch.rows[index].meta.turn < limit:
+                flags[batch.rows[index].meta.turn] = True
     return seen.count(1)

@@ -14,7 +14,7 @@ cdef enum:
     ROWS_AHEAD = 4
 
 
-cdef inline void warm(const void* start) noexcept nogil:
+cdef inline void prefetch_lines(const void* start) noexcept nogil:
     cdef int line
     for line in range(4):
         prefetch(<const char*>start + line * CACHE_LINE)
@@ -36,10 +36,10 @@ cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Ke
     cdef char* value
     copy[0] = row[0]
     copy.fields = fields
-    if before and before.source.stream == row.source.stream:
-        copy.source.stream = copy[-1].source.stream
+    if before and before.meta.stream == row.meta.stream:
+        copy.meta.stream = copy[-1].meta.stream
     else:
-        copy.source.stream = copy_stream(&rows.arena, row.source.stream)
+        copy.meta.stream = copy_stream(&rows.arena, row.meta.stream)
     for slot in range(row.count):
         field = row.fields[slot]
         if ids[field.key] < 0:
@@ -68,7 +68,7 @@ def compact(Batch batch not None):
         for index in range(batch.count):
             # The rows of one destination lie far apart, where the processor does not look ahead by itself.
             if index + 2 * ROWS_AHEAD < batch.count and rows[index + ROWS_AHEAD].count:
-                warm(rows[index + 2 * ROWS_AHEAD].fields)
-                warm(rows[index + ROWS_AHEAD].fields.data)
+                prefetch_lines(rows[index + 2 * ROWS_AHEAD].fields)
+                prefetch_lines(rows[index + ROWS_AHEAD].fields.data)
             copy_row(&store.rows, &rows[index], &rows[index - 1] if index else NULL, batch.keys, ids)
     return seal(store)

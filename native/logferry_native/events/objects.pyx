@@ -8,7 +8,7 @@ from logferry_native.json.writer cimport write_value
 from logferry_native.json.reader cimport MAX_DEPTH
 from logferry_native.core.keys cimport add_key
 from logferry_native.core.memory cimport Buffer, Scratch, append_byte, between, contents, keep, take, to_bytes, view
-from logferry_native.core.rows cimport BOOLEAN, BYTES, NESTED, NOTHING, NUMBER, TEXT, Stream, set_field
+from logferry_native.core.rows cimport BOOLEAN, BYTES, NESTED, JSON_NULL, NUMBER, TEXT, Stream, set_field
 
 import json
 import math
@@ -44,7 +44,7 @@ def _read_float(str spelling):
 cdef object read_json = json.JSONDecoder(parse_int=_read_integer, parse_float=_read_float).decode
 
 
-cdef str to_str(Span text):
+cdef str to_str(Slice text):
     return PyUnicode_DecodeUTF8(text.data, text.size, "replace")
 
 
@@ -59,15 +59,15 @@ cdef object to_python(Value value):
     return read_json(text)
 
 
-cdef int keep_str(Arena* arena, object text, Span* span) except -1:
+cdef int keep_str(Arena* arena, object text, Slice* part) except -1:
     cdef Py_ssize_t size
     try:
-        span.data = PyUnicode_AsUTF8AndSize(text, &size)
-        span.size = size
+        part.data = PyUnicode_AsUTF8AndSize(text, &size)
+        part.size = size
     except UnicodeEncodeError:  # lone surrogates, as in a path that is not UTF-8
         repaired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
-        span[0] = view(repaired)
-    return keep(arena, span)
+        part[0] = view(repaired)
+    return keep(arena, part)
 
 
 cdef int write_python(Arena* arena, Buffer* out, object item, int depth) except -1:
@@ -116,7 +116,7 @@ cdef object spell(object item, Value* value):
     if isinstance(item, date):
         return item.isoformat()
     if item is None:
-        value.kind = NOTHING
+        value.kind = JSON_NULL
         return "null"
     if isinstance(item, bool):
         value.kind = BOOLEAN
@@ -156,13 +156,13 @@ cdef int set_fields(Rows* rows, object event) except -1:
     return 0
 
 
-cdef object to_origin(const Source* source):
-    cdef const Stream* stream = source.stream
+cdef object to_origin(const Metadata* meta):
+    cdef const Stream* stream = meta.stream
     name = os.fsdecode(to_bytes(stream.name))
-    return Origin(stream.id[:16], source.offset, name, stream.read_at, source.branch)
+    return Origin(stream.id[:16], meta.offset, name, stream.read_at, meta.branch)
 
 
-cdef int from_origin(Arena* arena, object origin, Source* source) except -1:
+cdef int from_origin(Arena* arena, object origin, Metadata* meta) except -1:
     cdef bytes stream_id = origin.stream, name = os.fsencode(origin.name)
     cdef Stream* stream = <Stream*>take(arena, sizeof(Stream))
     if stream_id is None or len(stream_id) != 16:
@@ -171,5 +171,5 @@ cdef int from_origin(Arena* arena, object origin, Source* source) except -1:
     stream.read_at = origin.read_at
     stream.name = view(name)
     keep(arena, &stream.name)
-    source.stream, source.offset, source.branch = stream, origin.offset, origin.branch
+    meta.stream, meta.offset, meta.branch = stream, origin.offset, origin.branch
     return 0

@@ -31,7 +31,7 @@ def created_ns(path):
     return lf_created_ns(os.fsencode(path))
 
 
-cdef struct Look:  # all zero for a path that cannot be seen
+cdef struct FileStat:  # all zero for a path that cannot be seen
     uint64_t inode
     int64_t size
     int64_t changed_ns
@@ -41,39 +41,39 @@ cdef struct Look:  # all zero for a path that cannot be seen
 cdef class Sweep:
     cdef object lock
     cdef Scratch paths  # each ends in a NUL
-    cdef Scratch looks
+    cdef Scratch previous
     cdef size_t count
 
     def __cinit__(self, entries):
-        cdef Look look
+        cdef FileStat current
         cdef bytes encoded
-        self.lock, self.paths, self.looks = threading.Lock(), Scratch(), Scratch()
+        self.lock, self.paths, self.previous = threading.Lock(), Scratch(), Scratch()
         for path, inode, size, changed_ns in entries:
             encoded = os.fsencode(path)
             if b"\0" in encoded:
                 raise ValueError("a path holds a NUL")
-            look = Look(inode, size, changed_ns)
+            current = FileStat(inode, size, changed_ns)
             append(&self.paths.buffer, <const char*>encoded, len(encoded) + 1)
-            append(&self.looks.buffer, &look, sizeof(look))
+            append(&self.previous.buffer, &current, sizeof(current))
             self.count += 1
 
     def changed(self):
         cdef Scratch scratch = Scratch()
         cdef size_t* found = <size_t*>reserve(&scratch.buffer, self.count * sizeof(size_t))
-        cdef Look* looks = <Look*>self.looks.buffer.data
+        cdef FileStat* previous = <FileStat*>self.previous.buffer.data
         cdef const char* path = self.paths.buffer.data
         cdef size_t index, count = 0
         cdef struct_stat status
-        cdef Look look
+        cdef FileStat current
         with self.lock:
             with nogil:
                 for index in range(self.count):
-                    memset(&look, 0, sizeof(look))
+                    memset(&current, 0, sizeof(current))
                     if stat(path, &status) == 0:
-                        look.inode, look.size = status.st_ino, status.st_size
-                        look.changed_ns = <int64_t>status.st_ctim.tv_sec * 1_000_000_000 + status.st_ctim.tv_nsec
-                    if memcmp(&look, &looks[index], sizeof(look)):
-                        looks[index] = look
+                        current.inode, current.size = status.st_ino, status.st_size
+                        current.changed_ns = <int64_t>status.st_ctim.tv_sec * 1_000_000_000 + status.st_ctim.tv_nsec
+                    if memcmp(&current, &previous[index], sizeof(current)):
+                        previous[index] = current
                         found[count] = index
                         count += 1
                     path += strlen(path) + 1

@@ -3,8 +3,8 @@
 cimport cython
 from libc.string cimport memcmp, strlen
 
-from logferry_native.json.reader cimport FINISHED, FOUND, Reader, Step, open_reader, read_next
-from logferry_native.core.memory cimport Span, between
+from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
+from logferry_native.core.memory cimport Slice, between
 from logferry_native.framing.records cimport NO_LANE, STDERR, STDOUT, WHOLE, piece_size
 from logferry_native.core.rows cimport NESTED, TEXT, Value
 from logferry_native.core.scan cimport find_byte
@@ -18,43 +18,43 @@ cdef enum:
     LINE_END
 
 
-cdef inline bint spells(Span text, const char* word) noexcept nogil:
+cdef inline bint spells(Slice text, const char* word) noexcept nogil:
     return text.size == strlen(word) and memcmp(text.data, word, text.size) == 0
 
 
-cdef inline int lane_named(Span name) noexcept nogil:
+cdef inline int lane_named(Slice name) noexcept nogil:
     return STDOUT if spells(name, b"stdout") else STDERR if spells(name, b"stderr") else NO_LANE
 
 
-cdef inline bint has_shape(const char* at, const char* end, const char* shape) noexcept nogil:
+cdef inline bint matches_template(const char* at, const char* end, const char* layout) noexcept nogil:
     """A 0 in the shape stands for any digit."""
-    cdef size_t index, size = strlen(shape)
+    cdef size_t index, size = strlen(layout)
     if <size_t>(end - at) < size:
         return False
     for index in range(size):
-        if not (is_digit(at[index]) if shape[index] == c'0' else at[index] == shape[index]):
+        if not (is_digit(at[index]) if layout[index] == c'0' else at[index] == layout[index]):
             return False
     return True
 
 
-cdef bint is_time(Span text) noexcept nogil:
+cdef bint is_time(Slice text) noexcept nogil:
     cdef const char* end = text.data + text.size
     cdef const char* at
-    if not has_shape(text.data, end, b"0000-00-00T00:00:00"):
+    if not matches_template(text.data, end, b"0000-00-00T00:00:00"):
         return False
     at = text.data + 19
-    if has_shape(at, end, b".0"):
+    if matches_template(at, end, b".0"):
         at += 1
         while at < end and is_digit(at[0]):
             at += 1
     if end - at == 6:
-        return has_shape(at, end, b"+00:00") or has_shape(at, end, b"-00:00")
+        return matches_template(at, end, b"+00:00") or matches_template(at, end, b"-00:00")
     return end - at == 1 and at[0] == c'Z'
 
 
-cdef inline Span cut_word(Span* rest) noexcept nogil:
+cdef inline Slice cut_word(Slice* rest) noexcept nogil:
     cdef const char* end = rest.data + rest.size
-    cdef Span word = between(rest.data, find_byte(rest.data, end, c' '))
+    cdef Slice word = between(rest.data, find_byte(rest.data, end, c' '))
     rest[0] = between(min(word.data + word.size + 1, end), end)
     return word
 
@@ -63,16 +63,17 @@ cdef int read_cri(Record* record) noexcept nogil:
     """TIME STREAM TAGS TEXT, where the first tag is P for a fragment or F for a line's end."""
     record.time = cut_word(&record.text)
     record.lane = lane_named(cut_word(&record.text))
-    cdef Span tags = cut_word(&record.text)
+    cdef Slice tags = cut_word(&record.text)
     if tags.size != 1 and not (tags.size > 1 and tags.data[1] == c':'):
         return UNREADABLE
     return LINE_END if tags.data[0] == c'F' else FRAGMENT if tags.data[0] == c'P' else UNREADABLE
 
 
-cdef inline bint drop_last(Span* text, char byte) noexcept nogil:
-    cdef bint ends_so = text.size and text.data[text.size - 1] == byte
-    text.size -= ends_so
-    return ends_so
+cdef inline bint drop_last(Slice* text, char byte) noexcept nogil:
+    cdef bint has_byte = text.size and text.data[text.size - 1] == byte
+    if has_byte:
+        text.size -= 1
+    return has_byte
 
 
 @cython.final
@@ -83,16 +84,16 @@ cdef class Containers(Joiner):
 
     cdef int read_docker(self, Record* record) except -1 nogil:
         """A JSON object, whose `log` is a fragment unless it ends in a newline."""
-        cdef Reader reader
-        cdef Span name
+        cdef JsonReader reader
+        cdef Slice name
         cdef Value value
-        cdef Step step
+        cdef ReadStatus status
         cdef bint has_log = False
         reader.arena, reader.scratch = &self.rows.arena, &self.scratch.buffer
         if not open_reader(&reader, record.text, c'{'):
             return UNREADABLE
-        step = read_next(&reader, &name, &value)
-        while step == FOUND:
+        status = read_next(&reader, &name, &value)
+        while status == FOUND:
             if value.kind == TEXT and spells(name, b"log"):
                 record.text, has_log = value.text, True
             elif value.kind == TEXT and spells(name, b"stream"):
@@ -101,8 +102,8 @@ cdef class Containers(Joiner):
                 record.time = value.text
             elif value.kind == NESTED and spells(name, b"attrs"):
                 record.attrs = value.text
-            step = read_next(&reader, &name, &value)
-        if step != FINISHED or not has_log:
+            status = read_next(&reader, &name, &value)
+        if status != FINISHED or not has_log:
             return UNREADABLE
         if not drop_last(&record.text, c'\n'):
             return FRAGMENT

@@ -7,12 +7,12 @@ from libc.string cimport memchr, memcpy, memset, strlen
 from logferry_native.events.batch cimport seal
 from logferry_native.framing.containers cimport Containers
 from logferry_native.core.keys cimport add_key
-from logferry_native.core.memory cimport Span, between, keep, take, to_bytes, view
+from logferry_native.core.memory cimport Slice, between, keep, take, to_bytes, view
 from logferry_native.framing.multiline cimport Multiline
-from logferry_native.framing.records cimport LANES, Joiner, Record, Stage, next_piece, piece_size
+from logferry_native.framing.records cimport LANES, Joiner, Record, FramingStage, next_piece, piece_size
 from logferry_native.values.regex cimport Regex
 from logferry_native.core.rows cimport (
-    NESTED, TEXT, Field, Row, Rows, Source, Store, Value, as_field, as_value, end_row, fill_from, make_room,
+    NESTED, TEXT, Field, Row, Rows, Metadata, Store, Value, as_field, as_value, end_row, fill_from, make_room,
     set_field, true_value,
 )
 from logferry_native.core.scan cimport PADDING, find_unplain
@@ -26,7 +26,7 @@ from logferry_native.framing.progress import Progress
 
 cdef enum:
     MAX_LINES = 8192  # of one batch, since a short line costs far more as a row than as text
-    LEAST_IN_PLACE = 2 * PADDING
+    MIN_IN_PLACE = 2 * PADDING
     # A runtime's record may be six times its text, and must be read whole.
     MAX_CONTAINER_RECORD = 1 << 20
 
@@ -43,7 +43,7 @@ cdef extern from *:
 
 @cython.final
 @cython.internal
-cdef class Emitter(Stage):
+cdef class Emitter(FramingStage):
     """The last stage, which makes the rows."""
 
     cdef Row empty_line  # `message` comes first; every event gets the other fields, and the stream
@@ -52,53 +52,53 @@ cdef class Emitter(Stage):
 
     cdef int prepare(self, origin, fields) except -1:
         cdef Rows* rows = self.rows
-        cdef Source source
+        cdef Metadata meta
         self.piece = self.stream = self.timestamp = self.attrs = self.malformed = -1
-        from_origin(&rows.arena, origin, &source)
+        from_origin(&rows.arena, origin, &meta)
         set_fields(rows, {"message": "", **fields})
         set_field(rows, rows.fields[0].key, as_value(between(NULL, NULL), TEXT))
         for index in range(1, rows.field_count):
             note_if_plain(&rows.fields[index])
         self.bare_sizes = rows.bare_sizes
-        end_row(rows, &source)
+        end_row(rows, &meta)
         self.empty_line, rows.count = rows.items[0], 0
         return 0
 
-    cdef inline int push_line(self, Span text, uint64_t offset) except -1 nogil:
+    cdef inline int push_line(self, Slice text, uint64_t offset) except -1 nogil:
         """`push`, for a record that is nothing but its text."""
         cdef Rows* rows = self.rows
         cdef const Field* shared = self.empty_line.fields
         cdef size_t count = self.empty_line.count, index
-        cdef Source source = Source(self.empty_line.source.stream, offset, 0, rows.count, 0)
+        cdef Metadata meta = Metadata(self.empty_line.meta.stream, offset, 0, rows.count, 0)
         make_room(rows, count)
         rows.fields[0] = as_field(shared[0].key, text, TEXT, False)
         for index in range(1, count):
             rows.fields[index] = shared[index]
         rows.field_count, rows.bare_sizes = count, self.bare_sizes + text.size
-        return end_row(rows, &source)
+        return end_row(rows, &meta)
 
     cdef int push(self, Record* record) except -1 nogil:
-        cdef Source source = Source(self.empty_line.source.stream, record.offset, record.branch, self.rows.count, 0)
+        cdef Metadata meta = Metadata(self.empty_line.meta.stream, record.offset, record.branch, self.rows.count, 0)
         set_field(self.rows, self.empty_line.fields[0].key, as_value(record.text, TEXT))
         if record.piece:
-            self.add(&self.piece, b"piece", as_value(span_of(PIECE_NAMES[<int>record.piece]), TEXT))
+            self.add(&self.piece, b"piece", as_value(slice_of(PIECE_NAMES[<int>record.piece]), TEXT))
         if record.malformed:
             self.add(&self.malformed, b"malformed", true_value())
         if record.lane:
-            self.add(&self.stream, b"stream", as_value(span_of(LANE_NAMES[record.lane]), TEXT))
+            self.add(&self.stream, b"stream", as_value(slice_of(LANE_NAMES[record.lane]), TEXT))
             self.add(&self.timestamp, b"timestamp", as_value(record.time, TEXT))
         if record.attrs.size:
             self.add(&self.attrs, b"attrs", as_value(record.attrs, NESTED))
         fill_from(self.rows, &self.empty_line, -1)
-        return end_row(self.rows, &source)
+        return end_row(self.rows, &meta)
 
     cdef inline int add(self, int* key, const char* name, Value value) except -1 nogil:
         if key[0] < 0:
-            key[0] = add_key(&self.rows.keys, span_of(name))
+            key[0] = add_key(&self.rows.keys, slice_of(name))
         return set_field(self.rows, key[0], value)
 
 
-cdef inline Span span_of(const char* text) noexcept nogil:
+cdef inline Slice slice_of(const char* text) noexcept nogil:
     return between(text, text + strlen(text))
 
 
@@ -107,11 +107,11 @@ cdef inline void note_if_plain(Field* field) noexcept:
     field.plain = field.kind == TEXT and find_unplain(field.data, end) == end
 
 
-cdef Span usable_in_place(Span text) noexcept:
+cdef Slice usable_in_place(Slice text) noexcept:
     """The whole lines that need no copy: not the first, which ends what is held, nor those that lack padding."""
     cdef const char* first = <const char*>memchr(text.data, c'\n', text.size)
     cdef const char* last
-    if not first or text.size < LEAST_IN_PLACE:
+    if not first or text.size < MIN_IN_PLACE:
         return between(text.data, text.data)
     last = text.data + text.size - PADDING
     while last > first + 1 and last[-1] != c'\n':
@@ -123,7 +123,7 @@ cdef Span usable_in_place(Span text) noexcept:
 cdef class Framer:
     cdef object lock
     cdef size_t max_line
-    cdef Stage first
+    cdef FramingStage first
     cdef Joiner containers, multiline
     cdef Emitter emitter
     # Progress, while a call lasts.
@@ -155,9 +155,9 @@ cdef class Framer:
 
     def feed(self, progress, data not None, origin, fields):
         cdef bytes whole = bytes(data)
-        cdef Span text = view(whole)
-        cdef Span middle = between(text.data, text.data) if b"\n" in progress.text else usable_in_place(text)
-        cdef Span tail = between(middle.data + middle.size, text.data + text.size)
+        cdef Slice text = view(whole)
+        cdef Slice middle = between(text.data, text.data) if b"\n" in progress.text else usable_in_place(text)
+        cdef Slice tail = between(middle.data + middle.size, text.data + text.size)
         cdef Store store
         with self.lock:
             store = self.load(progress, text.data, middle.data - text.data if middle.size else text.size, origin, fields)
@@ -196,7 +196,7 @@ cdef class Framer:
         cdef double now = time.monotonic()
         cdef bytes held = bytes(progress.text)
         cdef char* text = take(&store.rows.arena, len(held) + size)
-        cdef Stage stage
+        cdef FramingStage stage
         memcpy(text, view(held).data, len(held))
         if size:
             memcpy(text + len(held), data, size)
@@ -240,7 +240,7 @@ cdef class Framer:
         self.advance(line_end - self.at)
         return 0
 
-    cdef inline int emit_usual_lines(self) except -1 nogil:
+    cdef inline int emit_lines_fast(self) except -1 nogil:
         """As many as are whole, short enough, and events by themselves."""
         cdef const char* at = self.at
         cdef const char* newline
@@ -262,7 +262,7 @@ cdef class Framer:
             self.advance(3)
         while self.lines_left:
             if self.first is self.emitter and not self.in_pieces and not self.cut_short:
-                self.emit_usual_lines()
+                self.emit_lines_fast()
                 if not self.lines_left:
                     break
             # A writer that outlives a truncation leaves NULs where the file's start was.

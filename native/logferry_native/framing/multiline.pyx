@@ -2,7 +2,7 @@
 
 cimport cython
 
-from logferry_native.core.memory cimport Span, append_byte
+from logferry_native.core.memory cimport Slice, append_byte
 from logferry_native.framing.records cimport WHOLE, Pending, Record
 from logferry_native.values.regex cimport MATCHED, NO_MATCH
 from logferry_native.core.text cimport make_utf8
@@ -19,7 +19,7 @@ cdef class Multiline(Joiner):
 
     cdef int push(self, Record* record) except -1 nogil:
         cdef Pending* pending = &self.lanes[record.lane]
-        cdef Span found
+        cdef Slice found
         cdef bint is_ascii
         if record.piece != WHOLE or record.malformed:
             self.finish(record.lane)

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from logferry_native.core.memory cimport Buffer, Span
+from logferry_native.core.memory cimport Buffer, Slice
 from logferry_native.core.rows cimport Rows
 from logferry_native.core.text cimport is_continuation
 
@@ -18,9 +18,9 @@ cdef enum:
 
 
 cdef struct Record:  # a line on its way to becoming an event; its spans lie in the batch's arena
-    Span text
-    Span time  # the container runtime's, or empty
-    Span attrs  # Docker's, or empty
+    Slice text
+    Slice time  # the container runtime's, or empty
+    Slice attrs  # Docker's, or empty
     uint64_t offset
     uint64_t branch
     int lane
@@ -28,8 +28,8 @@ cdef struct Record:  # a line on its way to becoming an event; its spans lie in 
     bint malformed
 
 
-cdef class Stage:
-    cdef Stage next
+cdef class FramingStage:
+    cdef FramingStage next
     cdef Rows* rows  # of the batch being made
     cdef double now
     cdef int push(self, Record* record) except -1 nogil
@@ -45,7 +45,7 @@ cdef struct Pending:  # progress.Join, while a call lasts
     double touched
 
 
-cdef class Joiner(Stage):
+cdef class Joiner(FramingStage):
     cdef object kind
     cdef size_t max_size
     cdef Pending[3] lanes

@@ -8,12 +8,12 @@ from logferry_native.core.memory cimport append, contents, keep, to_bytes, view
 from logferry_native.framing.progress import Join
 
 
-cdef class Stage:
+cdef class FramingStage:
     cdef int push(self, Record* record) except -1 nogil:
         return self.next.push(record)
 
 
-cdef class Joiner(Stage):
+cdef class Joiner(FramingStage):
     """Holds at most one unfinished event for each lane."""
 
     def __dealloc__(self):

@@ -1,19 +1,19 @@
-from logferry_native.core.memory cimport Arena, Buffer, Span
+from logferry_native.core.memory cimport Arena, Buffer, Slice
 from logferry_native.core.rows cimport Rows, Value
 from logferry_native.core.scan cimport Window
-from logferry_native.core.shapes cimport Shapes, Walk
+from logferry_native.core.key_tree cimport KeyTree, Walk
 
 cdef enum:
     MAX_DEPTH = 256
 
-cdef enum Step:
+cdef enum ReadStatus:
     FAILED = -1  # an exception is set
     FINISHED = 0
     FOUND = 1
     MALFORMED = 2
 
 
-cdef struct Reader:  # walks the members of one object, or the elements of one array
+cdef struct JsonReader:  # walks the members of one object, or the elements of one array
     const char* at
     const char* end
     const char* value_at  # where read_next last found a value
@@ -24,8 +24,8 @@ cdef struct Reader:  # walks the members of one object, or the elements of one a
     Buffer* scratch
 
 
-cdef bint open_reader(Reader* reader, Span text, char opener) noexcept nogil
-cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogil
-cdef int take_usual_members(Reader* reader, Shapes shapes, Walk* walk, Rows* rows) except -1 nogil
-cdef Step read_document(Reader* reader, Span text, Value* value) except FAILED nogil
-cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil
+cdef bint open_reader(JsonReader* reader, Slice text, char opener) noexcept nogil
+cdef ReadStatus read_next(JsonReader* reader, Slice* name, Value* value) except FAILED nogil
+cdef int take_members_fast(JsonReader* reader, KeyTree tree, Walk* walk, Rows* rows) except -1 nogil
+cdef ReadStatus read_document(JsonReader* reader, Slice text, Value* value) except FAILED nogil
+cdef ReadStatus read_whole(JsonReader* reader, Value* value) except FAILED nogil

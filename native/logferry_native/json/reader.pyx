@@ -3,11 +3,11 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp
 
-from logferry_native.core.marks cimport Marks, next_mark
+from logferry_native.core.stop_bitmap cimport StopBitmap, next_stop
 from logferry_native.core.memory cimport append_byte, between, contents, keep, take
-from logferry_native.core.rows cimport BOOLEAN, NESTED, NOTHING, NUMBER, TEXT, Kind
+from logferry_native.core.rows cimport BOOLEAN, NESTED, JSON_NULL, NUMBER, TEXT, Kind
 from logferry_native.core.scan cimport find_unplain, likely, next_unplain
-from logferry_native.core.shapes cimport Shape, Stride, begin_stride, end_stride, find_lead, take_value
+from logferry_native.core.key_tree cimport KeyPath, FastWalk, begin_fast_walk, end_fast_walk, find_child, take_value
 from logferry_native.core.text cimport (
     REPLACEMENT, is_digit, put_char, read_char, read_unicode_escape, starts_with_bom, write_json_string,
 )
@@ -45,7 +45,7 @@ cdef inline int read_escape(const char* at, const char* end, uint32_t* code) noe
 
 # Each skip starts at a token's first byte, and returns its end or NULL.
 
-cdef const char* skip_odd_string(const char* at, const char* end, int* seen) noexcept nogil:
+cdef const char* skip_string_slow(const char* at, const char* end, int* seen) noexcept nogil:
     cdef uint32_t code = 0
     cdef int length
     while at < end:
@@ -68,12 +68,12 @@ cdef const char* skip_odd_string(const char* at, const char* end, int* seen) noe
 
 cdef inline const char* skip_string(const char* at, const char* end, int* seen) noexcept nogil:
     at = find_unplain(at + 1, end)
-    return at + 1 if at < end and at[0] == c'"' else skip_odd_string(at, end, seen)
+    return at + 1 if at < end and at[0] == c'"' else skip_string_slow(at, end, seen)
 
 
-cdef inline const char* skip_top_string(Reader* reader, const char* at, int* seen) noexcept nogil:
+cdef inline const char* skip_top_string(JsonReader* reader, const char* at, int* seen) noexcept nogil:
     at = next_unplain(&reader.window, at + 1, reader.end)
-    return at + 1 if at < reader.end and at[0] == c'"' else skip_odd_string(at, reader.end, seen)
+    return at + 1 if at < reader.end and at[0] == c'"' else skip_string_slow(at, reader.end, seen)
 
 
 cdef inline const char* skip_digits(const char* at, const char* end) noexcept nogil:
@@ -142,13 +142,13 @@ cdef inline const char* skip_value(
         kind[0] = BOOLEAN
         return skip_word(at, end, b"true", 4) if at[0] == c't' else skip_word(at, end, b"false", 5)
     if at[0] == c'n':
-        kind[0] = NOTHING
+        kind[0] = JSON_NULL
         return skip_word(at, end, b"null", 4)
     kind[0] = NUMBER
     return skip_number(at, end)
 
 
-cdef int unescape(Arena* arena, Span* text) except -1 nogil:
+cdef int unescape(Arena* arena, Slice* text) except -1 nogil:
     """Decode the inside of a string that skip_string accepted."""
     cdef const char* at = text.data
     cdef const char* end = at + text.size
@@ -167,12 +167,12 @@ cdef int unescape(Arena* arena, Span* text) except -1 nogil:
     return 0
 
 
-cdef int tidy(Reader* reader, Span* text) except -1 nogil:
+cdef int tidy(JsonReader* reader, Slice* text) except -1 nogil:
     """Rewrite a valid nested value so that the encoder may copy it as it is."""
     cdef const char* at = text.data
     cdef const char* end = at + text.size
     cdef const char* after
-    cdef Span inside
+    cdef Slice inside
     cdef int seen
     reader.scratch.size = 0
     while at < end:
@@ -192,7 +192,7 @@ cdef int tidy(Reader* reader, Span* text) except -1 nogil:
     return keep(reader.arena, text)
 
 
-cdef inline Step read_value(Reader* reader, const char* at, int depth, Value* value) except FAILED nogil:
+cdef inline ReadStatus read_value(JsonReader* reader, const char* at, int depth, Value* value) except FAILED nogil:
     cdef int seen = 0
     if at < reader.end and at[0] == c'"':
         value.kind, reader.at = TEXT, skip_top_string(reader, at, &seen)
@@ -211,22 +211,22 @@ cdef inline Step read_value(Reader* reader, const char* at, int depth, Value* va
     return FOUND
 
 
-cdef Step read_odd_value(Reader* reader, const char* at, Value* value) except FAILED nogil:
+cdef ReadStatus read_value_slow(JsonReader* reader, const char* at, Value* value) except FAILED nogil:
     """Of a member. Not inline, so that the loop for the usual ones keeps its registers."""
     return read_value(reader, at, 2, value)
 
 
-cdef bint open_reader(Reader* reader, Span text, char opener) noexcept nogil:
+cdef bint open_reader(JsonReader* reader, Slice text, char opener) noexcept nogil:
     """False unless the text begins with `opener`. The caller sets `arena` and `scratch`."""
     cdef int seen = 0
     reader.end = text.data + text.size
-    reader.at = skip_space(text.data + 3 * starts_with_bom(text.data, reader.end), reader.end, &seen)
+    reader.at = skip_space(text.data + (3 if starts_with_bom(text.data, reader.end) else 0), reader.end, &seen)
     reader.closer = c'}' if opener == c'{' else c']'
     reader.started, reader.window.start = False, 0
     return reader.at < reader.end and reader.at[0] == opener
 
 
-cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogil:
+cdef ReadStatus read_next(JsonReader* reader, Slice* name, Value* value) except FAILED nogil:
     """FINISHED means that the whole text was valid. Do not call again after it, or after MALFORMED."""
     cdef const char* end = reader.end
     cdef const char* after
@@ -255,35 +255,35 @@ cdef Step read_next(Reader* reader, Span* name, Value* value) except FAILED nogi
     return read_value(reader, at, 2, value)
 
 
-cdef int take_usual_members(Reader* reader, Shapes shapes, Walk* walk, Rows* rows) except -1 nogil:
+cdef int take_members_fast(JsonReader* reader, KeyTree tree, Walk* walk, Rows* rows) except -1 nogil:
     """Before read_next on an object: take the members whose keys came at this point of an earlier one."""
-    cdef Marks marks = walk.marks
-    cdef const char* text = marks.text
+    cdef StopBitmap stops = walk.stops
+    cdef const char* text = stops.text
     cdef size_t done = reader.at - text, size = reader.end - text, at, stop
-    cdef Shape* longer
-    cdef Stride stride
+    cdef KeyPath* child
+    cdef FastWalk fast
     cdef Value value
-    begin_stride(&stride, shapes, walk, rows)
+    begin_fast_walk(&fast, tree, walk, rows)
     while True:
-        longer = find_lead(stride.shape, text + done, size - done)
-        if not longer:
+        child = find_child(fast.path, text + done, size - done)
+        if not child:
             break
-        at = done + longer.lead.size
-        stop = next_mark(marks, at + 1)
+        at = done + child.key_text.size
+        stop = next_stop(stops, at + 1)
         if likely(text[at] == c'"' and text[stop] == c'"' and stop < size):
-            take_value(&stride, longer, between(text + at + 1, text + stop), TEXT, True)
+            take_value(&fast, child, between(text + at + 1, text + stop), TEXT, True)
             done = stop + 1
-        elif read_odd_value(reader, text + at, &value) == FOUND:
-            take_value(&stride, longer, value.text, value.kind, False)
+        elif read_value_slow(reader, text + at, &value) == FOUND:
+            take_value(&fast, child, value.text, value.kind, False)
             done = reader.at - text
         else:
             break
-    end_stride(&stride, walk, rows)
+    end_fast_walk(&fast, walk, rows)
     reader.at, reader.started = text + done, rows.field_count > 0
     return 0
 
 
-cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil:
+cdef ReadStatus read_whole(JsonReader* reader, Value* value) except FAILED nogil:
     """Instead of read_next: all of the text as one value. Gives FINISHED or MALFORMED."""
     cdef int seen = 0
     if read_value(reader, reader.at, 1, value) == FOUND and skip_space(reader.at, reader.end, &seen) == reader.end:
@@ -291,7 +291,7 @@ cdef Step read_whole(Reader* reader, Value* value) except FAILED nogil:
     return MALFORMED
 
 
-cdef Step read_document(Reader* reader, Span text, Value* value) except FAILED nogil:
+cdef ReadStatus read_document(JsonReader* reader, Slice text, Value* value) except FAILED nogil:
     """Text that holds a JSON value of any kind. Gives FINISHED or MALFORMED."""
     open_reader(reader, text, 0)
     return read_whole(reader, value)

@@ -15,7 +15,7 @@ cdef int write_value(Buffer* out, Value value) except -1 nogil:
     return append(out, value.text.data, value.text.size)
 
 
-cdef inline char* put_easy_fields(char* to, const Key* keys, const Field** rest, const Field* last) noexcept nogil:
+cdef inline char* put_fields_fast(char* to, const Key* keys, const Field** rest, const Field* last) noexcept nogil:
     """As far as the label of the first value that must be escaped. It calls nothing, so all stays in registers."""
     cdef const Field* field = rest[0]
     cdef const Key* key
@@ -48,20 +48,20 @@ cdef inline int put_object(Buffer* out, const Key* keys, const Field* field, siz
     cdef const Field* last = field + count
     cdef size_t start = out.size
     cdef char* began = reserve(out, room)
-    cdef char* to = put_easy_fields(began + (not count), keys, &field, last)
+    cdef char* to = put_fields_fast(began + (not count), keys, &field, last)
     while field < last:
         out.size = to - out.data
         room -= to - began + field.size
-        write_odd_value(out, field)
+        write_value_slow(out, field)
         field += 1
         began = reserve(out, room)
-        to = put_easy_fields(began, keys, &field, last)
+        to = put_fields_fast(began, keys, &field, last)
     out.size = to + 1 - out.data
     out.data[start], to[0] = c'{', c'}'  # the first is over a label's comma
     return 0
 
 
-cdef inline int write_odd_value(Buffer* out, const Field* field) except -1 nogil:
+cdef inline int write_value_slow(Buffer* out, const Field* field) except -1 nogil:
     if field.kind == BYTES:
         return write_base64(out, value_of(field).text)
     append_byte(out, c'"')

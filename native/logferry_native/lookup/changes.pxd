@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from logferry_native.core.memory cimport Buffer, Scratch, Span
+from logferry_native.core.memory cimport Buffer, Scratch, Slice
 from logferry_native.lookup.table cimport Entry, Table
 
 cdef enum Operation:  # stored: never renumber
@@ -9,7 +9,7 @@ cdef enum Operation:  # stored: never renumber
     CLEAR = 2
     TOUCH = 3
 
-cdef enum Outcome:
+cdef enum ApplyResult:
     APPLIED
     LATE
     FULL
@@ -17,16 +17,16 @@ cdef enum Outcome:
 
 cdef struct Change:
     Operation operation
-    Span key
-    Span value
+    Slice key
+    Slice value
     int64_t written
     int64_t touched
     int64_t serial
-    Span event  # packed; only of a staged row that may turn out late
+    Slice event  # packed; only of a staged row that may turn out late
 
 
 cdef int write_change(Buffer* out, const Change* change) except -1 nogil
-cdef int read_change(Span* rest, Change* change) except -1 nogil
+cdef int read_change(Slice* rest, Change* change) except -1 nogil
 
 
 cdef class TableState:

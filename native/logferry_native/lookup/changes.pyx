@@ -22,7 +22,7 @@ cdef int write_change(Buffer* out, const Change* change) except -1 nogil:
     return write_text(out, change.event)
 
 
-cdef int read_change(Span* rest, Change* change) except -1 nogil:
+cdef int read_change(Slice* rest, Change* change) except -1 nogil:
     cdef uint64_t operation, written, later, serial
     read_number(rest, &operation)
     if operation > TOUCH:
@@ -83,7 +83,7 @@ cdef class TableState:
     def restore(self, journals, int64_t clock):
         cdef Scratch key = Scratch()
         cdef Change change
-        cdef Span rest
+        cdef Slice rest
         for journal in journals:
             rest = view(<bytes?>journal or b"")
             while rest.size:

@@ -1,12 +1,12 @@
 from libc.stdint cimport int64_t
 
 from logferry_native.events.batch cimport Batch
-from logferry_native.core.memory cimport Arena, Buffer, Scratch, Span
+from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice
 from logferry_native.core.rows cimport Row, Store, Value
 from logferry_native.lookup.table cimport Entry, Table
 
 cdef enum Fault:
-    SOUND
+    NO_FAULT
     NO_KEY
     NESTED_KEY
     NOT_A_NETWORK
@@ -37,8 +37,8 @@ cdef class Layout:
     cdef int read_values(self, const Row* row) except -1 nogil
     cdef int read_key(self, const Row* row, Columns columns) except -1 nogil
     cdef Entry* probe(self, Table table, int64_t hash) except? NULL nogil
-    cdef int describe_key(self, Span key, Arena* arena, Buffer* scratch, Value* out) except -1 nogil
-    cdef int describe_values(self, Span stored, Store store, Buffer* scratch, Value* out) except -1 nogil
+    cdef int describe_key(self, Slice key, Arena* arena, Buffer* scratch, Value* out) except -1 nogil
+    cdef int describe_values(self, Slice stored, Store store, Buffer* scratch, Value* out) except -1 nogil
 
 
-cdef int next_value(Span* stored, Arena* arena, Value* value) except -1 nogil
+cdef int next_value(Slice* stored, Arena* arena, Value* value) except -1 nogil

@@ -10,7 +10,7 @@ from logferry_native.events.batch cimport derive
 from logferry_native.json.writer cimport write_value
 from logferry_native.core.keys cimport name_of
 from logferry_native.core.memory cimport append, append_byte, between, contents, keep, malformed, reserve, take
-from logferry_native.core.rows cimport NESTED, NOTHING, TEXT, Field, Kind, as_value, find_field, value_of
+from logferry_native.core.rows cimport NESTED, JSON_NULL, TEXT, Field, Kind, as_value, find_field, value_of
 from logferry_native.core.scan cimport put_padded
 from logferry_native.lookup.table cimport stored_value
 from logferry_native.events.objects cimport key_for
@@ -71,7 +71,7 @@ cdef class Layout:
         cdef Store store = derive(rows)
         cdef const Entry* old
         cdef size_t index
-        cdef Span value
+        cdef Slice value
         cdef int fault
         if table.timed:
             raise ValueError("only a table without expiry is filled")
@@ -103,7 +103,7 @@ cdef class Layout:
         self.key.buffer.size = 0
         for index in range(columns.count):
             field = find_field(row, columns.keys[index])
-            if not field or field.kind == NOTHING:
+            if not field or field.kind == JSON_NULL:
                 return NO_KEY
             if field.kind == NESTED:
                 return NESTED_KEY
@@ -112,11 +112,11 @@ cdef class Layout:
             else:
                 put_padded(reserve(&self.key.buffer, field.size), field.data, field.size)
                 self.key.buffer.size += field.size
-        return SOUND
+        return NO_FAULT
 
     cdef int read_row_key(self, const Row* row) except -1 nogil:
         cdef int fault = self.read_key(row, self.row_keys)
-        cdef Span text = contents(&self.key.buffer)
+        cdef Slice text = contents(&self.key.buffer)
         cdef uint8_t[17] prefix
         cdef Network network
         if fault:
@@ -124,7 +124,7 @@ cdef class Layout:
         if not self.networks:
             if not self.saw_network and memchr(text.data, c'/', text.size):
                 self.saw_network = read_network(text, &network)
-            return SOUND
+            return NO_FAULT
         if not read_network(text, &network):
             return NOT_A_NETWORK
         memcpy(prefix, network.address, 16)
@@ -142,7 +142,7 @@ cdef class Layout:
             append_byte(&self.value.buffer, field.kind if field else <unsigned int>ABSENT)
             if field:
                 write_text(&self.value.buffer, value_of(field).text)
-                fault = SOUND
+                fault = NO_FAULT
         return fault
 
     cdef Entry* probe(self, Table table, int64_t hash) except? NULL nogil:
@@ -164,7 +164,7 @@ cdef class Layout:
                     return entry
         return NULL
 
-    cdef int describe_key(self, Span key, Arena* arena, Buffer* scratch, Value* out) except -1 nogil:
+    cdef int describe_key(self, Slice key, Arena* arena, Buffer* scratch, Value* out) except -1 nogil:
         """Text, or an array of texts."""
         cdef const uint8_t* prefix = <const uint8_t*>key.data
         cdef char[64] text
@@ -172,8 +172,8 @@ cdef class Layout:
         cdef size_t index
         if self.networks and key.size == 17:
             is_ipv4 = is_mapped_ipv4(prefix)
-            inet_ntop(AF_INET if is_ipv4 else AF_INET6, prefix + 12 * is_ipv4, text, sizeof(text))
-            snprintf(&text[strlen(text)], 8, b"/%d", prefix[16] - 96 * is_ipv4)
+            inet_ntop(AF_INET if is_ipv4 else AF_INET6, prefix + (12 if is_ipv4 else 0), text, sizeof(text))
+            snprintf(&text[strlen(text)], 8, b"/%d", prefix[16] - (96 if is_ipv4 else 0))
             key = between(text, &text[strlen(text)])
         keep(arena, &key)
         out[0] = as_value(key, TEXT)
@@ -191,7 +191,7 @@ cdef class Layout:
         out[0] = as_value(contents(scratch), NESTED)
         return keep(arena, &out.text)
 
-    cdef int describe_values(self, Span stored, Store store, Buffer* scratch, Value* out) except -1 nogil:
+    cdef int describe_values(self, Slice stored, Store store, Buffer* scratch, Value* out) except -1 nogil:
         """The value, or an object of them by their names."""
         cdef size_t index
         if self.row_values.count == 1:
@@ -208,10 +208,10 @@ cdef class Layout:
         return keep(&store.rows.arena, &out.text)
 
 
-cdef int next_value(Span* stored, Arena* arena, Value* value) except -1 nogil:
+cdef int next_value(Slice* stored, Arena* arena, Value* value) except -1 nogil:
     """Copy the next of an entry's values into the arena. 0 if the row had none there."""
     cdef uint64_t kind
-    cdef Span text
+    cdef Slice text
     cdef char* copy
     read_number(stored, &kind)
     if kind == ABSENT:

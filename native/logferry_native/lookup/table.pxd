@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint32_t
 
-from logferry_native.core.memory cimport Buffer, Span, between
+from logferry_native.core.memory cimport Buffer, Slice, between
 
 cdef enum:
     UNIT = 8  # entries are aligned to this, and referred to by their offset in such units
@@ -35,11 +35,11 @@ cdef class Table:
     cdef Buffer salted
     cdef size_t[129] prefix_lengths  # how many keys end in each byte, for networks
 
-    cdef int64_t hash_of(self, Span key) except -1 nogil
-    cdef Slot* slot_for(self, Span key, int64_t hash=*) except NULL nogil
-    cdef Entry* find(self, Span key, int64_t hash=*) except? NULL nogil
-    cdef int put(self, Span key, Span value, const Timing* timing) except -1 nogil
-    cdef int remove(self, Span key) except -1 nogil
+    cdef int64_t hash_of(self, Slice key) except -1 nogil
+    cdef Slot* slot_for(self, Slice key, int64_t hash=*) except NULL nogil
+    cdef Entry* find(self, Slice key, int64_t hash=*) except? NULL nogil
+    cdef int put(self, Slice key, Slice value, const Timing* timing) except -1 nogil
+    cdef int remove(self, Slice key) except -1 nogil
     cdef int clear(self) except -1 nogil
     cdef void touch(self, Entry* entry, int64_t touched) noexcept nogil
     cdef Entry* oldest(self) noexcept nogil
@@ -57,11 +57,11 @@ cdef inline Timing* timing_of(Entry* entry) noexcept nogil:
     return <Timing*>(entry + 1)
 
 
-cdef inline Span key_of(Table table, const Entry* entry) noexcept nogil:
+cdef inline Slice key_of(Table table, const Entry* entry) noexcept nogil:
     cdef const char* start = <const char*>(entry + 1) + (sizeof(Timing) if table.timed else 0)
     return between(start, start + entry.key_size)
 
 
-cdef inline Span stored_value(Table table, const Entry* entry) noexcept nogil:
+cdef inline Slice stored_value(Table table, const Entry* entry) noexcept nogil:
     cdef const char* start = key_of(table, entry).data + entry.key_size
     return between(start, start + entry.value_size)

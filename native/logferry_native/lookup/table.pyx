@@ -21,7 +21,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     SALT_SIZE = 16
-    FEWEST_SLOTS = 16
+    MIN_SLOTS = 16
 
 # Python's SipHash, with a salt of our own since PYTHONHASHSEED may have made its key public.
 cdef PyHash_FuncDef* SIPHASH = PyHash_GetFuncDef()
@@ -47,7 +47,7 @@ cdef inline void place(Table table, size_t index, uint32_t reference) noexcept n
     timing_of(entry_at(table, reference)).heap_index = index
 
 
-cdef inline void count_prefix(Table table, Span key, int change) noexcept nogil:
+cdef inline void count_prefix(Table table, Slice key, int change) noexcept nogil:
     if key.size and <uint8_t>key.data[key.size - 1] <= 128:
         table.prefix_lengths[<uint8_t>key.data[key.size - 1]] += change
 
@@ -83,7 +83,7 @@ cdef class Table:
         reserve(&self.entries, UNIT)
         self.entries.size = UNIT  # so that no entry is number 0
         self.garbage = self.count = self.heap.size = self.slot_count = 0
-        return self.rebuild(FEWEST_SLOTS)
+        return self.rebuild(MIN_SLOTS)
 
     cdef Table copy(self):
         cdef Table twin = Table(self.timed)
@@ -96,15 +96,15 @@ cdef class Table:
         twin.slot_count, twin.count, twin.garbage = self.slot_count, self.count, self.garbage
         return twin
 
-    cdef int64_t hash_of(self, Span key) except -1 nogil:
+    cdef int64_t hash_of(self, Slice key) except -1 nogil:
         self.salted.size = SALT_SIZE
         append(&self.salted, key.data, key.size)
         return <uint32_t>SIPHASH.hash(self.salted.data, self.salted.size)
 
-    cdef Slot* slot_for(self, Span key, int64_t hash=UNHASHED) except NULL nogil:
+    cdef Slot* slot_for(self, Slice key, int64_t hash=UNHASHED) except NULL nogil:
         """The key's slot, or the empty one where it belongs, with its hash filled in."""
         cdef size_t index, mask = self.slot_count - 1
-        cdef Span other
+        cdef Slice other
         if hash == UNHASHED:
             hash = self.hash_of(key)
         index = hash & mask
@@ -117,11 +117,11 @@ cdef class Table:
         self.slots[index].hash = hash
         return &self.slots[index]
 
-    cdef Entry* find(self, Span key, int64_t hash=UNHASHED) except? NULL nogil:
+    cdef Entry* find(self, Slice key, int64_t hash=UNHASHED) except? NULL nogil:
         cdef uint32_t reference = self.slot_for(key, hash).entry
         return entry_at(self, reference) if reference else NULL
 
-    cdef int put(self, Span key, Span value, const Timing* timing) except -1 nogil:
+    cdef int put(self, Slice key, Slice value, const Timing* timing) except -1 nogil:
         cdef Entry header = Entry(key.size, value.size)
         cdef size_t size = size_of(self, &header), heap_index = self.count
         cdef Entry* entry
@@ -156,7 +156,7 @@ cdef class Table:
             self.sift(heap_index)
         return 0
 
-    cdef int remove(self, Span key) except -1 nogil:
+    cdef int remove(self, Slice key) except -1 nogil:
         cdef Slot* slot = self.slot_for(key)
         cdef size_t mask = self.slot_count - 1, gap = slot - self.slots, index
         if not slot.entry:

@@ -6,11 +6,11 @@ from libc.string cimport memset
 
 from logferry_native.events.batch cimport Batch, derive, pick_from, seal
 from logferry_native.values.datum cimport Datum, load
-from logferry_native.values.timestamps cimport Instant, put_instant, read_instant
-from logferry_native.core.memory cimport Scratch, Span, append, between, contents, take, to_bytes, view
+from logferry_native.values.timestamps cimport Timestamp, put_timestamp, read_timestamp
+from logferry_native.core.memory cimport Scratch, Slice, append, between, contents, take, to_bytes, view
 from logferry_native.encode.spool cimport pack_rows, zeroed_numbers
 from logferry_native.core.rows cimport (
-    TEXT, Field, Row, Rows, Source, Store, Value, add_row, as_value, branch_off, end_row, fill_from, find_field,
+    TEXT, Field, Row, Rows, Metadata, Store, Value, add_row, as_value, branch_off, end_row, fill_from, find_field,
     grow_rows, has_field, set_field, value_of,
 )
 from logferry_native.core.scan cimport prefetch
@@ -19,7 +19,7 @@ from logferry_native.lookup.changes cimport (
     CLEAR, FULL, LATE, PUT, REMOVE, Change, TableState, read_change, write_change,
 )
 from logferry_native.lookup.layout cimport (
-    BAD_TIME, FAULTY_TRANSACTION, FUTURE_TIME, NO_KEY, SECOND_BEGIN, SOUND, STRAY_END, TABLE_FULL, TWO_VALUES,
+    BAD_TIME, FAULTY_TRANSACTION, FUTURE_TIME, NO_KEY, SECOND_BEGIN, NO_FAULT, STRAY_END, TABLE_FULL, TWO_VALUES,
     Columns, Layout, next_value,
 )
 from logferry_native.events.objects cimport from_python
@@ -29,7 +29,7 @@ import time
 from logferry_native.encode.spool import unpack
 from logferry_native.lookup.layout import FAULTS as _FAULTS
 
-cdef enum Port:  # the marks of the events that `run` is given
+cdef enum InputPort:  # the marks of the events that `run` is given
     BEGIN
     CLEAR_PORT
     UPDATE
@@ -43,7 +43,7 @@ cdef enum Transaction:  # stored: never renumber
     SPOILED = 2  # it had a faulty row
     ABANDONED = 3  # it was idle for too long, which has been reported
 
-cdef enum Output:
+cdef enum OutputPort:
     OUT
     DISCARDED
     EXPIRED
@@ -55,7 +55,7 @@ cdef enum Output:
     WAITING
     OUTPUTS
 
-cdef enum Name:
+cdef enum FieldName:
     TIME
     ROW_TIME
     ERROR
@@ -115,10 +115,10 @@ cdef class Lookup:
         self.late_staged = []
         with nogil:
             for early in range(2 * AHEAD):
-                self.warm(batch.rows, batch.count, early)
+                self.prefetch_ahead(batch.rows, batch.count, early)
             while index < batch.count and not (wait and self.has_committed):
-                self.warm(batch.rows, batch.count, index + 2 * AHEAD)
-                if batch.rows[index].source.turn < IN:
+                self.prefetch_ahead(batch.rows, batch.count, index + 2 * AHEAD)
+                if batch.rows[index].meta.turn < IN:
                     self.feed(&batch.rows[index])
                 elif wait:
                     add_row(self.outputs[<int>WAITING], &batch.rows[index])
@@ -140,7 +140,7 @@ cdef class Lookup:
 
     def restore_staged(self, parts):
         cdef Change change
-        cdef Span rest
+        cdef Slice rest
         for part in parts:
             rest = view(<bytes?>part or b"")
             append(&self.staged.buffer, rest.data, rest.size)
@@ -161,10 +161,10 @@ cdef class Lookup:
         self.latest = time.time_ns() // 1_000_000 + DAY
         return 0
 
-    cdef inline int emit(self, Output output, const Source* source) except -1 nogil:
+    cdef inline int emit(self, OutputPort output, const Metadata* meta) except -1 nogil:
         """Send the row under construction."""
         cdef Rows* rows = &self.store.rows
-        end_row(rows, source)
+        end_row(rows, meta)
         rows.count -= 1
         return add_row(self.outputs[<int>output], &rows.items[rows.count])
 
@@ -176,39 +176,39 @@ cdef class Lookup:
         fill_from(&self.store.rows, row, -1)
         set_field(&self.store.rows, self.names.keys[<int>ERROR], self.reasons[fault])
         set_field(&self.store.rows, self.names.keys[<int>EXCEPTION], self.kinds[fault])
-        if row.source.turn >= IN:
-            return self.emit(ERRORS, &row.source)
+        if row.meta.turn >= IN:
+            return self.emit(ERRORS, &row.meta)
         add_row(self.outputs[<int>FAULTY_ROWS], row)
-        return self.emit(FAULTY_ROWS_EXPLAINED, &row.source)
+        return self.emit(FAULTY_ROWS_EXPLAINED, &row.meta)
 
-    cdef int read_time(self, const Row* row, Name name, int64_t* millis) noexcept nogil:
+    cdef int read_time(self, const Row* row, FieldName name, int64_t* millis) noexcept nogil:
         cdef const Field* field
-        cdef Instant instant
+        cdef Timestamp timestamp
         cdef Datum datum
         millis[0] = 0
         if not self.state.ttl:
-            return SOUND
+            return NO_FAULT
         field = find_field(row, self.names.keys[<int>name])
         if not field:
             return BAD_TIME
         load(value_of(field), &datum)
-        if not read_instant(&datum, &instant):
+        if not read_timestamp(&datum, &timestamp):
             return BAD_TIME
-        millis[0] = 1000 * instant.seconds + instant.nanos // 1_000_000
-        return FUTURE_TIME if millis[0] > self.latest else SOUND
+        millis[0] = 1000 * timestamp.seconds + timestamp.nanos // 1_000_000
+        return FUTURE_TIME if millis[0] > self.latest else NO_FAULT
 
     # The `in` port
 
-    cdef inline int64_t ask_for_slot(self, const Row* row) except -2 nogil:
+    cdef inline int64_t prefetch_slot(self, const Row* row) except -2 nogil:
         """Returns the hash of the row's key, or UNHASHED."""
         cdef int64_t hash
-        if self.layout.networks or self.layout.read_key(row, self.event_keys) != SOUND:
+        if self.layout.networks or self.layout.read_key(row, self.event_keys) != NO_FAULT:
             return UNHASHED
         hash = self.state.table.hash_of(contents(&self.layout.key.buffer))
         prefetch(&self.state.table.slots[hash & (self.state.table.slot_count - 1)])
         return hash
 
-    cdef inline void ask_for_entry(self, int64_t hash) noexcept nogil:
+    cdef inline void prefetch_entry(self, int64_t hash) noexcept nogil:
         cdef const Slot* slots = self.state.table.slots
         cdef size_t mask = self.state.table.slot_count - 1, at = hash & mask
         if hash != UNHASHED:
@@ -217,7 +217,7 @@ cdef class Lookup:
             prefetch(entry_at(self.state.table, slots[at].entry))
             prefetch(entry_at(self.state.table, slots[at].entry) + 2)
 
-    cdef inline int warm(self, const Row* rows, size_t count, size_t index) except -1 nogil:
+    cdef inline int prefetch_ahead(self, const Row* rows, size_t count, size_t index) except -1 nogil:
         """A large table is not in the cache, so a row's memory is asked for in steps, well before its turn."""
         cdef const Field* field
         if index + AHEAD < count:
@@ -225,19 +225,19 @@ cdef class Lookup:
             if field:
                 prefetch(field.data)
         if index < count:
-            self.hashes[index % HASHES] = self.ask_for_slot(&rows[index])
+            self.hashes[index % HASHES] = self.prefetch_slot(&rows[index])
         if AHEAD <= index < count + AHEAD:
-            self.ask_for_entry(self.hashes[(index - AHEAD) % HASHES])
+            self.prefetch_entry(self.hashes[(index - AHEAD) % HASHES])
         return 0
 
     cdef int look_up(self, const Row* row, int64_t hash) except -1 nogil:
         cdef Rows* rows = &self.store.rows
         cdef int64_t now
         cdef int key_fault = self.layout.read_key(row, self.event_keys)
-        cdef int fault = self.read_time(row, TIME, &now) or (SOUND if key_fault == NO_KEY else key_fault)
+        cdef int fault = self.read_time(row, TIME, &now) or (NO_FAULT if key_fault == NO_KEY else key_fault)
         cdef Entry* entry
         cdef size_t index
-        cdef Span stored
+        cdef Slice stored
         cdef Value value
         if fault:
             return self.report(row, fault)
@@ -245,7 +245,7 @@ cdef class Lookup:
             if now < self.state.clock - self.lateness:
                 return add_row(self.outputs[<int>LATE_EVENTS], row)
             self.state.clock = max(self.state.clock, now)
-            self.expire(&row.source)
+            self.expire(&row.meta)
         entry = NULL if key_fault else self.layout.probe(self.state.table, hash)
         if not entry:
             return add_row(self.outputs[<int>DISCARDED], row)
@@ -258,16 +258,16 @@ cdef class Lookup:
                 self.overwrite or not has_field(rows, self.output_fields.keys[index])
             ):
                 set_field(rows, self.output_fields.keys[index], value)
-        return self.emit(OUT, &row.source)
+        return self.emit(OUT, &row.meta)
 
-    cdef int expire(self, const Source* cause) except -1 nogil:
+    cdef int expire(self, const Metadata* cause) except -1 nogil:
         cdef Rows* rows = &self.store.rows
         cdef Entry* entry = self.state.next_expired()
-        cdef Source source = cause[0]
+        cdef Metadata meta = cause[0]
         cdef int64_t deadline
-        cdef Instant instant
+        cdef Timestamp timestamp
         cdef Value value
-        cdef Span key
+        cdef Slice key
         cdef char* text
         while entry:
             key = key_of(self.state.table, entry)
@@ -277,11 +277,11 @@ cdef class Lookup:
                 self.layout.describe_values(stored_value(self.state.table, entry), self.store, &self.scratch.buffer, &value)
                 set_field(rows, self.names.keys[<int>VALUE], value)
                 deadline, text = timing_of(entry).touched + self.state.ttl, take(&rows.arena, 32)
-                instant.seconds = deadline // 1000 - (deadline % 1000 < 0)
-                instant.nanos = (deadline - 1000 * instant.seconds) * 1_000_000
-                set_field(rows, self.names.keys[<int>EXPIRED_AT], as_value(between(text, text + put_instant(text, instant)), TEXT))
-                source.branch = branch_off(cause.branch, timing_of(entry).serial)
-                self.emit(EXPIRED, &source)
+                timestamp.seconds = deadline // 1000 - (deadline % 1000 < 0)
+                timestamp.nanos = (deadline - 1000 * timestamp.seconds) * 1_000_000
+                set_field(rows, self.names.keys[<int>EXPIRED_AT], as_value(between(text, text + put_timestamp(text, timestamp)), TEXT))
+                meta.branch = branch_off(cause.branch, timing_of(entry).serial)
+                self.emit(EXPIRED, &meta)
             self.scratch.buffer.size = 0
             append(&self.scratch.buffer, key.data, key.size)
             self.state.table.remove(contents(&self.scratch.buffer))
@@ -291,8 +291,8 @@ cdef class Lookup:
     # The five ports of the table
 
     cdef int feed(self, const Row* row) except -1 nogil:
-        cdef Port port = <Port>row.source.turn
-        cdef int fault = SOUND, outcome
+        cdef InputPort port = <InputPort>row.meta.turn
+        cdef int fault = NO_FAULT, outcome
         cdef Change change
         if port == BEGIN:
             if self.transaction == OPEN or self.transaction == SPOILED:
@@ -348,7 +348,7 @@ cdef class Lookup:
     cdef bint commit(self) except -1:
         """Apply all that is staged, or none of it."""
         cdef TableState state = self.state
-        cdef Span rest = contents(&self.staged.buffer)
+        cdef Slice rest = contents(&self.staged.buffer)
         cdef Table before = None
         cdef Change change
         cdef int outcome

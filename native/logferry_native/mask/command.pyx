@@ -7,13 +7,13 @@ from libc.stdlib cimport qsort
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport Scope, fail
 from logferry_native.json.writer cimport write_value
-from logferry_native.json.reader cimport FINISHED, FOUND, Reader, Step, open_reader, read_next
+from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
 from logferry_native.core.keys cimport add_key, name_of
 from logferry_native.mask.raw_text cimport value_after_key
-from logferry_native.core.memory cimport Buffer, Scratch, Span, append, append_byte, between, contents, keep, view
+from logferry_native.core.memory cimport Buffer, Scratch, Slice, append, append_byte, between, contents, keep, view
 from logferry_native.values.regex cimport NO_MATCH, Regex, after_match, must_match
 from logferry_native.core.rows cimport (
-    BOOLEAN, BYTES, NESTED, NOTHING, TEXT, Field, Row, Rows, Store, Value, as_value, end_row, set_field, value_of,
+    BOOLEAN, BYTES, NESTED, JSON_NULL, TEXT, Field, Row, Rows, Store, Value, as_value, end_row, set_field, value_of,
 )
 from logferry_native.core.text cimport is_digit, make_utf8, write_json_string
 
@@ -29,8 +29,8 @@ cdef enum:
 
 
 cdef int by_start(const void* left, const void* right) noexcept nogil:
-    cdef const char* a = (<const Span*>left).data
-    cdef const char* b = (<const Span*>right).data
+    cdef const char* a = (<const Slice*>left).data
+    cdef const char* b = (<const Slice*>right).data
     return (a > b) - (a < b)
 
 
@@ -44,7 +44,7 @@ cdef class Mask(Command):
     cdef tuple patterns
     cdef Scratch pattern_pointers
     cdef bytes replacement_bytes
-    cdef Span replacement
+    cdef Slice replacement
     cdef Scratch is_secret  # by key
     cdef Scratch secrets  # spans: the current event's hidden values
     cdef Scratch hits  # spans: what to hide in the current text
@@ -70,8 +70,8 @@ cdef class Mask(Command):
             append_byte(&self.is_secret.buffer, self.names_secret(name_of(store.keys, key)))
         return 0
 
-    cdef bint names_secret(self, Span name) noexcept nogil:
-        cdef Span found
+    cdef bint names_secret(self, Slice name) noexcept nogil:
+        cdef Slice found
         return self.secret_name is not None and self.secret_name.search(name, name.data, &found) != NO_MATCH
 
     cdef int process(self, Scope* scope, const Row* row, Rows* out) except -1 nogil:
@@ -79,7 +79,7 @@ cdef class Mask(Command):
         cdef const Field* field
         cdef uint32_t index, key
         cdef Value value
-        cdef Span name
+        cdef Slice name
         self.secrets.buffer.size = 0
         for index in range(row.count if self.secret_name is not None else 0):
             self.collect(scope, value_of(&row.fields[index]), is_secret[row.fields[index].key])
@@ -96,38 +96,38 @@ cdef class Mask(Command):
             if self.mask_text(scope, &name, True):
                 key = add_key(&out.keys, name)
             set_field(out, key, value)
-        return end_row(out, &row.source)
+        return end_row(out, &row.meta)
 
     cdef int collect(self, Scope* scope, Value value, bint is_secret) except -1 nogil:
-        cdef Reader reader
-        cdef Span name
+        cdef JsonReader reader
+        cdef Slice name
         cdef Value member
         if value.kind == NESTED:
             start_reading(scope, &reader, value.text)
             while read_next(&reader, &name, &member) == FOUND:
                 self.collect(scope, member, is_secret or (reader.closer == c'}' and self.names_secret(name)))
-        elif is_secret and value.kind != BOOLEAN and value.kind != NOTHING and value.text.size >= SHORTEST_ECHO:
-            if self.secrets.buffer.size == MAX_SECRETS * sizeof(Span):
+        elif is_secret and value.kind != BOOLEAN and value.kind != JSON_NULL and value.text.size >= SHORTEST_ECHO:
+            if self.secrets.buffer.size == MAX_SECRETS * sizeof(Slice):
                 fail(b"the event has more than 1,000 values to mask")
             make_utf8(scope.arena, &value.text)
-            append(&self.secrets.buffer, &value.text, sizeof(Span))
+            append(&self.secrets.buffer, &value.text, sizeof(Slice))
         return 0
 
-    cdef int write_nested(self, Scope* scope, Span text) except -1 nogil:
+    cdef int write_nested(self, Scope* scope, Slice text) except -1 nogil:
         cdef Buffer* out = &self.rebuilt.buffer
         cdef size_t start = out.size + 1
         cdef bint is_secret = False
-        cdef Reader reader
-        cdef Span name
+        cdef JsonReader reader
+        cdef Slice name
         cdef Value member
-        cdef Step step
+        cdef ReadStatus status
         start_reading(scope, &reader, text)
         append_byte(out, text.data[0])
         while True:
-            step = read_next(&reader, &name, &member)
-            if step == FINISHED:
+            status = read_next(&reader, &name, &member)
+            if status == FINISHED:
                 return append_byte(out, reader.closer)
-            if step != FOUND:
+            if status != FOUND:
                 fail(b"a value is nested too deep to be masked")
             if out.size > start:
                 append_byte(out, c',')
@@ -143,21 +143,21 @@ cdef class Mask(Command):
                 write_value(out, member)
 
     cdef int mask_scalar(self, Scope* scope, Value* value, bint is_secret) except -1 nogil:
-        cdef Span text = value.text
-        if is_secret and value.kind != NOTHING:
+        cdef Slice text = value.text
+        if is_secret and value.kind != JSON_NULL:
             value[0] = as_value(self.replacement, TEXT)
-        elif value.kind != BOOLEAN and value.kind != NOTHING and self.mask_text(scope, &text, False):
+        elif value.kind != BOOLEAN and value.kind != JSON_NULL and self.mask_text(scope, &text, False):
             value[0] = as_value(text, BYTES if value.kind == BYTES else TEXT)
         return 0
 
-    cdef bint mask_text(self, Scope* scope, Span* text, bint is_name) except -1 nogil:
+    cdef bint mask_text(self, Scope* scope, Slice* text, bint is_name) except -1 nogil:
         """All finds are made in the original, so that one replacement cannot spoil another's match."""
         cdef void** patterns = <void**>self.pattern_pointers.buffer.data
         cdef bint is_ascii = make_utf8(scope.arena, text)
         cdef const char* end = text.data + text.size
         cdef const char* at = text.data
         cdef size_t index
-        cdef Span found
+        cdef Slice found
         self.hits.buffer.size = 0
         if self.key_in_text is not None and not is_name:
             while at < end and must_match(self.key_in_text.search(text[0], at, &found, is_ascii)):
@@ -174,16 +174,16 @@ cdef class Mask(Command):
             self.replace_hits(scope, text)
         return self.hits.buffer.size > 0
 
-    cdef inline int hit(self, Span found) except -1 nogil:
+    cdef inline int hit(self, Slice found) except -1 nogil:
         return append(&self.hits.buffer, &found, sizeof(found)) if found.size else 0
 
-    cdef int find_echoes(self, Span text) except -1 nogil:
-        cdef const Span* secrets = <const Span*>self.secrets.buffer.data
+    cdef int find_echoes(self, Slice text) except -1 nogil:
+        cdef const Slice* secrets = <const Slice*>self.secrets.buffer.data
         cdef const char* end = text.data + text.size
         cdef const char* at
         cdef const char* after
         cdef size_t index, size
-        for index in range(self.secrets.buffer.size // sizeof(Span)):
+        for index in range(self.secrets.buffer.size // sizeof(Slice)):
             size = secrets[index].size
             at = memmem(text.data, text.size, secrets[index].data, size)
             while at:
@@ -195,11 +195,11 @@ cdef class Mask(Command):
                 at = memmem(after, end - after, secrets[index].data, size)
         return 0
 
-    cdef int replace_hits(self, Scope* scope, Span* text) except -1 nogil:
-        cdef Span* hits = <Span*>self.hits.buffer.data
-        cdef size_t index, count = self.hits.buffer.size // sizeof(Span)
+    cdef int replace_hits(self, Scope* scope, Slice* text) except -1 nogil:
+        cdef Slice* hits = <Slice*>self.hits.buffer.data
+        cdef size_t index, count = self.hits.buffer.size // sizeof(Slice)
         cdef const char* copied = text.data
-        qsort(hits, count, sizeof(Span), by_start)
+        qsort(hits, count, sizeof(Slice), by_start)
         scope.scratch.size = 0
         for index in range(count):
             if not index or hits[index].data > copied:
@@ -211,6 +211,6 @@ cdef class Mask(Command):
         return keep(scope.arena, text)
 
 
-cdef inline void start_reading(Scope* scope, Reader* reader, Span nested) noexcept nogil:
+cdef inline void start_reading(Scope* scope, JsonReader* reader, Slice nested) noexcept nogil:
     reader.arena, reader.scratch = scope.arena, scope.scratch
     open_reader(reader, nested, nested.data[0])

@@ -1,3 +1,3 @@
-from logferry_native.core.memory cimport Span
+from logferry_native.core.memory cimport Slice
 
-cdef Span value_after_key(Span text, Span key) noexcept nogil
+cdef Slice value_after_key(Slice text, Slice key) noexcept nogil

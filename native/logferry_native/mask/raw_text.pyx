@@ -74,7 +74,7 @@ cdef const char* bare_end(const char* at, const char* end, const char* stops, bi
     return at
 
 
-cdef Span value_after_key(Span text, Span key) noexcept nogil:
+cdef Slice value_after_key(Slice text, Slice key) noexcept nogil:
     """`key` runs from the key's name to the end of its separator and spaces."""
     cdef const char* end = text.data + text.size
     cdef const char* start = key.data + key.size

@@ -7,12 +7,12 @@ from libc.string cimport memcmp
 from logferry_native.events.batch cimport Batch, derive, seal
 from logferry_native.values.datum cimport Datum, load
 from logferry_native.json.writer cimport write_object
-from logferry_native.values.timestamps cimport Instant, Reading, in_range, put_instant, read_instant, read_parts
+from logferry_native.values.timestamps cimport Timestamp, TimeParts, in_range, put_timestamp, read_timestamp, read_parts
 from logferry_native.core.keys cimport next_key
 from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
-from logferry_native.core.memory cimport Arena, Scratch, Span, between, contents, keep, take, view
+from logferry_native.core.memory cimport Arena, Scratch, Slice, between, contents, keep, take, view
 from logferry_native.core.rows cimport (
-    NESTED, TEXT, Rows, Source, Store, Value, as_value, drop_row, end_row, fill_from, has_field, set_field,
+    NESTED, TEXT, Rows, Metadata, Store, Value, as_value, drop_row, end_row, fill_from, has_field, set_field,
     true_value,
 )
 from logferry_native.core.scan cimport find_byte, find_either
@@ -22,7 +22,7 @@ from logferry_native.events.objects cimport from_python, key_for
 cdef enum:
     LONGEST_NAME = 255
 
-cdef enum Name:
+cdef enum FieldName:
     MESSAGE
     HOST
     TIMESTAMP
@@ -46,15 +46,15 @@ FACILITIES = (
 )
 
 
-cdef inline Span take_word(Span* rest) noexcept:
+cdef inline Slice take_word(Slice* rest) noexcept:
     """Up to the next space, which is taken too."""
     cdef const char* end = rest.data + rest.size
-    cdef Span word = between(rest.data, find_byte(rest.data, end, c' '))
+    cdef Slice word = between(rest.data, find_byte(rest.data, end, c' '))
     rest[0] = between(min(word.data + word.size + 1, end), end)
     return word
 
 
-cdef inline bint is_nil(Span word) noexcept:
+cdef inline bint is_nil(Slice word) noexcept:
     return word.size == 1 and word.data[0] == c'-'
 
 
@@ -64,7 +64,7 @@ cdef inline const char* name_end(const char* at, const char* end) noexcept:
     return at
 
 
-cdef int take_priority(Span* rest) noexcept:
+cdef int take_priority(Slice* rest) noexcept:
     cdef size_t at = 1
     cdef int priority = 0
     if not rest.size or rest.data[0] != c'<':
@@ -78,24 +78,24 @@ cdef int take_priority(Span* rest) noexcept:
     return priority
 
 
-cdef bint read_iso_time(Arena* arena, Span* word) except -1:
+cdef bint read_iso_time(Arena* arena, Slice* word) except -1:
     """One that is not quite RFC 3339 is written anew."""
     cdef const char* end = word.data + word.size
     cdef Datum datum
-    cdef Instant instant
+    cdef Timestamp timestamp
     cdef char* stamp
     if word.size < 20 or word.data[10] != c'T':
         return False
     load(as_value(word[0], TEXT), &datum)
-    if not read_instant(&datum, &instant):
+    if not read_timestamp(&datum, &timestamp):
         return False
     if word.data[19] == c',' or not (end[-1] == c'Z' or (end[-3] == c':' and end[-6] in b"+-")):
         stamp = take(arena, 32)
-        word[0] = between(stamp, stamp + put_instant(stamp, instant))
+        word[0] = between(stamp, stamp + put_timestamp(stamp, timestamp))
     return True
 
 
-cdef bint is_name(Span word) noexcept:
+cdef bint is_name(Slice word) noexcept:
     """It may be a host's or a program's, and is not the start of JSON or of key=value pairs."""
     cdef size_t index
     for index in range(word.size):
@@ -104,7 +104,7 @@ cdef bint is_name(Span word) noexcept:
     return 0 < word.size <= LONGEST_NAME
 
 
-cdef const char* take_parameter(Arena* arena, const char* at, const char* end, Span* value) except? NULL:
+cdef const char* take_parameter(Arena* arena, const char* at, const char* end, Slice* value) except? NULL:
     """From after its opening quote. Returns where it ends, or NULL if it never does."""
     cdef const char* stop = find_either(at, end, c'"', c'\\')
     cdef char* to
@@ -117,7 +117,8 @@ cdef const char* take_parameter(Arena* arena, const char* at, const char* end, S
         return NULL
     value.data = to = take(arena, stop - at)
     while at < stop:
-        at += at[0] == c'\\' and (at[1] == c'"' or at[1] == c'\\' or at[1] == c']')
+        if at[0] == c'\\' and (at[1] == c'"' or at[1] == c'\\' or at[1] == c']'):
+            at += 1
         to[0] = at[0]
         to, at = to + 1, at + 1
     value.size = to - value.data
@@ -150,9 +151,9 @@ cdef class SyslogParser:
     def parse(self, list messages not None, origin, fields):
         cdef Batch shared = Batch([fields], [origin])
         cdef Store store = derive(shared), elements = Store(), parameters = Store()
-        cdef Source source = shared.rows.source
+        cdef Metadata meta = shared.rows.meta
         cdef Value peer = as_value(between(NULL, NULL), TEXT)
-        cdef Span text
+        cdef Slice text
         cdef bytes message
         store.inherit(self.names)
         self.rows, self.elements, self.parameters = &store.rows, &elements.rows, &parameters.rows
@@ -171,15 +172,15 @@ cdef class SyslogParser:
                 if not has_field(self.rows, self.keys[<int>HOST]):
                     set_field(self.rows, self.keys[<int>HOST], peer)
             fill_from(self.rows, shared.rows, -1)
-            source.position = self.rows.count
-            end_row(self.rows, &source)
-            source.offset += 1
+            meta.position = self.rows.count
+            end_row(self.rows, &meta)
+            meta.offset += 1
         return seal(store)
 
-    cdef inline int put(self, Name name, Span text) except -1:
+    cdef inline int put(self, FieldName name, Slice text) except -1:
         return set_field(self.rows, self.keys[<int>name], as_value(text, TEXT))
 
-    cdef int read(self, Span text) except -1:
+    cdef int read(self, Slice text) except -1:
         cdef int priority
         while text.size and (text.data[text.size - 1] == 0 or text.data[text.size - 1] in b"\r\n"):
             text.size -= 1
@@ -193,9 +194,9 @@ cdef class SyslogParser:
             self.take_3164_header(&text)
         return self.put(MESSAGE, text)
 
-    cdef bint take_5424_header(self, Span* text) except -1:
-        cdef Span rest = text[0]
-        cdef Span[6] words
+    cdef bint take_5424_header(self, Slice* text) except -1:
+        cdef Slice rest = text[0]
+        cdef Slice[6] words
         cdef int index
         for index in range(6):
             words[index] = take_word(&rest)
@@ -205,18 +206,20 @@ cdef class SyslogParser:
             return False
         for index in range(1, 6):
             if not is_nil(words[index]):
-                self.put(TIMESTAMP if index == 1 else HOST if index == 2 else <Name>(<int>APP + index - 3), words[index])
+                self.put(TIMESTAMP if index == 1 else HOST if index == 2 else <FieldName>(<int>APP + index - 3), words[index])
         if rest.size and rest.data[0] == c'-' and (rest.size == 1 or rest.data[1] == c' '):
             take_word(&rest)
         elif not self.take_structured_data(&rest):
             set_field(self.rows, self.keys[<int>MALFORMED], true_value())
-        text[0] = between(rest.data + 3 * starts_with_bom(rest.data, rest.data + rest.size), rest.data + rest.size)
+        if starts_with_bom(rest.data, rest.data + rest.size):
+            rest = between(rest.data + 3, rest.data + rest.size)
+        text[0] = rest
         return True
 
-    cdef bint take_structured_data(self, Span* rest) except -1:
+    cdef bint take_structured_data(self, Slice* rest) except -1:
         cdef const char* at = rest.data
         cdef const char* end = at + rest.size
-        cdef Span name
+        cdef Slice name
         cdef Value nested
         drop_row(self.elements)
         self.repeats.buffer.size = 0
@@ -230,12 +233,12 @@ cdef class SyslogParser:
             return False
         self.close(self.elements, 0, &nested)
         set_field(self.rows, self.keys[<int>STRUCTURED_DATA], nested)
-        rest[0] = between(at + (at < end), end)
+        rest[0] = between(at + 1 if at < end else end, end)
         return True
 
     cdef const char* take_parameters(self, const char* at, const char* end, Value* nested) except? NULL:
         cdef size_t since = self.repeats.buffer.size
-        cdef Span name, value
+        cdef Slice name, value
         drop_row(self.parameters)
         while at < end and at[0] == c' ':
             name = between(at + 1, name_end(at + 1, end))
@@ -251,7 +254,7 @@ cdef class SyslogParser:
         self.close(self.parameters, since, nested)
         return at + 1
 
-    cdef int add(self, Rows* members, Span name, Value value) except -1:
+    cdef int add(self, Rows* members, Slice name, Value value) except -1:
         cdef uint32_t key = next_key(&members.keys, name)
         if has_field(members, key):
             return note_repeat(&self.repeats.buffer, members, key, value)
@@ -265,10 +268,10 @@ cdef class SyslogParser:
         nested[0] = as_value(contents(&self.scratch.buffer), NESTED)
         return keep(&self.rows.arena, &nested.text)
 
-    cdef int take_3164_header(self, Span* text) except -1:
+    cdef int take_3164_header(self, Slice* text) except -1:
         """A word is taken for the host only after a time stamp."""
-        cdef Span rest = text[0]
-        cdef Span word = take_word(&rest)
+        cdef Slice rest = text[0]
+        cdef Slice word = take_word(&rest)
         if read_iso_time(&self.rows.arena, &word):
             self.put(TIMESTAMP, word)
             text[0] = rest
@@ -284,31 +287,31 @@ cdef class SyslogParser:
                 self.take_tag(text)
         return 0
 
-    cdef bint take_bsd_time(self, Span* text) except -1:
+    cdef bint take_bsd_time(self, Slice* text) except -1:
         cdef size_t size = 14 if text.size > 14 and text.data[14] == c' ' else 15  # a day may lack its padding
-        cdef Reading reading
-        cdef Instant instant
+        cdef TimeParts parts
+        cdef Timestamp timestamp
         cdef int64_t minute
         cdef char* stamp
         if text.size <= size or text.data[size] != c' ':
             return False
-        if not read_parts(between(text.data, text.data + size), b"%b %d %H:%M:%S", &reading):
+        if not read_parts(between(text.data, text.data + size), b"%b %d %H:%M:%S", &parts):
             return False
-        minute = ((reading.month * 32 + reading.day) * 24 + reading.hour) * 60 + reading.minute
+        minute = ((parts.month * 32 + parts.day) * 24 + parts.hour) * 60 + parts.minute
         if minute != self.last_minute:
-            begins = self.minute_of(reading.month, reading.day, reading.hour, reading.minute)
+            begins = self.minute_of(parts.month, parts.day, parts.hour, parts.minute)
             if begins is None or not in_range(begins) or not in_range(begins + 61):
                 return False
             self.last_minute, self.last_minute_begins = minute, begins
-        instant, stamp = Instant(self.last_minute_begins + reading.second, 0), take(&self.rows.arena, 32)
-        self.put(TIMESTAMP, between(stamp, stamp + put_instant(stamp, instant)))
+        timestamp, stamp = Timestamp(self.last_minute_begins + parts.second, 0), take(&self.rows.arena, 32)
+        self.put(TIMESTAMP, between(stamp, stamp + put_timestamp(stamp, timestamp)))
         text[0] = between(text.data + size + 1, text.data + text.size)
         return True
 
-    cdef bint take_tag(self, Span* text) except -1:
+    cdef bint take_tag(self, Slice* text) except -1:
         """`app:` or `app[pid]:`, as a word of its own."""
-        cdef Span rest = text[0]
-        cdef Span word = take_word(&rest)
+        cdef Slice rest = text[0]
+        cdef Slice word = take_word(&rest)
         cdef const char* colon = word.data + word.size - 1
         cdef const char* bracket
         if word.size < 2 or colon[0] != c':' or colon[-1] == c':' or not is_name(word):

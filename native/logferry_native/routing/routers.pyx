@@ -6,15 +6,15 @@ from libc.string cimport memcpy, memset
 
 from logferry_native.events.batch cimport Batch, pick_from, seal
 from logferry_native.core.keys cimport add_key
-from logferry_native.core.memory cimport Scratch, Span, append, append_byte, contents, reserve, view
-from logferry_native.core.rows cimport NOTHING, Field, Store, add_row, branch_off, find_field, value_of
+from logferry_native.core.memory cimport Scratch, Slice, append, append_byte, contents, reserve, view
+from logferry_native.core.rows cimport JSON_NULL, Field, Store, add_row, branch_off, find_field, value_of
 
 cdef uint64_t P1 = 0x9E3779B185EBCA87ULL, P2 = 0xC2B2AE3D27D4EB4FULL, P3 = 0x165667B19E3779F9ULL
 cdef uint64_t P4 = 0x85EBCA77C2B2AE63ULL, P5 = 0x27D4EB2F165667C5ULL
 
 cdef enum:
     SLOT_BITS = 16
-    MOST_SHARDS = 4096
+    MAX_SHARDS = 4096
 
 
 cdef inline uint64_t rotate(uint64_t word, int bits) noexcept nogil:
@@ -31,7 +31,7 @@ cdef inline uint64_t stir(uint64_t lane, uint64_t word) noexcept nogil:
     return rotate(lane + word * P2, 31) * P1
 
 
-cdef inline uint64_t xxh64(Span text) noexcept nogil:
+cdef inline uint64_t xxh64(Slice text) noexcept nogil:
     """XXH64 with seed 0. The xxhash package has no C interface."""
     cdef const char* at = text.data
     cdef const char* end = at + text.size
@@ -132,8 +132,8 @@ cdef class HashRouter:
         cdef uint64_t seed, score
         cdef size_t slot, shard
         self.count = len(names)
-        if not 0 < self.count <= MOST_SHARDS:
-            raise ValueError(f"there are 1 to {MOST_SHARDS} shards")
+        if not 0 < self.count <= MAX_SHARDS:
+            raise ValueError(f"there are 1 to {MAX_SHARDS} shards")
         memset(best, 0, sizeof(uint64_t) << SLOT_BITS)
         for shard in range(self.count):
             seed = hash_key(names[shard].encode())
@@ -154,7 +154,7 @@ cdef class HashRouter:
             for index in range(batch.count):
                 found = find_field(&values.rows[index], key)
                 groups[index] = self.count
-                if found and found.kind != NOTHING:
+                if found and found.kind != JSON_NULL:
                     groups[index] = self.owners[xxh64(value_of(found).text) >> (64 - SLOT_BITS)]
         return split(batch, groups, self.count + 1)
 
@@ -168,7 +168,7 @@ for _byte in range(256):
     NIBBLES[_byte] = int(chr(_byte), 16) if chr(_byte) in "0123456789abcdefABCDEF" else 16
 
 
-cdef inline bint read_hash_key(Span text, HashKey* key) noexcept nogil:
+cdef inline bint read_hash_key(Slice text, HashKey* key) noexcept nogil:
     """Up to 32 hex digits. A short key is a prefix."""
     cdef char[32] digits
     cdef uint8_t seen = 0, high, low
@@ -213,7 +213,7 @@ cdef class RangeRouter:
         with nogil:
             for index in range(batch.count):
                 found = find_field(&batch.rows[index], field_key)
-                if not found or found.kind == NOTHING:
+                if not found or found.kind == JSON_NULL:
                     groups[index] = self.count
                 elif not read_hash_key(value_of(found).text, &key):
                     groups[index] = self.count + 1

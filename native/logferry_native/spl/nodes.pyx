@@ -232,7 +232,7 @@ cdef Function define(Apply function, str takes):
     """As for Call. A final ? makes the last argument optional, and a final + lets it repeat."""
     cdef Function defined = Function()
     defined.function, defined.takes = function, takes.rstrip("?+")
-    defined.least = len(defined.takes) - takes.endswith("?")
+    defined.least = len(defined.takes) - (1 if takes.endswith("?") else 0)
     defined.most = MAX_ARGUMENTS if takes.endswith("+") else len(defined.takes)
     return defined
 
@@ -269,6 +269,6 @@ cdef class EventId(Node):
     cdef int evaluate(self, Scope* scope, Datum* out) except -1 nogil:
         cdef Value value
         with gil:
-            from_python(scope.arena, to_origin(&scope.row.source).event_id, &value)
+            from_python(scope.arena, to_origin(&scope.row.meta).event_id, &value)
         load(value, out)
         return 0

@@ -2,7 +2,7 @@
 from libc.stdint cimport uint8_t
 from libc.string cimport memchr, memcmp, memcpy, memset
 
-from logferry_native.core.memory cimport Span, between
+from logferry_native.core.memory cimport Slice, between
 from logferry_native.core.text cimport is_digit
 
 
@@ -21,7 +21,7 @@ cdef inline bint is_mapped_ipv4(const uint8_t* address) noexcept nogil:
     return memcmp(address, b"\0\0\0\0\0\0\0\0\0\0\xff\xff", 12) == 0
 
 
-cdef inline bint read_address(Span text, uint8_t* address) noexcept nogil:
+cdef inline bint read_address(Slice text, uint8_t* address) noexcept nogil:
     cdef char[48] copy
     if text.size >= sizeof(copy) or memchr(text.data, 0, text.size):
         return False
@@ -34,7 +34,7 @@ cdef inline bint read_address(Span text, uint8_t* address) noexcept nogil:
     return inet_pton(AF_INET, copy, address + 12) == 1
 
 
-cdef inline bint read_network(Span text, Network* network) noexcept nogil:
+cdef inline bint read_network(Slice text, Network* network) noexcept nogil:
     """ADDRESS/BITS, or an address alone."""
     cdef const char* end = text.data + text.size
     cdef const char* at = <const char*>memchr(text.data, c'/', text.size)

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from logferry_native.core.memory cimport Arena, Buffer, Span
+from logferry_native.core.memory cimport Arena, Buffer, Slice
 from logferry_native.core.rows cimport Row, Value
 
 cdef enum Type:
@@ -21,7 +21,7 @@ cdef struct Datum:
     Type type
     int64_t integer  # also a truth
     double real  # also set for an integer
-    Span text  # padded; for a number or a truth, its spelling in the event, or NULL
+    Slice text  # padded; for a number or a truth, its spelling in the event, or NULL
 
 
 cdef struct Scope:  # what an expression is evaluated in
@@ -43,7 +43,7 @@ cdef int compare(Datum* left, Datum* right) noexcept nogil
 cdef int give_real(Datum* out, double number) noexcept nogil
 cdef int give_whole(Datum* out, double number) noexcept nogil
 cdef int give_scratch(Scope* scope, Datum* out, Type type) except -1 nogil
-cdef int add_to_scratch(Scope* scope, Span text) except -1 nogil
+cdef int add_to_scratch(Scope* scope, Slice text) except -1 nogil
 
 
 # Each `give` returns 0, so that a function can end with it.
@@ -63,6 +63,6 @@ cdef inline int give_integer(Datum* out, int64_t number) noexcept nogil:
     return 0
 
 
-cdef inline int give_text(Datum* out, Span text) noexcept nogil:
+cdef inline int give_text(Datum* out, Slice text) noexcept nogil:
     out.type, out.text = STRING, text
     return 0

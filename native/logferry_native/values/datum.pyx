@@ -38,7 +38,7 @@ cdef inline const char* skip_digits(const char* at, const char* end) noexcept no
     return at
 
 
-cdef bint read_number(Span text, Datum* out) noexcept nogil:
+cdef bint read_number(Slice text, Datum* out) noexcept nogil:
     """Decimal, with an optional sign, fraction and exponent. It leaves `out.text` alone."""
     cdef const char* end = text.data + text.size
     cdef const char* digits = text.data + <bint>(text.size > 0 and (text.data[0] == c'-' or text.data[0] == c'+'))
@@ -160,14 +160,14 @@ cdef bint make_truth(Datum* datum) noexcept nogil:
     return datum.type == TRUTH
 
 
-cdef inline int compare_bytes(Span left, Span right) noexcept nogil:
+cdef inline int compare_bytes(Slice left, Slice right) noexcept nogil:
     cdef int order = memcmp(left.data, right.data, min(left.size, right.size))
     if order:
         return -1 if order < 0 else 1
     return (left.size > right.size) - (left.size < right.size)
 
 
-cdef inline bint is_long_id(Span text) noexcept nogil:
+cdef inline bint is_long_id(Slice text) noexcept nogil:
     cdef const char* end = text.data + text.size
     return text.size > 18 and text.data[0] != c'0' and skip_digits(text.data, end) == end
 
@@ -207,7 +207,7 @@ cdef int give_whole(Datum* out, double number) noexcept nogil:
     return give_integer(out, <int64_t>number) if fabs(number) < TWO_TO_63 else give_real(out, number)
 
 
-cdef int add_to_scratch(Scope* scope, Span text) except -1 nogil:
+cdef int add_to_scratch(Scope* scope, Slice text) except -1 nogil:
     if scope.scratch.size + text.size > MAX_VALUE_SIZE:
         fail(b"a value would be larger than 128 MiB")
     return append(scope.scratch, text.data, text.size)

@@ -1,5 +1,5 @@
 from logferry_native.values.datum cimport fail
-from logferry_native.core.memory cimport Span, between
+from logferry_native.core.memory cimport Slice, between
 from logferry_native.core.text cimport is_continuation
 
 cdef enum Match:
@@ -22,11 +22,11 @@ cdef class Regex:
     cdef void* jit_stack
     cdef unsigned int match_options
     cdef int read_groups(self) except -1
-    cdef Match search(self, Span text, const char* start, Span* found, bint is_ascii=*) noexcept nogil
-    cdef int match_long(self, void* code, Span text, size_t start) noexcept nogil
+    cdef Match search(self, Slice text, const char* start, Slice* found, bint is_ascii=*) noexcept nogil
+    cdef int match_long(self, void* code, Slice text, size_t start) noexcept nogil
 
 
-cdef inline Span group_of(Regex regex, Span text, int number) noexcept nogil:
+cdef inline Slice group_of(Regex regex, Slice text, int number) noexcept nogil:
     """Of the last match. Its `data` is NULL if the group took no part."""
     cdef size_t start = regex.offsets[2 * number], end = regex.offsets[2 * number + 1]
     if start > end or start == <size_t>-1:
@@ -34,7 +34,7 @@ cdef inline Span group_of(Regex regex, Span text, int number) noexcept nogil:
     return between(text.data + start, text.data + end)
 
 
-cdef inline const char* after_match(Span text, Span found) noexcept nogil:
+cdef inline const char* after_match(Slice text, Slice found) noexcept nogil:
     """Where to look for the next match; past the text's end if nowhere."""
     cdef const char* at = found.data + found.size
     if not found.size:

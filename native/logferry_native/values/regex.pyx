@@ -27,7 +27,7 @@ cdef enum:
     MATCH_LIMIT = 1_000_000
     JIT_STACK_LIMIT = 16 << 20
     LONG_TEXT = 512
-    MOST_SECONDS = 1
+    MAX_SECONDS = 1
 
 ctypedef void (*Free)(void*) noexcept nogil
 
@@ -111,7 +111,7 @@ cdef class Regex:
 
     def finds(self, str text not None):
         cdef bytes encoded = text.encode()
-        cdef Span found
+        cdef Slice found
         return self.search(view(encoded), encoded, &found) == MATCHED
 
     cdef int read_groups(self) except -1:
@@ -127,7 +127,7 @@ cdef class Regex:
             table += entry_size
         return 0
 
-    cdef Match search(self, Span text, const char* start, Span* found, bint is_ascii=False) noexcept nogil:
+    cdef Match search(self, Slice text, const char* start, Slice* found, bint is_ascii=False) noexcept nogil:
         """Find the first match from `start` on. One thread at a time.
 
         The text must be valid UTF-8. PCRE2 has a mode for text that is not, but in version 10.42
@@ -150,7 +150,7 @@ cdef class Regex:
         found[0] = between(start, max(start, text.data + self.offsets[1]))
         return MATCHED
 
-    cdef int match_long(self, void* code, Span text, size_t start) noexcept nogil:
+    cdef int match_long(self, void* code, Slice text, size_t start) noexcept nogil:
         """PCRE2's limit starts anew at each place that it tries, so time a few places at once."""
         cdef int result = ERROR_NOMATCH
         cdef double began = thread_seconds()
@@ -162,14 +162,14 @@ cdef class Regex:
                 code, text.data, text.size, start, self.match_options, self.match_data, self.match_context
             )
             self.seconds_spent = spent_before + thread_seconds() - began
-            if self.seconds_spent > MOST_SECONDS:
+            if self.seconds_spent > MAX_SECONDS:
                 result = ERROR_MATCHLIMIT
             start += LONG_TEXT
         pcre2.set_offset_limit(self.match_context, <size_t>-1)
         return result
 
 
-cdef inline const char* char_start(Span text, const char* at) noexcept nogil:
+cdef inline const char* char_start(Slice text, const char* at) noexcept nogil:
     while at < text.data + text.size and is_continuation(at[0]):
         at += 1
     return at

@@ -1,15 +1,15 @@
 from libc.stdint cimport int64_t
 
 from logferry_native.values.datum cimport Datum
-from logferry_native.core.memory cimport Span
+from logferry_native.core.memory cimport Slice
 
 
-cdef struct Instant:
+cdef struct Timestamp:
     int64_t seconds  # since the epoch, within the years 1 to 9999
     int nanos
 
 
-cdef struct Reading:  # the parts of a time that a text gave
+cdef struct TimeParts:  # the parts of a time that a text gave
     int year, month, day, day_of_year, hour, minute, second, nanos
     bint is_twelve_hour, is_afternoon
     bint has_year, has_offset, has_zone_name, has_epoch
@@ -17,11 +17,11 @@ cdef struct Reading:  # the parts of a time that a text gave
     int64_t epoch
 
 
-cdef bint read_parts(Span text, const char* format, Reading* reading) noexcept nogil
-cdef bint local_seconds(const Reading* reading, int year, int64_t* seconds) noexcept nogil
-cdef bint read_instant(Datum* datum, Instant* instant) noexcept nogil
-cdef bint from_number(const Datum* number, int per_second, Instant* instant) noexcept nogil
-cdef int put_instant(char* to, Instant instant) noexcept nogil
+cdef bint read_parts(Slice text, const char* format, TimeParts* parts) noexcept nogil
+cdef bint local_seconds(const TimeParts* parts, int year, int64_t* seconds) noexcept nogil
+cdef bint read_timestamp(Datum* datum, Timestamp* timestamp) noexcept nogil
+cdef bint from_number(const Datum* number, int per_second, Timestamp* timestamp) noexcept nogil
+cdef int put_timestamp(char* to, Timestamp timestamp) noexcept nogil
 
 
 cdef inline bint in_range(int64_t seconds) noexcept nogil:

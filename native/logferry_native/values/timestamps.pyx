@@ -22,14 +22,15 @@ cdef const char** UTC_NAMES = [b"UTC", b"GMT", b"Z", NULL]
 
 # Each reader moves `rest` past what it has read.
 
-cdef inline void advance(Span* rest, size_t size) noexcept nogil:
+cdef inline void advance(Slice* rest, size_t size) noexcept nogil:
     rest.data += size
     rest.size -= size
 
 
-cdef inline bint take_byte(Span* rest, char byte) noexcept nogil:
+cdef inline bint take_byte(Slice* rest, char byte) noexcept nogil:
     cdef bint there = rest.size and rest.data[0] == byte
-    advance(rest, there)
+    if there:
+        advance(rest, 1)
     return there
 
 
@@ -37,7 +38,7 @@ cdef inline bint is_blank(char byte) noexcept nogil:
     return byte == c' ' or c'\t' <= byte <= c'\r'
 
 
-cdef bint take_number(Span* rest, int least_digits, int most_digits, int most, int* number) noexcept nogil:
+cdef bint take_number(Slice* rest, int least_digits, int most_digits, int most, int* number) noexcept nogil:
     cdef int digits = 0
     number[0] = 0
     while digits < most_digits and rest.size and is_digit(rest.data[0]):
@@ -47,7 +48,7 @@ cdef bint take_number(Span* rest, int least_digits, int most_digits, int most, i
     return digits >= least_digits and number[0] <= most
 
 
-cdef int take_name(Span* rest, const char** names) noexcept nogil:
+cdef int take_name(Slice* rest, const char** names) noexcept nogil:
     """The index of the name, which may be cut to three letters; or -1."""
     cdef int index = 0
     cdef size_t size
@@ -62,7 +63,7 @@ cdef int take_name(Span* rest, const char** names) noexcept nogil:
     return -1
 
 
-cdef bint take_fraction(Span* rest, int* nanos) noexcept nogil:
+cdef bint take_fraction(Slice* rest, int* nanos) noexcept nogil:
     cdef const char* start = rest.data
     cdef int digits
     if not take_number(rest, 1, 9, 999_999_999, nanos):
@@ -74,9 +75,9 @@ cdef bint take_fraction(Span* rest, int* nanos) noexcept nogil:
     return True
 
 
-cdef bint take_offset(Span* rest, Reading* reading) noexcept nogil:
+cdef bint take_offset(Slice* rest, TimeParts* parts) noexcept nogil:
     cdef int sign, hours, minutes = 0
-    reading.has_offset = True
+    parts.has_offset = True
     if take_name(rest, UTC_NAMES) >= 0:
         return True
     sign = 1 if take_byte(rest, c'+') else -1 if take_byte(rest, c'-') else 0
@@ -84,33 +85,33 @@ cdef bint take_offset(Span* rest, Reading* reading) noexcept nogil:
         return False
     if (take_byte(rest, c':') or (rest.size and is_digit(rest.data[0]))) and not take_number(rest, 2, 2, 59, &minutes):
         return False
-    reading.offset = sign * (3600 * hours + 60 * minutes)
+    parts.offset = sign * (3600 * hours + 60 * minutes)
     return True
 
 
-cdef bint take_zone_name(Span* rest, Reading* reading) noexcept nogil:
+cdef bint take_zone_name(Slice* rest, TimeParts* parts) noexcept nogil:
     cdef const char* start = rest.data
-    cdef Span name
+    cdef Slice name
     while rest.size and c'a' <= (rest.data[0] | 0x20) <= c'z':
         advance(rest, 1)
     name = between(start, rest.data)
     if take_name(&name, UTC_NAMES) >= 0 and not name.size:
-        reading.has_offset = True
+        parts.has_offset = True
     else:
-        reading.has_zone_name = True
+        parts.has_zone_name = True
     return rest.data > start
 
 
-cdef bint take_epoch(Span* rest, Reading* reading) noexcept nogil:
+cdef bint take_epoch(Slice* rest, TimeParts* parts) noexcept nogil:
     cdef const char* start = rest.data
     while rest.size and is_digit(rest.data[0]) and rest.data - start < 12:
-        reading.epoch = 10 * reading.epoch + rest.data[0] - c'0'
+        parts.epoch = 10 * parts.epoch + rest.data[0] - c'0'
         advance(rest, 1)
-    reading.has_epoch = True
+    parts.has_epoch = True
     return rest.data > start
 
 
-cdef bint take_code(Span* rest, char code, Reading* r) noexcept nogil:
+cdef bint take_code(Slice* rest, char code, TimeParts* r) noexcept nogil:
     cdef int index
     if code == c'd' or code == c'H' or code == c'I':
         take_byte(rest, c' ')  # as syslog pads its day
@@ -158,11 +159,11 @@ cdef bint take_code(Span* rest, char code, Reading* r) noexcept nogil:
     return take_byte(rest, code)
 
 
-cdef bint take_parts(Span* rest, const char* format, Reading* reading) noexcept nogil:
+cdef bint take_parts(Slice* rest, const char* format, TimeParts* parts) noexcept nogil:
     while format[0]:
         if format[0] == c'%' and format[1]:
             format += 1
-            if not take_code(rest, format[0], reading):
+            if not take_code(rest, format[0], parts):
                 return False
         elif is_blank(format[0]):
             while rest.size and is_blank(rest.data[0]):
@@ -173,26 +174,26 @@ cdef bint take_parts(Span* rest, const char* format, Reading* reading) noexcept 
     return True
 
 
-cdef inline void start_reading(Reading* reading) noexcept nogil:
-    memset(reading, 0, sizeof(Reading))
-    reading.month = reading.day = 1
+cdef inline void reset_parts(TimeParts* parts) noexcept nogil:
+    memset(parts, 0, sizeof(TimeParts))
+    parts.month = parts.day = 1
 
 
-cdef bint read_parts(Span text, const char* format, Reading* reading) noexcept nogil:
+cdef bint read_parts(Slice text, const char* format, TimeParts* parts) noexcept nogil:
     """The format has only the codes in take_code, and must account for all of the text."""
-    start_reading(reading)
-    return take_parts(&text, format, reading) and not text.size
+    reset_parts(parts)
+    return take_parts(&text, format, parts) and not text.size
 
 
 cdef int64_t days_before(int year, int month) noexcept nogil:
     """From the epoch to the first of this month, which may be 13. Years are counted from March."""
-    cdef int64_t years = year - (month <= 2), months = month + 9 if month <= 2 else month - 3
+    cdef int64_t years = year - 1 if month <= 2 else year, months = month + 9 if month <= 2 else month - 3
     return 365 * years + years // 4 - years // 100 + years // 400 + (153 * months + 2) // 5 - 719468
 
 
-cdef bint local_seconds(const Reading* r, int year, int64_t* seconds) noexcept nogil:
+cdef bint local_seconds(const TimeParts* r, int year, int64_t* seconds) noexcept nogil:
     """As if the zone were UTC. False if that year has no such day."""
-    cdef int hour = r.hour % 12 + 12 * r.is_afternoon if r.is_twelve_hour else r.hour
+    cdef int hour = r.hour % 12 + (12 if r.is_afternoon else 0) if r.is_twelve_hour else r.hour
     cdef int64_t day
     if year < 1 or r.month < 1 or r.day < 1:
         return False
@@ -201,7 +202,7 @@ cdef bint local_seconds(const Reading* r, int year, int64_t* seconds) noexcept n
     return day < days_before(year, 13 if r.day_of_year else r.month + 1)
 
 
-cdef bint from_number(const Datum* number, int per_second, Instant* instant) noexcept nogil:
+cdef bint from_number(const Datum* number, int per_second, Timestamp* timestamp) noexcept nogil:
     cdef int64_t micros
     if not fabs(number.real / per_second) < 1e12:
         return False
@@ -209,32 +210,32 @@ cdef bint from_number(const Datum* number, int per_second, Instant* instant) noe
         micros = number.integer * (1_000_000 // per_second)
     else:
         micros = llround(number.real * (1_000_000 // per_second))
-    instant.seconds = micros // 1_000_000 - (micros % 1_000_000 < 0)
-    instant.nanos = (micros - instant.seconds * 1_000_000) * 1000
-    return in_range(instant.seconds)
+    timestamp.seconds = micros // 1_000_000 - (micros % 1_000_000 < 0)
+    timestamp.nanos = (micros - timestamp.seconds * 1_000_000) * 1000
+    return in_range(timestamp.seconds)
 
 
-cdef bint read_instant(Datum* datum, Instant* instant) noexcept nogil:
+cdef bint read_timestamp(Datum* datum, Timestamp* timestamp) noexcept nogil:
     """RFC 3339, taken as UTC if it has no offset; or milliseconds since the epoch."""
-    cdef Span rest = datum.text
-    cdef Reading reading
+    cdef Slice rest = datum.text
+    cdef TimeParts parts
     if make_number(datum):
-        return from_number(datum, 1000, instant)
-    start_reading(&reading)
-    if datum.type != STRING or not take_parts(&rest, b"%Y-%m-%d", &reading):
+        return from_number(datum, 1000, timestamp)
+    reset_parts(&parts)
+    if datum.type != STRING or not take_parts(&rest, b"%Y-%m-%d", &parts):
         return False
     if take_byte(&rest, c'T') or take_byte(&rest, c't') or take_byte(&rest, c' '):
-        if not take_parts(&rest, b"%H:%M:%S", &reading):
+        if not take_parts(&rest, b"%H:%M:%S", &parts):
             return False
-        if (take_byte(&rest, c'.') or take_byte(&rest, c',')) and not take_fraction(&rest, &reading.nanos):
+        if (take_byte(&rest, c'.') or take_byte(&rest, c',')) and not take_fraction(&rest, &parts.nanos):
             return False
-        if rest.size and not take_parts(&rest, b" %z", &reading):
+        if rest.size and not take_parts(&rest, b" %z", &parts):
             return False
-    if rest.size or not local_seconds(&reading, reading.year, &instant.seconds):
+    if rest.size or not local_seconds(&parts, parts.year, &timestamp.seconds):
         return False
-    instant.seconds -= reading.offset
-    instant.nanos = reading.nanos
-    return in_range(instant.seconds)
+    timestamp.seconds -= parts.offset
+    timestamp.nanos = parts.nanos
+    return in_range(timestamp.seconds)
 
 
 cdef inline void put_digits(char* to, int count, int number) noexcept nogil:
@@ -244,11 +245,11 @@ cdef inline void put_digits(char* to, int count, int number) noexcept nogil:
         number //= 10
 
 
-cdef int put_instant(char* to, Instant instant) noexcept nogil:
+cdef int put_timestamp(char* to, Timestamp timestamp) noexcept nogil:
     """In UTC, with 3, 6 or 9 decimals. Returns the length, which is at most 30."""
-    cdef int64_t day = instant.seconds // 86400 - (instant.seconds % 86400 < 0)
-    cdef int second = instant.seconds - 86400 * day, year = 1971 + day * 400 // 146097, month = 12
-    cdef int decimals = 9 if instant.nanos % 1000 else 6 if instant.nanos % 1_000_000 else 3
+    cdef int64_t day = timestamp.seconds // 86400 - (timestamp.seconds % 86400 < 0)
+    cdef int second = timestamp.seconds - 86400 * day, year = 1971 + day * 400 // 146097, month = 12
+    cdef int decimals = 9 if timestamp.nanos % 1000 else 6 if timestamp.nanos % 1_000_000 else 3
     while days_before(year, 1) > day:
         year -= 1
     while days_before(year, month) > day:
@@ -260,6 +261,6 @@ cdef int put_instant(char* to, Instant instant) noexcept nogil:
     put_digits(to + 11, 2, second // 3600)
     put_digits(to + 14, 2, second // 60 % 60)
     put_digits(to + 17, 2, second % 60)
-    put_digits(to + 20, 9, instant.nanos)
+    put_digits(to + 20, 9, timestamp.nanos)
     to[20 + decimals] = c'Z'
     return 21 + decimals

@@ -1,4 +1,4 @@
-from logferry_native.core.memory cimport Span
+from logferry_native.core.memory cimport Slice
 from logferry_native.core.text cimport is_continuation
 
 cdef enum:
@@ -12,7 +12,7 @@ cdef inline const char* next_char(const char* at, const char* end) noexcept nogi
     return at
 
 
-cdef inline bint matches_wildcards(Span text, Span pattern, int any_run, int any_one, int escape) noexcept nogil:
+cdef inline bint matches_wildcards(Slice text, Slice pattern, int any_run, int any_one, int escape) noexcept nogil:
     """The last three are bytes, or NO_BYTE. A miss goes back only to the latest run."""
     cdef const char* at = text.data
     cdef const char* end = at + text.size

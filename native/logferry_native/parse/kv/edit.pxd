@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from logferry_native.core.memory cimport Arena, Buffer, Scratch, Span
+from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice
 from logferry_native.parse.kv.separators cimport CharSet
 
 
@@ -14,5 +14,5 @@ cdef class Editor:
     cdef CharSet trim, remove
     cdef CaseMap first_case, later_case
     cdef Scratch scratch
-    cdef int edit(self, Arena* arena, Span* text) except -1 nogil
-    cdef Span trimmed(self, Span text) noexcept nogil
+    cdef int edit(self, Arena* arena, Slice* text) except -1 nogil
+    cdef Slice trimmed(self, Slice text) noexcept nogil

@@ -12,7 +12,7 @@ cdef enum:
     PAST_CASED_SCRIPTS = 0x20000
 
 
-cdef struct Change:
+cdef struct CaseChange:
     uint32_t code
     uint32_t size
     char[12] text  # a character maps to at most three
@@ -27,7 +27,7 @@ cdef class CaseMap:
     """One of Python's case mappings, copied into a table that needs no GIL."""
 
     def __cinit__(self, mapping):
-        cdef Change change
+        cdef CaseChange change
         cdef bytes mapped
         self.changes = Scratch()
         for code in range(128):
@@ -40,13 +40,13 @@ cdef class CaseMap:
                 append(&self.changes.buffer, &change, sizeof(change))
 
     cdef int write(self, Buffer* out, uint32_t code) except -1 nogil:
-        cdef Span changes = contents(&self.changes.buffer)
-        cdef const Change* change
+        cdef Slice changes = contents(&self.changes.buffer)
+        cdef const CaseChange* change
         cdef char[4] same
         if code < 128:
             return append_byte(out, self.ascii[code])
-        change = <const Change*>bsearch(
-            &code, changes.data, changes.size // sizeof(Change), sizeof(Change), compare_codes
+        change = <const CaseChange*>bsearch(
+            &code, changes.data, changes.size // sizeof(CaseChange), sizeof(CaseChange), compare_codes
         )
         return append(out, change.text, change.size) if change else append(out, same, put_char(same, code))
 
@@ -68,7 +68,7 @@ cdef class Editor:
             self.first_case = case_map({"lowercase": "lower", "uppercase": "upper", "capitalize": "title"}[case])
             self.later_case = case_map("upper" if case == "uppercase" else "lower")
 
-    cdef Span trimmed(self, Span text) noexcept nogil:
+    cdef Slice trimmed(self, Slice text) noexcept nogil:
         cdef const char* at = text.data
         cdef const char* end = at + text.size
         cdef const char* last
@@ -87,7 +87,7 @@ cdef class Editor:
             end = last
         return between(at, end)
 
-    cdef int edit(self, Arena* arena, Span* text) except -1 nogil:
+    cdef int edit(self, Arena* arena, Slice* text) except -1 nogil:
         cdef Buffer* out = &self.scratch.buffer
         cdef const char* at
         cdef const char* end

@@ -43,7 +43,7 @@ cdef int go_escape_length(const char* at, const char* end) noexcept nogil:
     return read_go_escape(at, end, &code, &is_byte)
 
 
-cdef int decode_go(Arena* arena, Span* text) except -1 nogil:
+cdef int decode_go(Arena* arena, Slice* text) except -1 nogil:
     cdef const char* at = text.data
     cdef const char* end = at + text.size
     cdef char* to = take(arena, text.size)
@@ -63,7 +63,7 @@ cdef int decode_go(Arena* arena, Span* text) except -1 nogil:
     return 0
 
 
-cdef int decode_percent(Arena* arena, Span* text) except -1 nogil:
+cdef int decode_percent(Arena* arena, Slice* text) except -1 nogil:
     cdef const char* at = text.data
     cdef const char* end = at + text.size
     cdef uint32_t code
@@ -83,7 +83,7 @@ cdef int decode_percent(Arena* arena, Span* text) except -1 nogil:
     return 0
 
 
-cdef int decode_cef(Arena* arena, Span* text, char delimiter) except -1 nogil:
+cdef int decode_cef(Arena* arena, Slice* text, char delimiter) except -1 nogil:
     """The delimiter is | in the header and = after it."""
     cdef const char* at = text.data
     cdef const char* end = at + text.size

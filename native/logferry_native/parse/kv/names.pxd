@@ -1,11 +1,11 @@
 from logferry_native.events.batch cimport Batch
 from logferry_native.core.keys cimport Keys
-from logferry_native.core.memory cimport Arena, Scratch, Span
+from logferry_native.core.memory cimport Arena, Scratch, Slice
 from logferry_native.core.rows cimport Row
 
 
-cdef struct Part:
-    Span text  # as written, which is also what a missing field leaves
+cdef struct TemplatePart:
+    Slice text  # as written, which is also what a missing field leaves
     int key  # of the field that fills it in the current batch, or -1
     bint is_last  # of its name
 
@@ -14,10 +14,10 @@ cdef class Names:
     cdef Keys fixed
     cdef Arena arena
     cdef list fields  # for each part, a field's name or None
-    cdef Part* parts
+    cdef TemplatePart* parts
     cdef size_t part_count
     cdef Scratch expanded  # for the current event: each name's size, then its text
     cdef int bind(self, Batch batch) except -1
     cdef int expand(self, const Row* row) except -1 nogil
-    cdef bint holds(self, Span name) noexcept nogil
-    cdef Span only(self) noexcept nogil
+    cdef bint holds(self, Slice name) noexcept nogil
+    cdef Slice only(self) noexcept nogil

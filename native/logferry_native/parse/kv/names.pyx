@@ -15,10 +15,10 @@ cdef object REFERENCE = re.compile(r"(%\{[^}]+\})")
 @cython.final
 cdef class Names:
     def __cinit__(self, names):
-        cdef Span text
+        cdef Slice text
         self.expanded, self.fields = Scratch(), []
         templates = [REFERENCE.split(name) for name in names]
-        self.parts = <Part*>take(&self.arena, sum(map(len, templates)) * sizeof(Part))
+        self.parts = <TemplatePart*>take(&self.arena, sum(map(len, templates)) * sizeof(TemplatePart))
         for pieces in templates:
             for index, piece in enumerate(pieces):
                 encoded = piece.encode()
@@ -27,7 +27,7 @@ cdef class Names:
                     add_key(&self.fixed, text)
                     continue
                 keep(&self.arena, &text)
-                self.parts[self.part_count] = Part(text, -1, index == len(pieces) - 1)
+                self.parts[self.part_count] = TemplatePart(text, -1, index == len(pieces) - 1)
                 self.part_count += 1
                 self.fields.append(piece[2:-1].strip("[]") if index % 2 else None)
 
@@ -44,7 +44,7 @@ cdef class Names:
         cdef Buffer* out = &self.expanded.buffer
         cdef size_t index, start = 0, size = 0
         cdef const Field* field
-        cdef Span text
+        cdef Slice text
         out.size = 0
         for index in range(self.part_count):
             if out.size == start:
@@ -58,7 +58,7 @@ cdef class Names:
                 start = out.size
         return 0
 
-    cdef bint holds(self, Span name) noexcept nogil:
+    cdef bint holds(self, Slice name) noexcept nogil:
         cdef const Buffer* expanded = &self.expanded.buffer
         cdef size_t at = 0, size
         while at < expanded.size:
@@ -68,7 +68,7 @@ cdef class Names:
                 return True
         return find_key(&self.fixed, name) >= 0
 
-    cdef Span only(self) noexcept nogil:
+    cdef Slice only(self) noexcept nogil:
         """The name, where there is just one."""
         cdef const Buffer* expanded = &self.expanded.buffer
         if self.fixed.count:

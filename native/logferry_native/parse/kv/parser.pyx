@@ -5,21 +5,21 @@ from libc.stdint cimport uint32_t
 
 from logferry_native.events.batch cimport Batch, derive, seal
 from logferry_native.json.writer cimport write_object, write_value
-from logferry_native.json.reader cimport FOUND, Reader, open_reader, read_next
+from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
 from logferry_native.core.keys cimport add_key, name_of, next_key
 from logferry_native.parse.kv.edit cimport Editor
 from logferry_native.parse.kv.names cimport Names
 from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
 from logferry_native.parse.kv.tokenizer cimport CEF, CEF_HEADER_FIELDS, Cursor, Tokenizer, cut_cef_header
-from logferry_native.parse.kv.fast_path cimport lead_of, mark_pairs, take_usual_pairs
-from logferry_native.core.memory cimport Arena, Buffer, Scratch, Span, append, append_byte, contents, keep
+from logferry_native.parse.kv.fast_path cimport key_text_of, find_pair_stops, take_pairs_fast
+from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice, append, append_byte, contents, keep
 from logferry_native.values.regex cimport BROKE, GAVE_UP, NO_MATCH, Match
 from logferry_native.core.rows cimport (
-    BYTES, NESTED, NOTHING, TEXT, Field, Row, Rows, Store, Value, add_old_fields, add_row, as_value, drop_row,
+    BYTES, NESTED, JSON_NULL, TEXT, Field, Row, Rows, Store, Value, add_old_fields, add_row, as_value, drop_row,
     end_row, fill_from, find_field, has_field, set_field, value_of,
 )
 from logferry_native.parse.kv.separators cimport monotonic_now
-from logferry_native.core.shapes cimport Shapes, Walk, begin_walk, end_walk, index_fields
+from logferry_native.core.key_tree cimport KeyTree, Walk, begin_walk, end_walk, index_fields
 from logferry_native.events.objects cimport key_for
 
 import threading
@@ -42,11 +42,11 @@ cdef class KvParser:
     cdef str source, target
     cdef bint keep_source, overwrite, allow_empty, allow_duplicates, recursive, reshapes
     cdef double timeout
-    cdef Scratch scratch, repeats, mark_bits
+    cdef Scratch scratch, repeats, stop_bits
     # While a call lasts:
     cdef Arena* arena
     cdef Rows* levels[MAX_DEPTH + 1]  # where the maps of `target` and of nested values are built
-    cdef Shapes shapes
+    cdef KeyTree tree
     cdef bint too_deep
     cdef int source_key, target_key, unmatched_target_key, tags_key
 
@@ -57,7 +57,7 @@ cdef class KvParser:
         bint allow_duplicate_values=True, bint recursive=False, double timeout=0,
         tag_on_timeout=(), tag_on_failure=(), bint overwrite=True,
     ):
-        self.lock, self.scratch, self.repeats, self.mark_bits = threading.Lock(), Scratch(), Scratch(), Scratch()
+        self.lock, self.scratch, self.repeats, self.stop_bits = threading.Lock(), Scratch(), Scratch(), Scratch()
         self.tokenizer, self.key_editor, self.value_editor = tokenizer, key_editor, value_editor
         self.source, self.target, self.keep_source = source, target, keep_source
         self.included = Names(include_keys) if include_keys else None
@@ -88,7 +88,7 @@ cdef class KvParser:
                 self.target_key = key_for(&parsed.rows.keys, self.target)
                 self.unmatched_target_key = key_for(&unmatched.rows.keys, self.target)
             self.tags_key = key_for(&unmatched.rows.keys, "tags")
-            self.shapes = Shapes(batch.keys.count, -1 if self.keep_source else self.source_key)
+            self.tree = KeyTree(batch.keys.count, -1 if self.keep_source else self.source_key)
             self.arena = &parsed.rows.arena
             parsed.inherit(self.defaults.store)
             unmatched.inherit(self.defaults.store)
@@ -102,25 +102,25 @@ cdef class KvParser:
         cdef Rows* pairs = parsed if self.target_key < 0 else self.levels[0]
         cdef const char* at
         cdef Walk walk
-        if not (source and source.kind <= BYTES and self.tokenizer.usual.applies and not self.reshapes):
+        if not (source and source.kind <= BYTES and self.tokenizer.fast_path.applies and not self.reshapes):
             self.prepare_for(row)
             if source:
                 self.parse_source(value_of(source), pairs)
-            return self.place(row, pairs, parsed, unmatched)
+            return self.emit_row(row, pairs, parsed, unmatched)
         at = source.data
-        begin_walk(&walk, self.shapes)
-        mark_pairs(&self.tokenizer.usual, &walk.marks, &self.mark_bits.buffer, value_of(source).text)
-        take_usual_pairs(&self.tokenizer.usual, &at, at + source.size, self.shapes, &walk, pairs)
+        begin_walk(&walk, self.tree)
+        find_pair_stops(&self.tokenizer.fast_path, &walk.stops, &self.stop_bits.buffer, value_of(source).text)
+        take_pairs_fast(&self.tokenizer.fast_path, &at, at + source.size, self.tree, &walk, pairs)
         if at == source.data + source.size and parsed.field_count and not self.defaults.rows.count:
-            return end_walk(&walk, self.shapes, parsed, row, self.overwrite)
+            return end_walk(&walk, self.tree, parsed, row, self.overwrite)
         self.prepare_for(row)
-        self.walk_on(value_of(source).text, at, &walk, pairs)
-        return self.place(row, pairs, parsed, unmatched)
+        self.parse_rest(value_of(source).text, at, &walk, pairs)
+        return self.emit_row(row, pairs, parsed, unmatched)
 
-    cdef int walk_on(self, Span text, const char* at, Walk* walk, Rows* pairs) except -1 nogil:
+    cdef int parse_rest(self, Slice text, const char* at, Walk* walk, Rows* pairs) except -1 nogil:
         """The rest of a text, from its first pair that is not usual."""
         cdef Cursor cursor
-        cdef Span name
+        cdef Slice name
         cdef Value value
         cdef uint32_t count
         self.tokenizer.start(&cursor, self.arena, text)
@@ -129,25 +129,25 @@ cdef class KvParser:
         while self.tokenizer.next_pair(&cursor, self.arena, &name, &value):
             count = pairs.field_count
             self.store(name, value, pairs, 0)
-            if not walk.shape:
+            if not walk.path:
                 continue
             if pairs.field_count > count:
-                self.shapes.follow(
-                    walk, pairs, pairs.fields[count].key, lead_of(&self.tokenizer.usual, name, cursor.end)
+                self.tree.follow(
+                    walk, pairs, pairs.fields[count].key, key_text_of(&self.tokenizer.fast_path, name, cursor.end)
                 )
-            if walk.shape and not cursor.unclosed_until[0]:
-                take_usual_pairs(&self.tokenizer.usual, &cursor.at, cursor.end, self.shapes, walk, pairs)
+            if walk.path and not cursor.unclosed_until[0]:
+                take_pairs_fast(&self.tokenizer.fast_path, &cursor.at, cursor.end, self.tree, walk, pairs)
                 index_fields(walk, pairs)
         return self.gather(pairs, 0)
 
-    cdef int place(self, const Row* row, Rows* pairs, Rows* parsed, Rows* unmatched) except -1 nogil:
-        cdef Match trouble
-        trouble = BROKE if self.too_deep else max(self.tokenizer.fields.trouble, self.tokenizer.values.trouble)
-        if trouble != NO_MATCH:
+    cdef int emit_row(self, const Row* row, Rows* pairs, Rows* parsed, Rows* unmatched) except -1 nogil:
+        cdef Match regex_failure
+        regex_failure = BROKE if self.too_deep else max(self.tokenizer.fields.regex_failure, self.tokenizer.values.regex_failure)
+        if regex_failure != NO_MATCH:
             drop_row(pairs)
             fill_from(unmatched, row, -1)
-            self.add_tags(unmatched, row, value_of(&self.tags.rows.fields[trouble != GAVE_UP]).text)
-            return end_row(unmatched, &row.source)
+            self.add_tags(unmatched, row, value_of(&self.tags.rows.fields[0 if regex_failure == GAVE_UP else 1]).text)
+            return end_row(unmatched, &row.meta)
         if pairs.field_count:
             return self.finish_row(row, parsed, self.target_key, -1 if self.keep_source else self.source_key)
         if self.defaults.rows.count:
@@ -157,7 +157,7 @@ cdef class KvParser:
     cdef inline int prepare_for(self, const Row* row) except -1 nogil:
         self.too_deep = False
         self.repeats.buffer.size = 0
-        self.tokenizer.fields.trouble = self.tokenizer.values.trouble = NO_MATCH
+        self.tokenizer.fields.regex_failure = self.tokenizer.values.regex_failure = NO_MATCH
         if self.timeout:
             self.tokenizer.fields.deadline = self.tokenizer.values.deadline = monotonic_now() + self.timeout
         if self.included is not None:
@@ -182,7 +182,7 @@ cdef class KvParser:
             self.take_map(pairs, &out.arena, &nested)
             set_field(out, target, nested)
         add_old_fields(out, row, dropped, self.overwrite)
-        return end_row(out, &row.source)
+        return end_row(out, &row.meta)
 
     cdef int take_map(self, Rows* pairs, Arena* arena, Value* value) except -1 nogil:
         """Turn the row under construction into one nested value."""
@@ -192,7 +192,7 @@ cdef class KvParser:
         value[0] = as_value(contents(&self.scratch.buffer), NESTED)
         return keep(arena, &value.text)
 
-    cdef int add_tags(self, Rows* out, const Row* row, Span tags) except -1 nogil:
+    cdef int add_tags(self, Rows* out, const Row* row, Slice tags) except -1 nogil:
         """Add a JSON array's members to the event's `tags`."""
         cdef Buffer* joined = &self.scratch.buffer
         cdef const Field* old = find_field(row, self.tags_key)
@@ -203,7 +203,7 @@ cdef class KvParser:
             append(joined, old.data, old.size - 1)
         else:
             append_byte(joined, c'[')
-            if old and old.kind != NOTHING:
+            if old and old.kind != JSON_NULL:
                 write_value(joined, value_of(old))
         if joined.size > 1:
             append_byte(joined, c',')
@@ -213,7 +213,7 @@ cdef class KvParser:
         return set_field(out, self.tags_key, as_value(tags, NESTED))
 
     cdef inline int parse_source(self, Value source, Rows* pairs) except -1 nogil:
-        cdef Reader reader
+        cdef JsonReader reader
         cdef Value element
         if source.kind == TEXT or source.kind == BYTES:
             self.parse_text(source.text, pairs, 0)
@@ -229,10 +229,10 @@ cdef class KvParser:
             gather_repeats(&self.repeats.buffer, since, pairs, not self.allow_duplicates, &self.scratch.buffer)
         return 0
 
-    cdef int parse_text(self, Span text, Rows* pairs, int depth) except -1 nogil:
-        cdef Span[CEF_HEADER_FIELDS] header
+    cdef int parse_text(self, Slice text, Rows* pairs, int depth) except -1 nogil:
+        cdef Slice[CEF_HEADER_FIELDS] header
         cdef Cursor cursor
-        cdef Span key
+        cdef Slice key
         cdef Value value
         cdef int index
         if self.tokenizer.dialect == CEF and cut_cef_header(self.arena, &text, header):
@@ -243,7 +243,7 @@ cdef class KvParser:
             self.store(key, value, pairs, depth)
         return 0
 
-    cdef inline int store(self, Span name, Value value, Rows* pairs, int depth) except -1 nogil:
+    cdef inline int store(self, Slice name, Value value, Rows* pairs, int depth) except -1 nogil:
         cdef uint32_t key
         if not value.text.size and not self.allow_empty:
             return 0
@@ -254,7 +254,7 @@ cdef class KvParser:
             return note_repeat(&self.repeats.buffer, pairs, key, value)
         return set_field(pairs, key, value)
 
-    cdef bint reshape(self, Span* name, Value* value, int depth) except -1 nogil:
+    cdef bint reshape(self, Slice* name, Value* value, int depth) except -1 nogil:
         """Apply the options in Logstash's order. False drops the pair."""
         cdef Buffer* prefixed = &self.scratch.buffer
         if self.key_editor is not None:

@@ -10,7 +10,7 @@ from logferry_native.core.rows cimport NESTED, as_value, set_field, value_of
 
 cdef struct Repeat:
     uint32_t key
-    size_t turn  # 0 for the key's first value
+    size_t order  # 0 for the key's first value
     Value value
 
 
@@ -24,16 +24,16 @@ cdef int compare_values(const Repeat* a, const Repeat* b) noexcept nogil:
     return memcmp(a.value.text.data, b.value.text.data, a.value.text.size)
 
 
-cdef int by_turn(const void* left, const void* right) noexcept nogil:
+cdef int by_order(const void* left, const void* right) noexcept nogil:
     cdef const Repeat* a = <const Repeat*>left
     cdef const Repeat* b = <const Repeat*>right
     if a.key != b.key:
         return -1 if a.key < b.key else 1
-    return (a.turn > b.turn) - (a.turn < b.turn)
+    return (a.order > b.order) - (a.order < b.order)
 
 
 cdef int by_value(const void* left, const void* right) noexcept nogil:
-    return compare_values(<const Repeat*>left, <const Repeat*>right) or by_turn(left, right)
+    return compare_values(<const Repeat*>left, <const Repeat*>right) or by_order(left, right)
 
 
 cdef int note_repeat(Buffer* repeats, const Rows* rows, uint32_t key, Value value) except -1 nogil:
@@ -47,13 +47,13 @@ cdef int note_repeat(Buffer* repeats, const Rows* rows, uint32_t key, Value valu
 cdef size_t drop_equal(Repeat* items, size_t count, bint distinct) noexcept nogil:
     """Keep one copy of each first value or, if `distinct`, of each value. Returns the new count."""
     cdef size_t index, kept = 1
-    qsort(items, count, sizeof(Repeat), by_value if distinct else by_turn)
+    qsort(items, count, sizeof(Repeat), by_value if distinct else by_order)
     for index in range(1, count):
-        if compare_values(&items[index], &items[kept - 1]) if distinct else by_turn(&items[index], &items[kept - 1]):
+        if compare_values(&items[index], &items[kept - 1]) if distinct else by_order(&items[index], &items[kept - 1]):
             items[kept] = items[index]
             kept += 1
     if distinct:
-        qsort(items, kept, sizeof(Repeat), by_turn)
+        qsort(items, kept, sizeof(Repeat), by_order)
     return kept
 
 

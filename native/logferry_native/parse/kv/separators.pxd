@@ -1,6 +1,6 @@
 from libc.stdint cimport uint8_t
 
-from logferry_native.core.memory cimport Arena, Span, between
+from logferry_native.core.memory cimport Arena, Slice, between
 from logferry_native.values.regex cimport Match, Regex
 from logferry_native.core.scan cimport Window, next_blank, next_either
 
@@ -11,7 +11,7 @@ cdef class CharSet:
     cdef size_t match(self, const char* at, const char* end) noexcept nogil
 
 
-cdef enum Way:
+cdef enum SeparatorKind:
     TWO_BYTES
     BLANKS
     CHARS
@@ -21,44 +21,44 @@ cdef enum Way:
 
 
 cdef class Separator:
-    cdef Way way
+    cdef SeparatorKind kind
     cdef uint8_t first_byte, second_byte
     cdef uint8_t[256] starts_string
-    cdef Span* strings
+    cdef Slice* strings
     cdef size_t string_count
     cdef Arena arena
     cdef CharSet chars
     cdef Regex regex
-    cdef Match trouble  # NO_MATCH, until the regex gives up or breaks
+    cdef Match regex_failure  # NO_MATCH, until the regex gives up or breaks
     cdef double deadline  # on the monotonic clock, or 0
     cdef int set_strings(self, list strings) except -1
     cdef int try_vector_scan(self, list codes) except -1
-    cdef Span search(self, Span text, const char* start) noexcept nogil
+    cdef Slice search(self, Slice text, const char* start) noexcept nogil
     cdef size_t string_at(self, const char* at, const char* end) noexcept nogil
 
 
 cdef double monotonic_now() noexcept nogil
 
 
-cdef struct Found:  # the last search's answer, which holds for any start from `since` up to it
+cdef struct SearchCache:  # the last search's answer, which holds for any start from `since` up to it
     const char* since
-    Span span
+    Slice separator
     Window window
 
 
-cdef inline Span find(Separator separator, Span text, const char* start, Found* last) noexcept nogil:
+cdef inline Slice find(Separator separator, Slice text, const char* start, SearchCache* last) noexcept nogil:
     """The next separator, or an empty span at the text's end."""
     cdef const char* end = text.data + text.size
     cdef const char* at
-    if last.since <= start <= last.span.data:
-        return last.span
+    if last.since <= start <= last.separator.data:
+        return last.separator
     last.since = start
-    if separator.way == TWO_BYTES:
+    if separator.kind == TWO_BYTES:
         at = next_either(&last.window, start, end, separator.first_byte, separator.second_byte)
-        last.span = between(at, at + (at < end))
-    elif separator.way == BLANKS:
+        last.separator = between(at, at + (at < end))
+    elif separator.kind == BLANKS:
         at = next_blank(&last.window, start, end)
-        last.span = between(at, at + (at < end))
+        last.separator = between(at, at + (at < end))
     else:
-        last.span = separator.search(text, start)
-    return last.span
+        last.separator = separator.search(text, start)
+    return last.separator

@@ -24,7 +24,7 @@ cdef double monotonic_now() noexcept nogil:
 @cython.final
 cdef class CharSet:
     def __cinit__(self, str members not None):
-        cdef Span found
+        cdef Slice found
         cdef char[32] alone
         if members.isascii() and not set(members) & set("\\[]^-"):
             for member in members.encode():
@@ -42,12 +42,12 @@ cdef class CharSet:
 
     def __contains__(self, str character not None):
         cdef bytes encoded = character.encode()
-        cdef Span text = view(encoded)
+        cdef Slice text = view(encoded)
         return text.size > 0 and self.match(text.data, text.data + text.size) == text.size
 
     cdef size_t match(self, const char* at, const char* end) noexcept nogil:
         """The length of the member at `at`, or 0."""
-        cdef Span found
+        cdef Slice found
         cdef uint32_t code
         cdef int size
         if not self.members[<uint8_t>at[0]]:
@@ -65,16 +65,16 @@ cdef inline bint in_cef_name(char byte) noexcept nogil:
 @cython.final
 cdef class Separator:
     def __cinit__(self, *, str chars=None, strings=None, str pattern=None, bint cef=False):
-        self.trouble = NO_MATCH
+        self.regex_failure = NO_MATCH
         if pattern is not None:
-            self.way, self.regex = PATTERN, Regex(pattern, never_empty=True)
+            self.kind, self.regex = PATTERN, Regex(pattern, never_empty=True)
         elif chars is not None:
-            self.way, self.chars = CHARS, CharSet(chars)
+            self.kind, self.chars = CHARS, CharSet(chars)
             self.try_vector_scan([code for code in range(256) if self.chars.members[code]])
         elif strings is not None:
             self.set_strings([string.encode() for string in strings])
         else:
-            self.way = CEF_SPACE if cef else BLANKS
+            self.kind = CEF_SPACE if cef else BLANKS
 
     def __dealloc__(self):
         arena_free(&self.arena)
@@ -82,8 +82,8 @@ cdef class Separator:
     cdef int set_strings(self, list strings) except -1:
         if not all(strings):
             raise ValueError("a separator cannot be empty")
-        self.way, self.string_count = STRINGS, len(strings)
-        self.strings = <Span*>take(&self.arena, len(strings) * sizeof(Span))
+        self.kind, self.string_count = STRINGS, len(strings)
+        self.strings = <Slice*>take(&self.arena, len(strings) * sizeof(Slice))
         for index, string in enumerate(strings):
             self.strings[index] = view(string)
             keep(&self.arena, &self.strings[index])
@@ -94,27 +94,27 @@ cdef class Separator:
 
     cdef int try_vector_scan(self, list codes) except -1:
         if 1 <= len(codes) <= 2:
-            self.way, self.first_byte, self.second_byte = TWO_BYTES, codes[0], codes[-1]
+            self.kind, self.first_byte, self.second_byte = TWO_BYTES, codes[0], codes[-1]
         return 0
 
-    cdef Span search(self, Span text, const char* start) noexcept nogil:
+    cdef Slice search(self, Slice text, const char* start) noexcept nogil:
         cdef const char* end = text.data + text.size
-        cdef Span found
+        cdef Slice found
         cdef Match match
         cdef size_t size
-        if self.way == PATTERN:
-            if self.trouble == NO_MATCH and self.deadline and monotonic_now() > self.deadline:
-                self.trouble = GAVE_UP
-            if self.trouble == NO_MATCH and start < end:
+        if self.kind == PATTERN:
+            if self.regex_failure == NO_MATCH and self.deadline and monotonic_now() > self.deadline:
+                self.regex_failure = GAVE_UP
+            if self.regex_failure == NO_MATCH and start < end:
                 match = self.regex.search(text, start, &found)
                 if match == MATCHED and found.size:
                     return found
-                self.trouble = NO_MATCH if match == MATCHED else match
+                self.regex_failure = NO_MATCH if match == MATCHED else match
             return between(end, end)
         while start < end:
-            if self.way == CHARS:
+            if self.kind == CHARS:
                 size = self.chars.match(start, end) if self.chars.members[<uint8_t>start[0]] else 0
-            elif self.way == STRINGS:
+            elif self.kind == STRINGS:
                 size = self.string_at(start, end) if self.starts_string[<uint8_t>start[0]] else 0
             else:
                 start = find_byte(start, end, c' ')

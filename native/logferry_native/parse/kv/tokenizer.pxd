@@ -1,7 +1,7 @@
-from logferry_native.parse.kv.fast_path cimport Usual
-from logferry_native.core.memory cimport Arena, Span
+from logferry_native.parse.kv.fast_path cimport FastPath
+from logferry_native.core.memory cimport Arena, Slice
 from logferry_native.core.rows cimport Value
-from logferry_native.parse.kv.separators cimport Found, Separator
+from logferry_native.parse.kv.separators cimport SearchCache, Separator
 
 cdef enum Dialect:
     LOGFMT
@@ -11,12 +11,12 @@ cdef enum Dialect:
     PLAIN  # no quotes and no escapes
 
 cdef struct Cursor:
-    Span text
+    Slice text
     const char* at
     const char* end
-    Found field_found
-    Found value_found
-    Span token_end  # the next field separator that no backslash escapes
+    SearchCache field_found
+    SearchCache value_found
+    Slice token_end  # the next field separator that no backslash escapes
     const char* unclosed_until[5]  # by opener: a search for its closer before here would fail again
 
 
@@ -24,13 +24,13 @@ cdef class Tokenizer:
     cdef Dialect dialect
     cdef Separator fields, values
     cdef bint lenient, has_regex, brackets, bare_keys
-    cdef Usual usual
-    cdef int start(self, Cursor* cursor, Arena* arena, Span text) except -1 nogil
-    cdef int next_pair(self, Cursor* cursor, Arena* arena, Span* key, Value* value) except -1 nogil
-    cdef bint has_value_separator(self, Arena* arena, Span text) except -1 nogil
-    cdef inline Span token_end(self, Cursor* cursor) noexcept nogil
-    cdef inline Span value_separator(self, Cursor* cursor, const char* key_end) noexcept nogil
-    cdef inline int read_value(self, Cursor* cursor, Arena* arena, Span* value) except -1 nogil
+    cdef FastPath fast_path
+    cdef int start(self, Cursor* cursor, Arena* arena, Slice text) except -1 nogil
+    cdef int next_pair(self, Cursor* cursor, Arena* arena, Slice* key, Value* value) except -1 nogil
+    cdef bint has_value_separator(self, Arena* arena, Slice text) except -1 nogil
+    cdef inline Slice token_end(self, Cursor* cursor) noexcept nogil
+    cdef inline Slice value_separator(self, Cursor* cursor, const char* key_end) noexcept nogil
+    cdef inline int read_value(self, Cursor* cursor, Arena* arena, Slice* value) except -1 nogil
     cdef inline bint closes(self, Cursor* cursor, const char* quote) noexcept nogil
     cdef const char* logfmt_closer(self, Cursor* cursor, int opener, bint* decode) noexcept nogil
     cdef const char* logstash_closer(self, Cursor* cursor, int opener) noexcept nogil
@@ -39,4 +39,4 @@ cdef class Tokenizer:
 cdef enum:
     CEF_HEADER_FIELDS = 7
 
-cdef bint cut_cef_header(Arena* arena, Span* text, Span* fields) except -1 nogil
+cdef bint cut_cef_header(Arena* arena, Slice* text, Slice* fields) except -1 nogil

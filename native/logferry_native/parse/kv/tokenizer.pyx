@@ -15,7 +15,7 @@ cdef const char* CLOSERS = b"\"')]>"
 
 cdef inline int opener_index(char byte, bint brackets) noexcept nogil:
     if byte == c'"' or byte == c"'":
-        return byte == c"'"
+        return 0 if byte == c'"' else 1
     if not brackets:
         return -1
     return 2 if byte == c'(' else 3 if byte == c'[' else 4 if byte == c'<' else -1
@@ -43,24 +43,24 @@ cdef class Tokenizer:
         self.dialect = <Dialect><int>("logfmt", "logstash", "query", "cef", "plain").index(format)
         self.fields, self.values = fields, values
         self.lenient, self.brackets, self.bare_keys = lenient, brackets, bare_keys
-        self.has_regex = fields.way == PATTERN or values.way == PATTERN
-        self.usual.has_quotes, self.usual.assigns = self.dialect != PLAIN, values.first_byte
-        if fields.way == BLANKS:
-            self.usual.below = 0x21
+        self.has_regex = fields.kind == PATTERN or values.kind == PATTERN
+        self.fast_path.has_quotes, self.fast_path.assigns = self.dialect != PLAIN, values.first_byte
+        if fields.kind == BLANKS:
+            self.fast_path.below = 0x21
         else:
-            self.usual.first, self.usual.second = fields.first_byte, fields.second_byte
+            self.fast_path.first, self.fast_path.second = fields.first_byte, fields.second_byte
         for byte in range(256):
-            self.usual.separates[byte] = byte < self.usual.below or byte in (self.usual.first, self.usual.second)
-            self.usual.starts_bare[byte] = not self.usual.separates[byte] and byte not in b"\"' (<["
-        self.usual.applies = (
-            self.dialect != QUERY and self.dialect != CEF and (fields.way == BLANKS or fields.way == TWO_BYTES)
-            and values.way == TWO_BYTES and values.first_byte == values.second_byte
-            and values.first_byte >= self.usual.below
-            and values.first_byte != self.usual.first and values.first_byte != self.usual.second
-            and c'"' != self.usual.first and c'"' != self.usual.second
+            self.fast_path.separates[byte] = byte < self.fast_path.below or byte in (self.fast_path.first, self.fast_path.second)
+            self.fast_path.starts_bare[byte] = not self.fast_path.separates[byte] and byte not in b"\"' (<["
+        self.fast_path.applies = (
+            self.dialect != QUERY and self.dialect != CEF and (fields.kind == BLANKS or fields.kind == TWO_BYTES)
+            and values.kind == TWO_BYTES and values.first_byte == values.second_byte
+            and values.first_byte >= self.fast_path.below
+            and values.first_byte != self.fast_path.first and values.first_byte != self.fast_path.second
+            and c'"' != self.fast_path.first and c'"' != self.fast_path.second
         )
 
-    cdef int start(self, Cursor* cursor, Arena* arena, Span text) except -1 nogil:
+    cdef int start(self, Cursor* cursor, Arena* arena, Slice text) except -1 nogil:
         if self.has_regex:
             make_utf8(arena, &text)
         memset(cursor, 0, sizeof(Cursor))
@@ -69,13 +69,13 @@ cdef class Tokenizer:
             cursor.at += 1
         return 0
 
-    cdef bint has_value_separator(self, Arena* arena, Span text) except -1 nogil:
+    cdef bint has_value_separator(self, Arena* arena, Slice text) except -1 nogil:
         cdef Cursor cursor
         self.start(&cursor, arena, text)
         return find(self.values, cursor.text, cursor.at, &cursor.value_found).size > 0
 
-    cdef inline Span token_end(self, Cursor* cursor) noexcept nogil:
-        cdef Span found
+    cdef inline Slice token_end(self, Cursor* cursor) noexcept nogil:
+        cdef Slice found
         if cursor.token_end.data < cursor.at:
             found = find(self.fields, cursor.text, cursor.at, &cursor.field_found)
             if self.dialect == LOGSTASH:
@@ -84,10 +84,10 @@ cdef class Tokenizer:
             cursor.token_end = found
         return cursor.token_end
 
-    cdef inline Span value_separator(self, Cursor* cursor, const char* key_end) noexcept nogil:
+    cdef inline Slice value_separator(self, Cursor* cursor, const char* key_end) noexcept nogil:
         """The separator that makes this token a pair, or an empty span."""
-        cdef Span found = find(self.values, cursor.text, cursor.at, &cursor.value_found)
-        cdef Span escaped = between(key_end, key_end)
+        cdef Slice found = find(self.values, cursor.text, cursor.at, &cursor.value_found)
+        cdef Slice escaped = between(key_end, key_end)
         if self.dialect == LOGSTASH or self.dialect == CEF:
             while found.data < key_end and is_escaped(cursor.at, found.data):
                 if self.dialect == LOGSTASH:  # which settles for an escaped one if there is no other
@@ -97,9 +97,9 @@ cdef class Tokenizer:
             return found
         return escaped
 
-    cdef int next_pair(self, Cursor* cursor, Arena* arena, Span* key, Value* value) except -1 nogil:
+    cdef int next_pair(self, Cursor* cursor, Arena* arena, Slice* key, Value* value) except -1 nogil:
         """1 for a pair, 0 at the end."""
-        cdef Span stop, separator
+        cdef Slice stop, separator
         while cursor.at < cursor.end:
             stop = self.token_end(cursor)
             if stop.data == cursor.at:
@@ -129,10 +129,10 @@ cdef class Tokenizer:
                 return 1
         return 0
 
-    cdef inline int read_value(self, Cursor* cursor, Arena* arena, Span* value) except -1 nogil:
+    cdef inline int read_value(self, Cursor* cursor, Arena* arena, Slice* value) except -1 nogil:
         cdef const char* closer = NULL
         cdef bint decode = False
-        cdef Span stop
+        cdef Slice stop
         cdef int opener = opener_index(cursor.at[0], self.brackets) if cursor.at < cursor.end else -1
         if opener >= 0 and cursor.at >= cursor.unclosed_until[opener]:
             if self.dialect == LOGSTASH:
@@ -199,7 +199,7 @@ cdef class Tokenizer:
         return escaped
 
 
-cdef bint cut_cef_header(Arena* arena, Span* text, Span* fields) except -1 nogil:
+cdef bint cut_cef_header(Arena* arena, Slice* text, Slice* fields) except -1 nogil:
     """If the text has a header, give its fields and leave only the extension in `text`."""
     cdef const char* end = text.data + text.size
     cdef const char* at = find_byte(text.data, end, c'C')
@@ -218,6 +218,7 @@ cdef bint cut_cef_header(Arena* arena, Span* text, Span* fields) except -1 nogil
             return False
         fields[index] = between(start, at)
         decode_cef(arena, &fields[index], c'|')
-        at += at < end
+        if at < end:
+            at += 1
     text[0] = between(at, end)
     return True

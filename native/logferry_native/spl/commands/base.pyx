@@ -37,7 +37,7 @@ cdef class Command:
             except EventFailed as failure:
                 drop_row(out)
                 out.count = before
-                failures[batch.rows[index].source.turn] = str(failure)
+                failures[batch.rows[index].meta.turn] = str(failure)
                 index += 1
         return seal(output), failures, gave_up
 
@@ -103,4 +103,4 @@ cdef class Extend(Command):
             else:
                 store(scope, &result, &value)
                 set_field(out, keys[index], value)
-        return end_row(out, &row.source)
+        return end_row(out, &row.meta)

@@ -8,7 +8,7 @@ from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport Scope
 from logferry_native.core.keys cimport prefixed_key
 from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
-from logferry_native.core.memory cimport Scratch, Span, append, between, take, view
+from logferry_native.core.memory cimport Scratch, Slice, append, between, take, view
 from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, Regex, after_match, group_of
 from logferry_native.core.rows cimport (
     BYTES, TEXT, Field, Row, Rows, Store, add_old_fields, add_row, as_value, drop_row, end_row, find_field,
@@ -45,11 +45,11 @@ cdef class Parse(Command):
         cdef const Field* field = find_field(row, self.source_key)
         if field and (field.kind == TEXT or field.kind == BYTES) and self.parse(scope, value_of(field).text, out):
             add_old_fields(out, row, -1, self.overwrite)
-            return end_row(out, &row.source)
+            return end_row(out, &row.meta)
         drop_row(out)
         return add_row(out, row)
 
-    cdef bint parse(self, Scope* scope, Span text, Rows* out) except -1 nogil:
+    cdef bint parse(self, Scope* scope, Slice text, Rows* out) except -1 nogil:
         return False
 
 
@@ -62,9 +62,9 @@ cdef class ParseRegex(Parse):
             raise ValueError("there are more names than groups")
         self.regex = regex
 
-    cdef bint parse(self, Scope* scope, Span text, Rows* out) except -1 nogil:
+    cdef bint parse(self, Scope* scope, Slice text, Rows* out) except -1 nogil:
         cdef bint is_ascii = make_utf8(scope.arena, &text)
-        cdef Span found
+        cdef Slice found
         cdef Match match = self.regex.search(text, text.data, &found, is_ascii)
         cdef size_t index
         if match != MATCHED:
@@ -81,7 +81,7 @@ cdef class ParseRegex(Parse):
 cdef class ParsePairs(Parse):
     cdef Regex regex
     cdef bytes prefix_bytes
-    cdef Span prefix
+    cdef Slice prefix
     cdef Scratch repeats
 
     def __cinit__(self, source, names, Regex regex not None, str prefix not None, *, overwrite=True):
@@ -90,11 +90,11 @@ cdef class ParsePairs(Parse):
         self.regex, self.prefix_bytes, self.repeats = regex, prefix.encode(), Scratch()
         self.prefix = view(self.prefix_bytes)
 
-    cdef bint parse(self, Scope* scope, Span text, Rows* out) except -1 nogil:
+    cdef bint parse(self, Scope* scope, Slice text, Rows* out) except -1 nogil:
         cdef bint is_ascii = make_utf8(scope.arena, &text)
         cdef const char* at = text.data
         cdef Match match = NO_MATCH
-        cdef Span found, name, value
+        cdef Slice found, name, value
         cdef uint32_t key
         self.repeats.buffer.size = 0
         while at <= text.data + text.size:
@@ -117,7 +117,7 @@ cdef class ParsePairs(Parse):
 @cython.final
 cdef class ParseCsv(Parse):
     cdef bytes delimiter_bytes
-    cdef Span delimiter
+    cdef Slice delimiter
     cdef char quote  # or 0
     cdef bint strict
 
@@ -127,12 +127,12 @@ cdef class ParseCsv(Parse):
         self.delimiter_bytes, self.quote, self.strict = delimiter.encode(), ord(quote or "\0"), strict
         self.delimiter = view(self.delimiter_bytes)
 
-    cdef bint parse(self, Scope* scope, Span text, Rows* out) except -1 nogil:
+    cdef bint parse(self, Scope* scope, Slice text, Rows* out) except -1 nogil:
         cdef const char* end = text.data + text.size
         cdef const char* at = text.data
         cdef const char* stop
         cdef size_t count = 0
-        cdef Span value
+        cdef Slice value
         while True:
             stop = self.read_quoted(scope, at, end, &value) if self.quote and at < end and at[0] == self.quote else NULL
             if not stop:
@@ -154,7 +154,7 @@ cdef class ParseCsv(Parse):
             at = find_byte(at + 1, end, self.delimiter.data[0])
         return at
 
-    cdef const char* read_quoted(self, Scope* scope, const char* start, const char* end, Span* value) except? NULL nogil:
+    cdef const char* read_quoted(self, Scope* scope, const char* start, const char* end, Slice* value) except? NULL nogil:
         """Where the value ends; NULL if the quote is not closed just before a delimiter or the end."""
         cdef const char* at = find_byte(start + 1, end, self.quote)
         cdef bint doubled = False

@@ -6,13 +6,13 @@ from libc.stdint cimport uint32_t
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport STRING, Datum, Scope, fail
 from logferry_native.json.writer cimport write_object, write_value
-from logferry_native.json.reader cimport FINISHED, FOUND, Reader, Step, open_reader, read_next
+from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
 from logferry_native.core.keys cimport add_key, find_key, name_of
-from logferry_native.core.memory cimport Scratch, Span, append, append_byte, contents, keep, reserve, view
+from logferry_native.core.memory cimport Scratch, Slice, append, append_byte, contents, keep, reserve, view
 from logferry_native.spl.nodes cimport Node
 from logferry_native.values.regex cimport MATCHED, Regex
 from logferry_native.core.rows cimport (
-    NESTED, Field, Row, Rows, Source, Store, Value, add_row, as_value, bare_size, branch_off, drop_row, end_row,
+    NESTED, Field, Row, Rows, Metadata, Store, Value, add_row, as_value, bare_size, branch_off, drop_row, end_row,
     fill_from, find_field, has_field, line_size, make_room, row_size, set_field, value_of,
 )
 from logferry_native.core.text cimport write_json_string
@@ -28,7 +28,7 @@ cdef struct Move:
     uint32_t new
 
 
-cdef inline int add_thinned_row(Rows* out, const Row* row, const char* stays) except -1 nogil:
+cdef inline int add_kept_fields(Rows* out, const Row* row, const char* stays) except -1 nogil:
     """No two of its fields can have one name, so none is looked for."""
     cdef const Field* field = row.fields
     cdef const Field* last = field + row.count
@@ -43,7 +43,7 @@ cdef inline int add_thinned_row(Rows* out, const Row* row, const char* stays) ex
             size -= bare_size(out.keys.items, field)
         field += 1
     out.field_count, out.bare_sizes = kept - out.fields, size
-    return end_row(out, &row.source)
+    return end_row(out, &row.meta)
 
 
 @cython.final
@@ -60,7 +60,7 @@ cdef class Reshape(Command):
     cdef int bind(self, Store store) except -1:
         cdef uint32_t key, key_count = store.keys.count
         cdef char* stays = reserve(&self.stays.buffer, key_count)
-        cdef Span pattern
+        cdef Slice pattern
         cdef Move move
         cdef int found
         for key in range(key_count):
@@ -87,7 +87,7 @@ cdef class Reshape(Command):
         cdef const Field* field
         cdef size_t index
         if not self.bound_moves.buffer.size:
-            return add_thinned_row(out, row, stays)
+            return add_kept_fields(out, row, stays)
         for index in range(self.bound_moves.buffer.size // sizeof(Move)):
             field = find_field(row, moves[index].old)
             if field:
@@ -96,7 +96,7 @@ cdef class Reshape(Command):
             field = &row.fields[index]
             if stays[field.key] and not has_field(out, field.key):
                 set_field(out, field.key, value_of(field))
-        return end_row(out, &row.source)
+        return end_row(out, &row.meta)
 
 
 @cython.final
@@ -115,7 +115,7 @@ cdef class Pack(Command):
 
     cdef int bind(self, Store store) except -1:
         cdef int* packed_keys = <int*>reserve(&self.packed_keys.buffer, store.keys.count * sizeof(int))
-        cdef Span name, found
+        cdef Slice name, found
         self.packed = Store()
         for key in range(store.keys.count):
             name, packed_keys[key] = name_of(store.keys, key), -1
@@ -134,7 +134,7 @@ cdef class Pack(Command):
         cdef const Field* field
         cdef uint32_t index
         cdef int key
-        cdef Span text
+        cdef Slice text
         for index in range(row.count):
             field = &row.fields[index]
             key = packed_keys[field.key]
@@ -149,7 +149,7 @@ cdef class Pack(Command):
         text = contents(scope.scratch)
         keep(scope.arena, &text)
         set_field(out, self.target_key, as_value(text, NESTED))
-        return end_row(out, &row.source)
+        return end_row(out, &row.meta)
 
 
 @cython.final
@@ -169,12 +169,12 @@ cdef class Expand(Command):
 
     cdef int process(self, Scope* scope, const Row* row, Rows* out) except -1 nogil:
         cdef size_t before = out.count
-        cdef Source source = row.source
+        cdef Metadata meta = row.meta
         cdef Datum members
-        cdef Reader reader
-        cdef Span name
+        cdef JsonReader reader
+        cdef Slice name
         cdef Value value
-        cdef Step step
+        cdef ReadStatus status
         self.members.evaluate(scope, &members)
         reader.arena, reader.scratch = scope.arena, scope.scratch
         if members.type < STRING or not (
@@ -182,8 +182,8 @@ cdef class Expand(Command):
         ):
             return add_row(out, row)
         while True:
-            step = read_next(&reader, &name, &value)
-            if step != FOUND:
+            status = read_next(&reader, &name, &value)
+            if status != FOUND:
                 break
             if self.limit and out.count - before == self.limit:
                 continue
@@ -193,15 +193,15 @@ cdef class Expand(Command):
                 wrap_member(scope, name, &value)
             fill_from(out, row, self.dropped_key)
             set_field(out, self.target_key, value)
-            source.branch = branch_off(row.source.branch, out.count - before + 1)
-            end_row(out, &source)
-        if step != FINISHED or out.count == before:
+            meta.branch = branch_off(row.meta.branch, out.count - before + 1)
+            end_row(out, &meta)
+        if status != FINISHED or out.count == before:
             out.count = before
             add_row(out, row)
         return 0
 
 
-cdef int wrap_member(Scope* scope, Span name, Value* value) except -1 nogil:
+cdef int wrap_member(Scope* scope, Slice name, Value* value) except -1 nogil:
     scope.scratch.size = 0
     append_byte(scope.scratch, c'{')
     write_json_string(scope.scratch, name)

@@ -7,30 +7,30 @@ from logferry_native.values.datum cimport (
     DOCUMENT, INTEGER, STRING, Datum, Scope, give_integer, give_null, give_scratch, load, make_text, store,
 )
 from logferry_native.json.writer cimport write_value
-from logferry_native.json.reader cimport FINISHED, FOUND, Reader, Step, open_reader, read_document, read_next
-from logferry_native.core.memory cimport Span
+from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_document, read_next
+from logferry_native.core.memory cimport Slice
 from logferry_native.spl.nodes cimport define
 from logferry_native.core.rows cimport Value
 
 
-cdef bint start(Scope* scope, Datum* x, Reader* reader, char opener) noexcept nogil:
+cdef bint start(Scope* scope, Datum* x, JsonReader* reader, char opener) noexcept nogil:
     reader.arena, reader.scratch = scope.arena, scope.scratch
     return x.type >= STRING and open_reader(reader, x.text, opener)
 
 
 cdef int64_t count_members(Scope* scope, Datum* x, char opener) except -2 nogil:
     """-1 unless it is sound JSON that begins so."""
-    cdef Reader reader
-    cdef Span name
+    cdef JsonReader reader
+    cdef Slice name
     cdef Value value
-    cdef Step step
+    cdef ReadStatus status
     cdef int64_t count = 0
     if not start(scope, x, &reader, opener):
         return -1
     while True:
-        step = read_next(&reader, &name, &value)
-        if step != FOUND:
-            return count if step == FINISHED else -1
+        status = read_next(&reader, &name, &value)
+        if status != FOUND:
+            return count if status == FINISHED else -1
         count += 1
 
 
@@ -38,10 +38,10 @@ cdef int member(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
     """An object's member by name, or an array's by index: from 0, or from -1 at its end."""
     cdef bint by_index = x[1].type == INTEGER
     cdef int64_t wanted = x[1].integer if by_index else 0, index = 0
-    cdef Reader reader
-    cdef Span name
+    cdef JsonReader reader
+    cdef Slice name
     cdef Value value
-    cdef Step step
+    cdef ReadStatus status
     give_null(out)
     make_text(scope, &x[1])
     if wanted < 0:
@@ -49,9 +49,9 @@ cdef int member(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
     if not start(scope, x, &reader, c'[' if by_index else c'{'):
         return 0
     while True:
-        step = read_next(&reader, &name, &value)
-        if step != FOUND:
-            return 0 if step == FINISHED else give_null(out)
+        status = read_next(&reader, &name, &value)
+        if status != FOUND:
+            return 0 if status == FINISHED else give_null(out)
         if index == wanted if by_index else (
             name.size == x[1].text.size and memcmp(name.data, x[1].text.data, name.size) == 0
         ):
@@ -60,7 +60,7 @@ cdef int member(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
 
 
 cdef int json_parse(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
-    cdef Reader reader
+    cdef JsonReader reader
     cdef Value value
     if x.type < STRING or x.type == DOCUMENT:
         out[0] = x[0]

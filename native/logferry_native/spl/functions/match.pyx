@@ -8,7 +8,7 @@ from logferry_native.values.datum cimport (
     STRING, Datum, Scope, add_to_scratch, give_integer, give_null, give_scratch, give_text, give_truth,
 )
 from logferry_native.parse.kv.tokenizer cimport Cursor, Tokenizer
-from logferry_native.core.memory cimport Arena, Span, arena_free, between, keep, take, view
+from logferry_native.core.memory cimport Arena, Slice, arena_free, between, keep, take, view
 from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, Regex, after_match, group_of, must_match
 from logferry_native.core.rows cimport Value
@@ -25,7 +25,7 @@ cdef class RegexLike(Call):
 
     cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
         cdef bint is_ascii = make_utf8(scope.arena, &x.text)
-        cdef Span found
+        cdef Slice found
         return give_truth(out, must_match(self.regex.search(x.text, x.text.data, &found, is_ascii)))
 
 
@@ -42,7 +42,7 @@ cdef class RegexExtract(Call):
 
     cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
         cdef bint is_ascii = make_utf8(scope.arena, &x.text)
-        cdef Span found
+        cdef Slice found
         cdef Match match = self.regex.search(x.text, x.text.data, &found, is_ascii)
         if match != MATCHED:
             scope.gave_up |= match != NO_MATCH
@@ -51,8 +51,8 @@ cdef class RegexExtract(Call):
         return give_text(out, found) if found.data else give_null(out)
 
 
-cdef struct Part:
-    Span text
+cdef struct ReplacementPart:
+    Slice text
     int group  # or -1
 
 
@@ -60,18 +60,18 @@ cdef struct Part:
 cdef class RegexReplace(Call):
     cdef Regex regex
     cdef Arena arena
-    cdef Part* parts
+    cdef ReplacementPart* parts
     cdef size_t part_count
 
     def __cinit__(self, text, Regex regex not None, list replacement not None):
         self.prepare([text], "t")
         self.regex, self.part_count = regex, len(replacement)
-        self.parts = <Part*>take(&self.arena, self.part_count * sizeof(Part))
+        self.parts = <ReplacementPart*>take(&self.arena, self.part_count * sizeof(ReplacementPart))
         for index, part in enumerate(replacement):
             if isinstance(part, int) and not 0 <= part <= regex.groups:
                 raise ValueError(f"the pattern has no group {part}")
             encoded = b"" if isinstance(part, int) else part.encode()
-            self.parts[index] = Part(view(encoded), part if isinstance(part, int) else -1)
+            self.parts[index] = ReplacementPart(view(encoded), part if isinstance(part, int) else -1)
             keep(&self.arena, &self.parts[index].text)
 
     def __dealloc__(self):
@@ -82,9 +82,9 @@ cdef class RegexReplace(Call):
         cdef const char* end = x.text.data + x.text.size
         cdef const char* copied = x.text.data
         cdef const char* at = copied
-        cdef const Part* part
+        cdef const ReplacementPart* part
         cdef size_t index
-        cdef Span found
+        cdef Slice found
         while at <= end and must_match(self.regex.search(x.text, at, &found, is_ascii)):
             add_to_scratch(scope, between(copied, found.data))
             for index in range(self.part_count):
@@ -107,7 +107,7 @@ cdef class HasPairs(Call):
 
     cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
         cdef Cursor cursor
-        cdef Span key
+        cdef Slice key
         cdef Value value
         if x.type != STRING:
             return give_truth(out, False)

@@ -10,7 +10,7 @@ from logferry_native.values.datum cimport (
 )
 from logferry_native.parse.kv.edit cimport Editor
 from logferry_native.parse.kv.escapes cimport decode_percent
-from logferry_native.core.memory cimport Span, append, append_byte, between
+from logferry_native.core.memory cimport Slice, append, append_byte, between
 from logferry_native.spl.nodes cimport Call, define
 from logferry_native.core.text cimport is_continuation, is_digit, make_utf8, write_base64
 from logferry_native.values.wildcards cimport NO_BYTE, matches_wildcards, next_char
@@ -26,7 +26,7 @@ cdef inline const char* end_of(const Datum* x) noexcept nogil:
     return x.text.data + x.text.size
 
 
-cdef inline const char* find(const char* at, const char* end, Span part) noexcept nogil:
+cdef inline const char* find(const char* at, const char* end, Slice part) noexcept nogil:
     return memmem(at, end - at, part.data, part.size)
 
 

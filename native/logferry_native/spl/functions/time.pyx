@@ -8,7 +8,7 @@ from logferry_native.values.datum cimport (
     STRING, Datum, Scope, give_integer, give_null, give_real, give_scratch, give_text,
 )
 from logferry_native.values.timestamps cimport (
-    Instant, Reading, from_number, in_range, local_seconds, put_instant, read_instant, read_parts,
+    Timestamp, TimeParts, from_number, in_range, local_seconds, put_timestamp, read_timestamp, read_parts,
 )
 from logferry_native.core.memory cimport append_byte, between, reserve, take
 from logferry_native.spl.nodes cimport Call, define
@@ -25,7 +25,7 @@ cdef extern from "<time.h>" nogil:
     size_t strftime(char* to, size_t size, const char* format, const tm* parts)
 
 cdef enum:
-    REMEMBERED = 64
+    CACHED_OFFSETS = 64
     DAY = 86400
 
 cdef object EPOCH = datetime(1970, 1, 1)
@@ -44,16 +44,16 @@ cdef class Zone:
 
     cdef object zone  # None is the machine's own
     cdef bint from_local
-    cdef Offset[REMEMBERED] known
+    cdef Offset[CACHED_OFFSETS] known
 
     def __cinit__(self, zone, bint from_local):
         self.zone, self.from_local = zone, from_local
-        for index in range(REMEMBERED):
+        for index in range(CACHED_OFFSETS):
             self.known[index].minute = INT64_MAX
 
     cdef const Offset* at(self, int64_t seconds) except NULL nogil:
         cdef int64_t minute = seconds // 60 - (seconds % 60 < 0)
-        cdef Offset* offset = &self.known[minute & (REMEMBERED - 1)]
+        cdef Offset* offset = &self.known[minute & (CACHED_OFFSETS - 1)]
         if offset.minute != minute:
             with gil:
                 self.ask(offset, minute)
@@ -72,9 +72,9 @@ cdef class Zone:
         return 0
 
 
-cdef int give_instant(Scope* scope, Datum* out, Instant instant) except -1 nogil:
+cdef int give_timestamp(Scope* scope, Datum* out, Timestamp timestamp) except -1 nogil:
     cdef char* to = take(scope.arena, 32)
-    return give_text(out, between(to, to + put_instant(to, instant)))
+    return give_text(out, between(to, to + put_timestamp(to, timestamp)))
 
 
 @cython.final
@@ -91,27 +91,27 @@ cdef class ParseTime(Call):
         self.zone, self.zone_given = Zone(zone, True), zone is not None
 
     cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
-        cdef Reading reading
-        cdef Instant instant
+        cdef TimeParts parts
+        cdef Timestamp timestamp
         # A name such as CST could be anywhere.
-        if not read_parts(x.text, self.format, &reading) or (
-            reading.has_zone_name and not (reading.has_offset or self.zone_given)
+        if not read_parts(x.text, self.format, &parts) or (
+            parts.has_zone_name and not (parts.has_offset or self.zone_given)
         ):
             return give_null(out)
-        instant.seconds, instant.nanos = reading.epoch, reading.nanos
-        if not reading.has_epoch and not self.place(&reading, scope.row.source.stream.read_at, &instant.seconds):
+        timestamp.seconds, timestamp.nanos = parts.epoch, parts.nanos
+        if not parts.has_epoch and not self.resolve_seconds(&parts, scope.row.meta.stream.read_at, &timestamp.seconds):
             return give_null(out)
-        return give_instant(scope, out, instant) if in_range(instant.seconds) else give_null(out)
+        return give_timestamp(scope, out, timestamp) if in_range(timestamp.seconds) else give_null(out)
 
-    cdef bint place(self, const Reading* reading, int64_t read_at, int64_t* seconds) except -1 nogil:
+    cdef bint resolve_seconds(self, const TimeParts* parts, int64_t read_at, int64_t* seconds) except -1 nogil:
         """With no year, take the latest that puts it no more than a day after the time of reading."""
         cdef int64_t latest = read_at // 1_000_000_000 + DAY
         cdef int year = 1971 + latest // 31_556_952, tries = 10  # enough to reach a leap year
-        if reading.has_year:
-            year, tries, latest = reading.year, 1, INT64_MAX
+        if parts.has_year:
+            year, tries, latest = parts.year, 1, INT64_MAX
         while tries:
-            if local_seconds(reading, year, seconds) and seconds[0] - DAY <= latest:
-                seconds[0] -= reading.offset if reading.has_offset else self.zone.at(seconds[0]).seconds
+            if local_seconds(parts, year, seconds) and seconds[0] - DAY <= latest:
+                seconds[0] -= parts.offset if parts.has_offset else self.zone.at(seconds[0]).seconds
                 if seconds[0] <= latest:
                     return True
             year, tries = year - 1, tries - 1
@@ -133,14 +133,14 @@ cdef class FormatTime(Call):
     cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
         cdef const char* at = self.format
         cdef const Offset* offset
-        cdef Instant instant
+        cdef Timestamp timestamp
         cdef time_t local
         cdef tm parts
         cdef char[3] code
-        if not read_instant(x, &instant):
+        if not read_timestamp(x, &timestamp):
             return give_null(out)
-        offset = self.zone.at(instant.seconds)
-        local = instant.seconds + offset.seconds
+        offset = self.zone.at(timestamp.seconds)
+        local = timestamp.seconds + offset.seconds
         gmtime_r(&local, &parts)
         parts.tm_gmtoff, parts.tm_zone = offset.seconds, <char*>offset.name
         while at[0]:
@@ -149,16 +149,16 @@ cdef class FormatTime(Call):
                 at += 1
                 continue
             code[0], code[1], code[2] = c'%', at[1], 0
-            scope.scratch.size += put_code(reserve(scope.scratch, 64), code, &parts, instant)
+            scope.scratch.size += put_code(reserve(scope.scratch, 64), code, &parts, timestamp)
             at += 2
         return give_scratch(scope, out, STRING)
 
 
-cdef size_t put_code(char* to, const char* code, const tm* parts, Instant instant) noexcept nogil:
+cdef size_t put_code(char* to, const char* code, const tm* parts, Timestamp timestamp) noexcept nogil:
     if code[1] == c'f':
-        return snprintf(to, 64, b"%06d", instant.nanos // 1000)
+        return snprintf(to, 64, b"%06d", timestamp.nanos // 1000)
     if code[1] == c's':
-        return snprintf(to, 64, b"%lld", <long long>instant.seconds)
+        return snprintf(to, 64, b"%lld", <long long>timestamp.seconds)
     return strftime(to, 64, code, parts)
 
 
@@ -167,27 +167,27 @@ cdef int time(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
 
 
 cdef int as_timestamp(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
-    cdef Instant instant
-    return give_instant(scope, out, instant) if read_instant(x, &instant) else give_null(out)
+    cdef Timestamp timestamp
+    return give_timestamp(scope, out, timestamp) if read_timestamp(x, &timestamp) else give_null(out)
 
 
 cdef int from_unixtime(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
-    cdef Instant instant
-    return give_instant(scope, out, instant) if from_number(x, 1, &instant) else give_null(out)
+    cdef Timestamp timestamp
+    return give_timestamp(scope, out, timestamp) if from_number(x, 1, &timestamp) else give_null(out)
 
 
 cdef int to_unixtime(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
-    cdef Instant instant
-    if not read_instant(x, &instant):
+    cdef Timestamp timestamp
+    if not read_timestamp(x, &timestamp):
         return give_null(out)
-    return give_real(out, instant.seconds + instant.nanos / 1e9) if instant.nanos else give_integer(out, instant.seconds)
+    return give_real(out, timestamp.seconds + timestamp.nanos / 1e9) if timestamp.nanos else give_integer(out, timestamp.seconds)
 
 
 cdef int to_millis(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
-    cdef Instant instant
-    if not read_instant(x, &instant):
+    cdef Timestamp timestamp
+    if not read_timestamp(x, &timestamp):
         return give_null(out)
-    return give_integer(out, 1000 * instant.seconds + instant.nanos // 1_000_000)
+    return give_integer(out, 1000 * timestamp.seconds + timestamp.nanos // 1_000_000)
 
 
 AS_TIMESTAMP = define(as_timestamp, "a")
