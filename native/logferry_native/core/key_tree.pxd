@@ -2,12 +2,12 @@
 # tree. While a line follows a path of it, a key costs one comparison, and cannot be in the row already.
 from libc.stdint cimport uint32_t
 
-from logferry_native.core.stop_bitmap cimport StopBitmap
 from logferry_native.core.memory cimport Arena, Slice
 from logferry_native.core.rows cimport (
     Field, Kind, Row, Rows, add_old_fields, as_field, bare_size, end_row, make_room,
 )
 from logferry_native.core.scan cimport Head, equal_padded, has_head, likely
+from logferry_native.core.stop_bitmap cimport StopBitmap
 
 
 cdef struct KeyPath:  # a sequence of different keys

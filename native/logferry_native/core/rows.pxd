@@ -48,7 +48,7 @@ cdef struct Metadata:  # where an event came from
     uint64_t offset
     uint64_t branch  # tells apart the events made from one record
     uint32_t position  # in the step; merges order by it
-    uint32_t turn  # the mark that combine.number_turns last gave it
+    uint32_t tag  # A caller's label, which kernels keep. Use event_number_of or input_port_of to read it.
 
 
 cdef struct Row:
@@ -84,6 +84,26 @@ cdef class Store:
 
 cdef int grow_rows(Rows* rows, size_t capacity) except -1 nogil
 cdef int grow_fields(Rows* rows, size_t more) except -1 nogil
+
+
+# A row has one tag, so setting its event number erases its input port, and the reverse. Spools do not store it.
+
+cdef inline uint32_t event_number_of(const Row* row) noexcept nogil:
+    """The index, in the batch that was last numbered, of the event that this row was made from."""
+    return row.meta.tag
+
+
+cdef inline void set_event_number(Row* row, uint32_t number) noexcept nogil:
+    row.meta.tag = number
+
+
+cdef inline uint32_t input_port_of(const Row* row) noexcept nogil:
+    """The port by which this row reached a transform that merges several inputs, such as `lookup`."""
+    return row.meta.tag
+
+
+cdef inline void set_input_port(Row* row, uint32_t port) noexcept nogil:
+    row.meta.tag = port
 
 
 cdef inline Value as_value(Slice text, Kind kind) noexcept nogil:

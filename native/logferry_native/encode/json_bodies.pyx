@@ -3,15 +3,17 @@
 from libc.stdint cimport uint32_t
 from libc.stdio cimport snprintf
 
-from logferry_native.events.batch cimport Batch, derive
-from logferry_native.json.writer cimport write_object, write_value
-from logferry_native.values.event_time cimport is_time, time_of
-from logferry_native.values.timestamps cimport Timestamp, put_timestamp
-from logferry_native.core.memory cimport Buffer, Scratch, Slice, append, between, contents, reserve, take, to_bytes, view
+from logferry_native.core.memory cimport (
+    Buffer, Scratch, Slice, append, between, contents, reserve, take, to_bytes, view,
+)
 from logferry_native.core.rows cimport (
     TEXT, Field, Row, Rows, Store, as_value, drop_row, find_field, set_field, value_of,
 )
+from logferry_native.events.batch cimport Batch, derive
 from logferry_native.events.objects cimport key_for
+from logferry_native.json.writer cimport write_object, write_value
+from logferry_native.values.event_time cimport is_time, time_of
+from logferry_native.values.timestamps cimport Timestamp, put_timestamp
 
 
 cdef inline int write_member(Buffer* out, const char* label, size_t size, const Field* field) except -1 nogil:

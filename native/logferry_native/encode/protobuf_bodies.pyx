@@ -3,17 +3,19 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memmove
 
-from logferry_native.events.batch cimport Batch
-from logferry_native.values.datum cimport BINARY, INTEGER, REAL, TRUTH, UNKNOWN, Datum, load
-from logferry_native.values.event_time cimport is_time, time_of
-from logferry_native.values.timestamps cimport Timestamp
-from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
 from logferry_native.core.keys cimport name_of
-from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice, append, append_byte, between, contents, reserve, to_bytes
-from logferry_native.core.rows cimport BYTES, NESTED, JSON_NULL, TEXT, Field, Row, Store, Value, value_of
+from logferry_native.core.memory cimport (
+    Arena, Buffer, Scratch, Slice, append, append_byte, between, contents, reserve, to_bytes,
+)
+from logferry_native.core.rows cimport BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Store, Value, value_of
 from logferry_native.core.scan cimport find_either
 from logferry_native.core.text cimport make_utf8, write_base64
 from logferry_native.core.varints cimport write_number, write_text
+from logferry_native.events.batch cimport Batch
+from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
+from logferry_native.values.datum cimport BINARY, INTEGER, REAL, TRUTH, UNKNOWN, Datum, load
+from logferry_native.values.event_time cimport is_time, time_of
+from logferry_native.values.timestamps cimport Timestamp
 
 cdef enum:
     VARINT = 0

@@ -3,15 +3,15 @@
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from logferry_native.events.batch cimport Batch, seal
 from logferry_native.core.keys cimport add_key, name_of
 from logferry_native.core.memory cimport (
-    BytesBuilder, Buffer, Scratch, Slice, append, append_byte, keep, malformed, reserve, take, view,
+    Buffer, BytesBuilder, Scratch, Slice, append, append_byte, keep, malformed, reserve, take, view,
 )
 from logferry_native.core.rows cimport (
-    NESTED, Field, Kind, Row, Rows, Metadata, Store, Stream, as_value, end_row, set_field, value_of,
+    NESTED, Field, Kind, Metadata, Row, Rows, Store, Stream, as_value, end_row, set_field, value_of,
 )
 from logferry_native.core.varints cimport read_bytes, read_number, read_text, write_number, write_text
+from logferry_native.events.batch cimport Batch, seal
 
 cdef enum:
     REPEATED = 8  # in place of a kind: the value that the event before has at this index
@@ -117,7 +117,7 @@ def unpack(bytes data not None):
     cdef Slice rest = view(data)
     cdef Metadata meta
     cdef uint64_t count, slot
-    meta.stream, meta.turn = NULL, 0
+    meta.stream, meta.tag = NULL, 0
     with nogil:
         keep(&store.rows.arena, &rest)
         while rest.size:

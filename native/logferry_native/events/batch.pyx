@@ -4,15 +4,17 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from logferry_native.json.writer cimport write_rows
 from logferry_native.core.keys cimport copy_keys, find_key, name_of
 from logferry_native.core.memory cimport BytesBuilder, Slice, append_byte, to_bytes, view
 from logferry_native.core.rows cimport (
-    JSON_NULL, TEXT, Field, Rows, Metadata, Value, add_row, branch_off, drop_row, end_row, fill_from, find_field,
-    grow_rows, row_size, set_field, value_of,
+    JSON_NULL, TEXT, Field, Metadata, Rows, Value, add_row, branch_off, drop_row, end_row, fill_from,
+    find_field, grow_rows, row_size, set_field, value_of,
 )
 from logferry_native.core.text cimport make_utf8
-from logferry_native.events.objects cimport from_origin, from_python, key_for, set_fields, to_origin, to_python, to_str
+from logferry_native.events.objects cimport (
+    from_origin, from_python, key_for, set_fields, to_origin, to_python, to_str,
+)
+from logferry_native.json.writer cimport write_rows
 
 import os
 import time
@@ -30,7 +32,7 @@ cdef class Batch:
         if events is None:
             self.attach(NO_ROWS)
             return
-        store, meta.turn = Store(), 0
+        store, meta.tag = Store(), 0
         if origins is None:
             from_origin(&store.rows.arena, Origin(os.urandom(16), 0, "", time.time_ns()), &meta)
             pairs = ((event, None) for event in events)

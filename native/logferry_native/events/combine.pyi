@@ -17,3 +17,9 @@ def number_turns(batch: Batch, mark: int = -1) -> Batch:
 def turns(batch: Batch) -> list[int]: ...
 def count_turns(batches: Iterable[Batch], limit: int) -> int:
     """How many different marks below `limit` the batches hold."""
+
+def with_input_port(batch: Batch, port: int) -> Batch:
+    """The same events, tagged with the port that they came by. This erases their event numbers."""
+
+def input_ports(batch: Batch) -> list[int]:
+    """The port that `with_input_port` gave each event."""

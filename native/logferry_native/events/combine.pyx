@@ -3,10 +3,13 @@
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport qsort
 
-from logferry_native.events.batch cimport Batch, derive, pick_from, seal
 from logferry_native.core.keys cimport Keys, add_key, name_of
 from logferry_native.core.memory cimport Buffer, Scratch, reserve
-from logferry_native.core.rows cimport Row, Rows, Store, add_row, branch_off, end_row, grow_rows, set_field, value_of
+from logferry_native.core.rows cimport (
+    Row, Rows, Store, add_row, branch_off, end_row, event_number_of, grow_rows, input_port_of,
+    set_event_number, set_field, set_input_port, value_of,
+)
+from logferry_native.events.batch cimport Batch, derive, pick_from, seal
 
 
 cdef bint translate_keys(Keys* keys, const Keys* theirs, uint32_t* ids) except -1 nogil:
@@ -110,18 +113,20 @@ def branch(Batch batch not None, uint64_t way):
 
 
 def number_turns(Batch batch not None, int mark=-1):
+    if mark >= 0:
+        return with_input_port(batch, mark)
     cdef Store store = pick_from(batch)
     cdef size_t index
     with nogil:
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
             add_row(&store.rows, &batch.rows[index])
-            store.rows.items[index].meta.turn = index if mark < 0 else mark
+            set_event_number(&store.rows.items[index], index)
     return seal(store)
 
 
 def turns(Batch batch not None):
-    return [batch.rows[index].meta.turn for index in range(batch.count)]
+    return [event_number_of(&batch.rows[index]) for index in range(batch.count)]
 
 
 def count_turns(batches, size_t limit):
@@ -131,6 +136,21 @@ def count_turns(batches, size_t limit):
     cdef size_t index
     for batch in with_events(batches):
         for index in range(batch.count):
-            if batch.rows[index].meta.turn < limit:
-                flags[batch.rows[index].meta.turn] = True
+            if event_number_of(&batch.rows[index]) < limit:
+                flags[event_number_of(&batch.rows[index])] = True
     return seen.count(1)
+
+
+def with_input_port(Batch batch not None, uint32_t port):
+    cdef Store store = pick_from(batch)
+    cdef size_t index
+    with nogil:
+        grow_rows(&store.rows, batch.count)
+        for index in range(batch.count):
+            add_row(&store.rows, &batch.rows[index])
+            set_input_port(&store.rows.items[index], port)
+    return seal(store)
+
+
+def input_ports(Batch batch not None):
+    return [input_port_of(&batch.rows[index]) for index in range(batch.count)]

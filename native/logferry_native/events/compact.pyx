@@ -3,11 +3,11 @@
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from logferry_native.events.batch cimport Batch, seal
 from logferry_native.core.keys cimport Keys, add_key, name_of
 from logferry_native.core.memory cimport Arena, Scratch, keep, reserve, take
 from logferry_native.core.rows cimport Field, Row, Rows, Store, Stream, grow_rows, new_row
 from logferry_native.core.scan cimport prefetch, put_padded
+from logferry_native.events.batch cimport Batch, seal
 
 cdef enum:
     CACHE_LINE = 64

@@ -1,6 +1,6 @@
 from logferry_native.core.keys cimport Keys
 from logferry_native.core.memory cimport Arena, Slice
-from logferry_native.core.rows cimport Rows, Metadata, Value
+from logferry_native.core.rows cimport Metadata, Rows, Value
 
 cdef str to_str(Slice text)
 cdef object to_python(Value value)

@@ -4,11 +4,13 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport UINT32_MAX
 from libc.string cimport memcpy
 
-from logferry_native.json.writer cimport write_value
-from logferry_native.json.reader cimport MAX_DEPTH
 from logferry_native.core.keys cimport add_key
-from logferry_native.core.memory cimport Buffer, Scratch, append_byte, between, contents, keep, take, to_bytes, view
-from logferry_native.core.rows cimport BOOLEAN, BYTES, NESTED, JSON_NULL, NUMBER, TEXT, Stream, set_field
+from logferry_native.core.memory cimport (
+    Buffer, Scratch, append_byte, between, contents, keep, take, to_bytes, view,
+)
+from logferry_native.core.rows cimport BOOLEAN, BYTES, JSON_NULL, NESTED, NUMBER, TEXT, Stream, set_field
+from logferry_native.json.reader cimport MAX_DEPTH
+from logferry_native.json.writer cimport write_value
 
 import json
 import math

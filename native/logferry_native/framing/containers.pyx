@@ -3,12 +3,12 @@
 cimport cython
 from libc.string cimport memcmp, strlen
 
-from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
 from logferry_native.core.memory cimport Slice, between
-from logferry_native.framing.records cimport NO_LANE, STDERR, STDOUT, WHOLE, piece_size
 from logferry_native.core.rows cimport NESTED, TEXT, Value
 from logferry_native.core.scan cimport find_byte
 from logferry_native.core.text cimport is_digit
+from logferry_native.framing.records cimport NO_LANE, STDERR, STDOUT, WHOLE, piece_size
+from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
 
 from logferry_native.framing.progress import JoinKind
 

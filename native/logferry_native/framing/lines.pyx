@@ -4,20 +4,20 @@ cimport cython
 from libc.stdint cimport uint64_t
 from libc.string cimport memchr, memcpy, memset, strlen
 
-from logferry_native.events.batch cimport seal
-from logferry_native.framing.containers cimport Containers
 from logferry_native.core.keys cimport add_key
 from logferry_native.core.memory cimport Slice, between, keep, take, to_bytes, view
-from logferry_native.framing.multiline cimport Multiline
-from logferry_native.framing.records cimport LANES, Joiner, Record, FramingStage, next_piece, piece_size
-from logferry_native.values.regex cimport Regex
 from logferry_native.core.rows cimport (
-    NESTED, TEXT, Field, Row, Rows, Metadata, Store, Value, as_field, as_value, end_row, fill_from, make_room,
+    NESTED, TEXT, Field, Metadata, Row, Rows, Store, Value, as_field, as_value, end_row, fill_from, make_room,
     set_field, true_value,
 )
 from logferry_native.core.scan cimport PADDING, find_unplain
 from logferry_native.core.text cimport starts_with_bom
+from logferry_native.events.batch cimport seal
 from logferry_native.events.objects cimport from_origin, set_fields
+from logferry_native.framing.containers cimport Containers
+from logferry_native.framing.multiline cimport Multiline
+from logferry_native.framing.records cimport LANES, FramingStage, Joiner, Record, next_piece, piece_size
+from logferry_native.values.regex cimport Regex
 
 import threading
 import time

@@ -3,9 +3,9 @@
 cimport cython
 
 from logferry_native.core.memory cimport Slice, append_byte
+from logferry_native.core.text cimport make_utf8
 from logferry_native.framing.records cimport WHOLE, Pending, Record
 from logferry_native.values.regex cimport MATCHED, NO_MATCH
-from logferry_native.core.text cimport make_utf8
 
 from logferry_native.framing.progress import JoinKind
 

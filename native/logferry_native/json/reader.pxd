@@ -1,7 +1,7 @@
+from logferry_native.core.key_tree cimport KeyTree, Walk
 from logferry_native.core.memory cimport Arena, Buffer, Slice
 from logferry_native.core.rows cimport Rows, Value
 from logferry_native.core.scan cimport Window
-from logferry_native.core.key_tree cimport KeyTree, Walk
 
 cdef enum:
     MAX_DEPTH = 256

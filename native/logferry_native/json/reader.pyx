@@ -3,11 +3,13 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp
 
-from logferry_native.core.stop_bitmap cimport StopBitmap, next_stop
+from logferry_native.core.key_tree cimport (
+    FastWalk, KeyPath, begin_fast_walk, end_fast_walk, find_child, take_value,
+)
 from logferry_native.core.memory cimport append_byte, between, contents, keep, take
-from logferry_native.core.rows cimport BOOLEAN, NESTED, JSON_NULL, NUMBER, TEXT, Kind
+from logferry_native.core.rows cimport BOOLEAN, JSON_NULL, NESTED, NUMBER, TEXT, Kind
 from logferry_native.core.scan cimport find_unplain, likely, next_unplain
-from logferry_native.core.key_tree cimport KeyPath, FastWalk, begin_fast_walk, end_fast_walk, find_child, take_value
+from logferry_native.core.stop_bitmap cimport StopBitmap, next_stop
 from logferry_native.core.text cimport (
     REPLACEMENT, is_digit, put_char, read_char, read_unicode_escape, starts_with_bom, write_json_string,
 )

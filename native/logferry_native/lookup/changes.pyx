@@ -5,8 +5,8 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from logferry_native.core.memory cimport append, contents, malformed, to_bytes, view
-from logferry_native.lookup.table cimport Timing, entry_at, key_of, stored_value, timing_of
 from logferry_native.core.varints cimport read_number, read_text, write_number, write_text
+from logferry_native.lookup.table cimport Timing, entry_at, key_of, stored_value, timing_of
 
 cdef int64_t BEFORE_ALL_TIME = -(1LL << 62)
 cdef size_t SNAPSHOT_PART = 1 << 20

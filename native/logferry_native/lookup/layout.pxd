@@ -1,8 +1,8 @@
 from libc.stdint cimport int64_t
 
-from logferry_native.events.batch cimport Batch
 from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice
 from logferry_native.core.rows cimport Row, Store, Value
+from logferry_native.events.batch cimport Batch
 from logferry_native.lookup.table cimport Entry, Table
 
 cdef enum Fault:

@@ -5,16 +5,20 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memchr, memcmp, memcpy, memset, strlen
 
-from logferry_native.values.addresses cimport AF_INET, AF_INET6, Network, inet_ntop, is_mapped_ipv4, read_address, read_network
-from logferry_native.events.batch cimport derive
-from logferry_native.json.writer cimport write_value
 from logferry_native.core.keys cimport name_of
-from logferry_native.core.memory cimport append, append_byte, between, contents, keep, malformed, reserve, take
-from logferry_native.core.rows cimport NESTED, JSON_NULL, TEXT, Field, Kind, as_value, find_field, value_of
+from logferry_native.core.memory cimport (
+    append, append_byte, between, contents, keep, malformed, reserve, take,
+)
+from logferry_native.core.rows cimport JSON_NULL, NESTED, TEXT, Field, Kind, as_value, find_field, value_of
 from logferry_native.core.scan cimport put_padded
-from logferry_native.lookup.table cimport stored_value
-from logferry_native.events.objects cimport key_for
 from logferry_native.core.varints cimport read_number, read_text, write_text
+from logferry_native.events.batch cimport derive
+from logferry_native.events.objects cimport key_for
+from logferry_native.json.writer cimport write_value
+from logferry_native.lookup.table cimport stored_value
+from logferry_native.values.addresses cimport (
+    AF_INET, AF_INET6, Network, inet_ntop, is_mapped_ipv4, read_address, read_network,
+)
 
 cdef enum:
     ABSENT = 7  # in place of a kind

@@ -4,25 +4,27 @@ cimport cython
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
-from logferry_native.events.batch cimport Batch, derive, pick_from, seal
-from logferry_native.values.datum cimport Datum, load
-from logferry_native.values.timestamps cimport Timestamp, put_timestamp, read_timestamp
 from logferry_native.core.memory cimport Scratch, Slice, append, between, contents, take, to_bytes, view
-from logferry_native.encode.spool cimport pack_rows, zeroed_numbers
 from logferry_native.core.rows cimport (
-    TEXT, Field, Row, Rows, Metadata, Store, Value, add_row, as_value, branch_off, end_row, fill_from, find_field,
-    grow_rows, has_field, set_field, value_of,
+    TEXT, Field, Metadata, Row, Rows, Store, Value, add_row, as_value, branch_off, end_row, fill_from,
+    find_field, grow_rows, has_field, input_port_of, set_field, value_of,
 )
 from logferry_native.core.scan cimport prefetch
-from logferry_native.lookup.table cimport UNHASHED, Entry, Slot, Table, entry_at, key_of, stored_value, timing_of
+from logferry_native.encode.spool cimport pack_rows, zeroed_numbers
+from logferry_native.events.batch cimport Batch, derive, pick_from, seal
+from logferry_native.events.objects cimport from_python
 from logferry_native.lookup.changes cimport (
     CLEAR, FULL, LATE, PUT, REMOVE, Change, TableState, read_change, write_change,
 )
 from logferry_native.lookup.layout cimport (
-    BAD_TIME, FAULTY_TRANSACTION, FUTURE_TIME, NO_KEY, SECOND_BEGIN, NO_FAULT, STRAY_END, TABLE_FULL, TWO_VALUES,
-    Columns, Layout, next_value,
+    BAD_TIME, FAULTY_TRANSACTION, FUTURE_TIME, NO_FAULT, NO_KEY, SECOND_BEGIN, STRAY_END, TABLE_FULL,
+    TWO_VALUES, Columns, Layout, next_value,
 )
-from logferry_native.events.objects cimport from_python
+from logferry_native.lookup.table cimport (
+    UNHASHED, Entry, Slot, Table, entry_at, key_of, stored_value, timing_of,
+)
+from logferry_native.values.datum cimport Datum, load
+from logferry_native.values.timestamps cimport Timestamp, put_timestamp, read_timestamp
 
 import time
 
@@ -118,7 +120,7 @@ cdef class Lookup:
                 self.prefetch_ahead(batch.rows, batch.count, early)
             while index < batch.count and not (wait and self.has_committed):
                 self.prefetch_ahead(batch.rows, batch.count, index + 2 * AHEAD)
-                if batch.rows[index].meta.turn < IN:
+                if input_port_of(&batch.rows[index]) < IN:
                     self.feed(&batch.rows[index])
                 elif wait:
                     add_row(self.outputs[<int>WAITING], &batch.rows[index])
@@ -176,7 +178,7 @@ cdef class Lookup:
         fill_from(&self.store.rows, row, -1)
         set_field(&self.store.rows, self.names.keys[<int>ERROR], self.reasons[fault])
         set_field(&self.store.rows, self.names.keys[<int>EXCEPTION], self.kinds[fault])
-        if row.meta.turn >= IN:
+        if input_port_of(row) >= IN:
             return self.emit(ERRORS, &row.meta)
         add_row(self.outputs[<int>FAULTY_ROWS], row)
         return self.emit(FAULTY_ROWS_EXPLAINED, &row.meta)
@@ -291,7 +293,7 @@ cdef class Lookup:
     # The five ports of the table
 
     cdef int feed(self, const Row* row) except -1 nogil:
-        cdef InputPort port = <InputPort>row.meta.turn
+        cdef InputPort port = <InputPort>input_port_of(row)
         cdef int fault = NO_FAULT, outcome
         cdef Change change
         if port == BEGIN:

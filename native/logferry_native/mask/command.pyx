@@ -4,18 +4,21 @@ cimport cython
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport qsort
 
-from logferry_native.spl.commands.base cimport Command
-from logferry_native.values.datum cimport Scope, fail
-from logferry_native.json.writer cimport write_value
-from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
 from logferry_native.core.keys cimport add_key, name_of
-from logferry_native.mask.raw_text cimport value_after_key
-from logferry_native.core.memory cimport Buffer, Scratch, Slice, append, append_byte, between, contents, keep, view
-from logferry_native.values.regex cimport NO_MATCH, Regex, after_match, must_match
+from logferry_native.core.memory cimport (
+    Buffer, Scratch, Slice, append, append_byte, between, contents, keep, view,
+)
 from logferry_native.core.rows cimport (
-    BOOLEAN, BYTES, NESTED, JSON_NULL, TEXT, Field, Row, Rows, Store, Value, as_value, end_row, set_field, value_of,
+    BOOLEAN, BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, as_value, end_row, set_field,
+    value_of,
 )
 from logferry_native.core.text cimport is_digit, make_utf8, write_json_string
+from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
+from logferry_native.json.writer cimport write_value
+from logferry_native.mask.raw_text cimport value_after_key
+from logferry_native.spl.commands.base cimport Command
+from logferry_native.values.datum cimport Scope, fail
+from logferry_native.values.regex cimport NO_MATCH, Regex, after_match, must_match
 
 
 cdef extern from "<string.h>" nogil:

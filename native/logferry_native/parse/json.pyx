@@ -1,15 +1,17 @@
 """The kernel of the `json` transform."""
 
+from logferry_native.core.key_tree cimport KeyTree, Walk, begin_walk, end_walk, index_fields
+from logferry_native.core.keys cimport prefixed_key
+from logferry_native.core.memory cimport Scratch, Slice, between, view
+from logferry_native.core.rows cimport (
+    Field, Rows, Store, Value, add_row, drop_row, find_field, set_field, value_of,
+)
+from logferry_native.core.stop_bitmap cimport find_stops
 from logferry_native.events.batch cimport Batch, derive, pick_from, seal
+from logferry_native.events.objects cimport key_for
 from logferry_native.json.reader cimport (
     FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next, read_whole, take_members_fast,
 )
-from logferry_native.core.keys cimport prefixed_key
-from logferry_native.core.stop_bitmap cimport find_stops
-from logferry_native.core.memory cimport Scratch, Slice, between, view
-from logferry_native.core.rows cimport Field, Rows, Store, Value, add_row, drop_row, find_field, set_field, value_of
-from logferry_native.core.key_tree cimport KeyTree, Walk, begin_walk, end_walk, index_fields
-from logferry_native.events.objects cimport key_for
 
 
 cdef inline bint read_members(JsonReader* reader, KeyTree tree, Walk* walk, Rows* rows, Slice prefix) except -1 nogil:

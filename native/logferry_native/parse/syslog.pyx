@@ -4,20 +4,22 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcmp
 
-from logferry_native.events.batch cimport Batch, derive, seal
-from logferry_native.values.datum cimport Datum, load
-from logferry_native.json.writer cimport write_object
-from logferry_native.values.timestamps cimport Timestamp, TimeParts, in_range, put_timestamp, read_timestamp, read_parts
 from logferry_native.core.keys cimport next_key
-from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
 from logferry_native.core.memory cimport Arena, Scratch, Slice, between, contents, keep, take, view
 from logferry_native.core.rows cimport (
-    NESTED, TEXT, Rows, Metadata, Store, Value, as_value, drop_row, end_row, fill_from, has_field, set_field,
+    NESTED, TEXT, Metadata, Rows, Store, Value, as_value, drop_row, end_row, fill_from, has_field, set_field,
     true_value,
 )
 from logferry_native.core.scan cimport find_byte, find_either
 from logferry_native.core.text cimport is_digit, starts_with_bom
+from logferry_native.events.batch cimport Batch, derive, seal
 from logferry_native.events.objects cimport from_python, key_for
+from logferry_native.json.writer cimport write_object
+from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
+from logferry_native.values.datum cimport Datum, load
+from logferry_native.values.timestamps cimport (
+    TimeParts, Timestamp, in_range, put_timestamp, read_parts, read_timestamp,
+)
 
 cdef enum:
     LONGEST_NAME = 255

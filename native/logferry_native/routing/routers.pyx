@@ -4,10 +4,10 @@ cimport cython
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from logferry_native.events.batch cimport Batch, pick_from, seal
 from logferry_native.core.keys cimport add_key
 from logferry_native.core.memory cimport Scratch, Slice, append, append_byte, contents, reserve, view
 from logferry_native.core.rows cimport JSON_NULL, Field, Store, add_row, branch_off, find_field, value_of
+from logferry_native.events.batch cimport Batch, pick_from, seal
 
 cdef uint64_t P1 = 0x9E3779B185EBCA87ULL, P2 = 0xC2B2AE3D27D4EB4FULL, P3 = 0x165667B19E3779F9ULL
 cdef uint64_t P4 = 0x85EBCA77C2B2AE63ULL, P5 = 0x27D4EB2F165667C5ULL

@@ -1,5 +1,5 @@
-from logferry_native.values.datum cimport Datum, Scope
 from logferry_native.core.rows cimport Store
+from logferry_native.values.datum cimport Datum, Scope
 
 cdef enum:
     MAX_ARGUMENTS = 64

@@ -3,14 +3,14 @@
 cimport cython
 from libc.stdlib cimport free
 
-from logferry_native.values.datum cimport (
-    BINARY, STRING, UNKNOWN, UNORDERED, compare, give_null, give_truth, load, make_integer, make_number,
-    make_text, make_truth, store,
-)
 from logferry_native.core.keys cimport find_key
 from logferry_native.core.memory cimport keep, resize, view
 from logferry_native.core.rows cimport NUMBER, Field, Value, find_field, value_of
 from logferry_native.events.objects cimport from_python, to_origin, to_python
+from logferry_native.values.datum cimport (
+    BINARY, STRING, UNKNOWN, UNORDERED, compare, give_null, give_truth, load, make_integer, make_number,
+    make_text, make_truth, store,
+)
 
 from logferry_native.values.datum import EventFailed
 

@@ -1,6 +1,6 @@
+from logferry_native.core.rows cimport Field, Row, find_field, value_of
 from logferry_native.values.datum cimport Datum, load
 from logferry_native.values.timestamps cimport Timestamp, read_timestamp
-from logferry_native.core.rows cimport Field, Row, find_field, value_of
 
 
 cdef inline Timestamp time_of(const Row* row, int timestamp_key) noexcept nogil:

@@ -1,6 +1,6 @@
-from logferry_native.values.datum cimport fail
 from logferry_native.core.memory cimport Slice, between
 from logferry_native.core.text cimport is_continuation
+from logferry_native.values.datum cimport fail
 
 cdef enum Match:
     MATCHED

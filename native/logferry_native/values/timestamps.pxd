@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
-from logferry_native.values.datum cimport Datum
 from logferry_native.core.memory cimport Slice
+from logferry_native.values.datum cimport Datum
 
 
 cdef struct Timestamp:

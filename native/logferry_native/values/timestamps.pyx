@@ -3,9 +3,9 @@
 from libc.math cimport fabs, llround
 from libc.string cimport memcpy, memset, strlen
 
-from logferry_native.values.datum cimport INTEGER, STRING, make_number
 from logferry_native.core.memory cimport between
 from logferry_native.core.text cimport is_digit
+from logferry_native.values.datum cimport INTEGER, STRING, make_number
 
 
 cdef extern from "<strings.h>" nogil:

@@ -2,11 +2,13 @@
 # to decode. These are taken in one tight loop, and the tokenizer is asked only about the others.
 from libc.stdint cimport uint8_t
 
-from logferry_native.core.stop_bitmap cimport StopBitmap, find_stops, next_stop
+from logferry_native.core.key_tree cimport (
+    FastWalk, KeyPath, KeyTree, Walk, begin_fast_walk, end_fast_walk, find_child, take_value,
+)
 from logferry_native.core.memory cimport Buffer, Slice, between
 from logferry_native.core.rows cimport TEXT, Rows
 from logferry_native.core.scan cimport ByteSet, find_among, find_either, find_unplain, likely, set_of
-from logferry_native.core.key_tree cimport KeyPath, KeyTree, FastWalk, Walk, begin_fast_walk, end_fast_walk, find_child, take_value
+from logferry_native.core.stop_bitmap cimport StopBitmap, find_stops, next_stop
 
 
 cdef struct FastPath:

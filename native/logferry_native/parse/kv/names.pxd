@@ -1,7 +1,7 @@
-from logferry_native.events.batch cimport Batch
 from logferry_native.core.keys cimport Keys
 from logferry_native.core.memory cimport Arena, Scratch, Slice
 from logferry_native.core.rows cimport Row
+from logferry_native.events.batch cimport Batch
 
 
 cdef struct TemplatePart:

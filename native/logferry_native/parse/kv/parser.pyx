@@ -3,24 +3,24 @@
 cimport cython
 from libc.stdint cimport uint32_t
 
-from logferry_native.events.batch cimport Batch, derive, seal
-from logferry_native.json.writer cimport write_object, write_value
-from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
+from logferry_native.core.key_tree cimport KeyTree, Walk, begin_walk, end_walk, index_fields
 from logferry_native.core.keys cimport add_key, name_of, next_key
+from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice, append, append_byte, contents, keep
+from logferry_native.core.rows cimport (
+    BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, add_old_fields, add_row, as_value,
+    drop_row, end_row, fill_from, find_field, has_field, set_field, value_of,
+)
+from logferry_native.events.batch cimport Batch, derive, seal
+from logferry_native.events.objects cimport key_for
+from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
+from logferry_native.json.writer cimport write_object, write_value
 from logferry_native.parse.kv.edit cimport Editor
+from logferry_native.parse.kv.fast_path cimport find_pair_stops, key_text_of, take_pairs_fast
 from logferry_native.parse.kv.names cimport Names
 from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
-from logferry_native.parse.kv.tokenizer cimport CEF, CEF_HEADER_FIELDS, Cursor, Tokenizer, cut_cef_header
-from logferry_native.parse.kv.fast_path cimport key_text_of, find_pair_stops, take_pairs_fast
-from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice, append, append_byte, contents, keep
-from logferry_native.values.regex cimport BROKE, GAVE_UP, NO_MATCH, Match
-from logferry_native.core.rows cimport (
-    BYTES, NESTED, JSON_NULL, TEXT, Field, Row, Rows, Store, Value, add_old_fields, add_row, as_value, drop_row,
-    end_row, fill_from, find_field, has_field, set_field, value_of,
-)
 from logferry_native.parse.kv.separators cimport monotonic_now
-from logferry_native.core.key_tree cimport KeyTree, Walk, begin_walk, end_walk, index_fields
-from logferry_native.events.objects cimport key_for
+from logferry_native.parse.kv.tokenizer cimport CEF, CEF_HEADER_FIELDS, Cursor, Tokenizer, cut_cef_header
+from logferry_native.values.regex cimport BROKE, GAVE_UP, NO_MATCH, Match
 
 import threading
 

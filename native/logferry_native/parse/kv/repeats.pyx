@@ -3,9 +3,9 @@
 from libc.stdlib cimport qsort
 from libc.string cimport memcmp
 
-from logferry_native.json.writer cimport write_value
 from logferry_native.core.memory cimport append, append_byte, contents, keep
 from logferry_native.core.rows cimport NESTED, as_value, set_field, value_of
+from logferry_native.json.writer cimport write_value
 
 
 cdef struct Repeat:

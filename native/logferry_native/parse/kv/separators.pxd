@@ -1,8 +1,8 @@
 from libc.stdint cimport uint8_t
 
 from logferry_native.core.memory cimport Arena, Slice, between
-from logferry_native.values.regex cimport Match, Regex
 from logferry_native.core.scan cimport Window, next_blank, next_either
+from logferry_native.values.regex cimport Match, Regex
 
 
 cdef class CharSet:

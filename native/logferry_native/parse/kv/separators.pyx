@@ -6,9 +6,9 @@ from libc.string cimport memcmp, memset, strchr
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from logferry_native.core.memory cimport arena_free, keep, take, view
-from logferry_native.values.regex cimport GAVE_UP, MATCHED, NO_MATCH
 from logferry_native.core.scan cimport find_byte
 from logferry_native.core.text cimport is_digit, read_char
+from logferry_native.values.regex cimport GAVE_UP, MATCHED, NO_MATCH
 
 import re
 

@@ -1,6 +1,6 @@
-from logferry_native.parse.kv.fast_path cimport FastPath
 from logferry_native.core.memory cimport Arena, Slice
 from logferry_native.core.rows cimport Value
+from logferry_native.parse.kv.fast_path cimport FastPath
 from logferry_native.parse.kv.separators cimport SearchCache, Separator
 
 cdef enum Dialect:

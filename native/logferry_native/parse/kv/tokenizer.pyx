@@ -3,12 +3,12 @@
 cimport cython
 from libc.string cimport memcmp, memset
 
-from logferry_native.parse.kv.escapes cimport decode_cef, decode_go, decode_percent, go_escape_length
 from logferry_native.core.memory cimport between
 from logferry_native.core.rows cimport TEXT, true_value
 from logferry_native.core.scan cimport find_byte, find_either
-from logferry_native.parse.kv.separators cimport BLANKS, PATTERN, TWO_BYTES, find
 from logferry_native.core.text cimport is_digit, make_utf8
+from logferry_native.parse.kv.escapes cimport decode_cef, decode_go, decode_percent, go_escape_length
+from logferry_native.parse.kv.separators cimport BLANKS, PATTERN, TWO_BYTES, find
 
 cdef const char* CLOSERS = b"\"')]>"
 

@@ -1,6 +1,6 @@
+from logferry_native.core.rows cimport Row, Rows, Store
 from logferry_native.events.batch cimport Batch
 from logferry_native.values.datum cimport Scope
-from logferry_native.core.rows cimport Row, Rows, Store
 
 
 cdef class Command:

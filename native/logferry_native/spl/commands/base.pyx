@@ -3,13 +3,15 @@
 cimport cython
 from libc.stdint cimport uint32_t
 
-from logferry_native.events.batch cimport derive, seal
-from logferry_native.values.datum cimport UNKNOWN, Datum, make_truth, store
 from logferry_native.core.memory cimport Scratch, append
-from logferry_native.spl.nodes cimport Node, evaluate_child
-from logferry_native.values.regex cimport GAVE_UP, must_match
-from logferry_native.core.rows cimport Value, add_row, drop_row, end_row, fill_from, remove_field, set_field
+from logferry_native.core.rows cimport (
+    Value, add_row, drop_row, end_row, event_number_of, fill_from, remove_field, set_field,
+)
+from logferry_native.events.batch cimport derive, seal
 from logferry_native.events.objects cimport key_for
+from logferry_native.spl.nodes cimport Node, evaluate_child
+from logferry_native.values.datum cimport UNKNOWN, Datum, make_truth, store
+from logferry_native.values.regex cimport GAVE_UP, must_match
 
 import time
 
@@ -37,7 +39,7 @@ cdef class Command:
             except EventFailed as failure:
                 drop_row(out)
                 out.count = before
-                failures[batch.rows[index].meta.turn] = str(failure)
+                failures[event_number_of(&batch.rows[index])] = str(failure)
                 index += 1
         return seal(output), failures, gave_up
 

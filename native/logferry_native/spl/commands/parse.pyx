@@ -4,12 +4,8 @@ cimport cython
 from libc.stdint cimport uint32_t
 from libc.string cimport memcmp
 
-from logferry_native.spl.commands.base cimport Command
-from logferry_native.values.datum cimport Scope
 from logferry_native.core.keys cimport prefixed_key
-from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
 from logferry_native.core.memory cimport Scratch, Slice, append, between, take, view
-from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, Regex, after_match, group_of
 from logferry_native.core.rows cimport (
     BYTES, TEXT, Field, Row, Rows, Store, add_old_fields, add_row, as_value, drop_row, end_row, find_field,
     has_field, set_field, value_of,
@@ -17,6 +13,10 @@ from logferry_native.core.rows cimport (
 from logferry_native.core.scan cimport find_byte
 from logferry_native.core.text cimport make_utf8
 from logferry_native.events.objects cimport key_for
+from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
+from logferry_native.spl.commands.base cimport Command
+from logferry_native.values.datum cimport Scope
+from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, Regex, after_match, group_of
 
 
 cdef class Parse(Command):

@@ -3,20 +3,20 @@
 cimport cython
 from libc.stdint cimport uint32_t
 
-from logferry_native.spl.commands.base cimport Command
-from logferry_native.values.datum cimport STRING, Datum, Scope, fail
-from logferry_native.json.writer cimport write_object, write_value
-from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
 from logferry_native.core.keys cimport add_key, find_key, name_of
 from logferry_native.core.memory cimport Scratch, Slice, append, append_byte, contents, keep, reserve, view
-from logferry_native.spl.nodes cimport Node
-from logferry_native.values.regex cimport MATCHED, Regex
 from logferry_native.core.rows cimport (
-    NESTED, Field, Row, Rows, Metadata, Store, Value, add_row, as_value, bare_size, branch_off, drop_row, end_row,
-    fill_from, find_field, has_field, line_size, make_room, row_size, set_field, value_of,
+    NESTED, Field, Metadata, Row, Rows, Store, Value, add_row, as_value, bare_size, branch_off, drop_row,
+    end_row, fill_from, find_field, has_field, line_size, make_room, row_size, set_field, value_of,
 )
 from logferry_native.core.text cimport write_json_string
 from logferry_native.events.objects cimport key_for
+from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
+from logferry_native.json.writer cimport write_object, write_value
+from logferry_native.spl.commands.base cimport Command
+from logferry_native.spl.nodes cimport Node
+from logferry_native.values.datum cimport STRING, Datum, Scope, fail
+from logferry_native.values.regex cimport MATCHED, Regex
 from logferry_native.values.wildcards cimport NO_BYTE, matches_wildcards
 
 cdef enum:

@@ -3,14 +3,16 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcmp
 
+from logferry_native.core.memory cimport Slice
+from logferry_native.core.rows cimport Value
+from logferry_native.json.reader cimport (
+    FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_document, read_next,
+)
+from logferry_native.json.writer cimport write_value
+from logferry_native.spl.nodes cimport define
 from logferry_native.values.datum cimport (
     DOCUMENT, INTEGER, STRING, Datum, Scope, give_integer, give_null, give_scratch, load, make_text, store,
 )
-from logferry_native.json.writer cimport write_value
-from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_document, read_next
-from logferry_native.core.memory cimport Slice
-from logferry_native.spl.nodes cimport define
-from logferry_native.core.rows cimport Value
 
 
 cdef bint start(Scope* scope, Datum* x, JsonReader* reader, char opener) noexcept nogil:

@@ -3,16 +3,16 @@
 cimport cython
 from libc.stdint cimport uint8_t
 
+from logferry_native.core.memory cimport Arena, Slice, arena_free, between, keep, take, view
+from logferry_native.core.rows cimport Value
+from logferry_native.core.text cimport make_utf8
+from logferry_native.parse.kv.tokenizer cimport Cursor, Tokenizer
+from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.addresses cimport Network, is_mapped_ipv4, read_address, read_network, within
 from logferry_native.values.datum cimport (
     STRING, Datum, Scope, add_to_scratch, give_integer, give_null, give_scratch, give_text, give_truth,
 )
-from logferry_native.parse.kv.tokenizer cimport Cursor, Tokenizer
-from logferry_native.core.memory cimport Arena, Slice, arena_free, between, keep, take, view
-from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, Regex, after_match, group_of, must_match
-from logferry_native.core.rows cimport Value
-from logferry_native.core.text cimport make_utf8
 
 
 @cython.final

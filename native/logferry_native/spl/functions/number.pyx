@@ -3,11 +3,11 @@
 from libc cimport math
 from libc.stdint cimport INT64_MIN, int64_t
 
+from logferry_native.spl.nodes cimport define
 from logferry_native.values.datum cimport (
     INTEGER, REAL, STRING, TRUTH, Datum, Scope, give_integer, give_null, give_real, give_truth, give_whole,
     make_number, make_truth,
 )
-from logferry_native.spl.nodes cimport define
 
 
 cdef extern from * nogil:

@@ -4,15 +4,15 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, strchr
 
-from logferry_native.values.datum cimport (
-    BINARY, INTEGER, REAL, STRING, Datum, Scope, add_to_scratch, give_integer, give_null, give_scratch, give_text,
-    give_truth, make_text,
-)
+from logferry_native.core.memory cimport Slice, append, append_byte, between
+from logferry_native.core.text cimport is_continuation, is_digit, make_utf8, write_base64
 from logferry_native.parse.kv.edit cimport Editor
 from logferry_native.parse.kv.escapes cimport decode_percent
-from logferry_native.core.memory cimport Slice, append, append_byte, between
 from logferry_native.spl.nodes cimport Call, define
-from logferry_native.core.text cimport is_continuation, is_digit, make_utf8, write_base64
+from logferry_native.values.datum cimport (
+    BINARY, INTEGER, REAL, STRING, Datum, Scope, add_to_scratch, give_integer, give_null, give_scratch,
+    give_text, give_truth, make_text,
+)
 from logferry_native.values.wildcards cimport NO_BYTE, matches_wildcards, next_char
 
 

@@ -4,14 +4,14 @@ cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdio cimport snprintf
 
+from logferry_native.core.memory cimport append_byte, between, reserve, take
+from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.datum cimport (
     STRING, Datum, Scope, give_integer, give_null, give_real, give_scratch, give_text,
 )
 from logferry_native.values.timestamps cimport (
-    Timestamp, TimeParts, from_number, in_range, local_seconds, put_timestamp, read_timestamp, read_parts,
+    TimeParts, Timestamp, from_number, in_range, local_seconds, put_timestamp, read_parts, read_timestamp,
 )
-from logferry_native.core.memory cimport append_byte, between, reserve, take
-from logferry_native.spl.nodes cimport Call, define
 
 from datetime import datetime, timedelta, timezone
 
