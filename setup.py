@@ -1,13 +1,16 @@
-"""Builds the native kernels. LOGFERRY_SANITIZE=1 adds AddressSanitizer and UBSan; =fuzz, libFuzzer too."""
+"""Builds the native kernels.
+
+LOGFERRY_SANITIZE=1 adds AddressSanitizer, UBSan and assertions. LOGFERRY_SANITIZE=fuzz also adds libFuzzer.
+"""
 
 import os
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-DLOGFERRY_SANITIZE"]
 OPTIMIZE = ["-O2", "-g0", "-Wno-unused-function", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
-# char is signed on x86-64 and unsigned on Arm: between them, the two builds try both on either.
+# char is signed on x86-64 and unsigned on Arm. The sanitizer build flips that, so one machine tests both.
 DEBUG = [
     "-O1",
     "-g1",

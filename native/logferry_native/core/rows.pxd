@@ -23,6 +23,26 @@ cdef extern from *:
     const char* TRUE_TEXT "lf_true"
 
 
+cdef extern from * nogil:
+    """
+    #ifdef LOGFERRY_SANITIZE
+    #include <stdio.h>
+    #include <stdlib.h>
+    static inline void lf_assert_row_size(size_t recorded, size_t measured) {
+        if (recorded == measured) return;
+        fprintf(stderr, "logferry: a row's size is recorded as %zu, but measures %zu\\n", recorded, measured);
+        abort();
+    }
+    #define LF_CHECKS_ROW_SIZES 1
+    #else
+    #define lf_assert_row_size(recorded, measured) ((void)0)
+    #define LF_CHECKS_ROW_SIZES 0
+    #endif
+    """
+    const bint CHECKS_ROW_SIZES "LF_CHECKS_ROW_SIZES"  # A constant, so other builds compile the checks away.
+    void assert_row_size "lf_assert_row_size" (size_t recorded, size_t measured)
+
+
 cdef enum Kind:  # stored in spools: never renumber
     TEXT = 0  # meant as UTF-8; the encoder repairs it
     BYTES = 1
@@ -136,8 +156,19 @@ cdef inline size_t measure(const Key* keys, const Field* fields, size_t count) n
     return line_size(size, count)
 
 
+cdef inline void check_row_size(const Keys* keys, const Row* row) noexcept nogil:
+    """In the sanitizer build, abort unless the row's recorded size is what its fields add up to.
+
+    Whatever adds fields keeps `Rows.bare_sizes` up to date by hand. The JSON writer reserves the recorded size
+    and then writes without bounds checks, and a buffer's spare room would hide most overruns from ASan.
+    """
+    if CHECKS_ROW_SIZES:
+        assert_row_size(row.size, min(measure(keys.items, row.fields, row.count), <size_t>UINT32_MAX))
+
+
 cdef inline size_t row_size(const Keys* keys, const Row* row) noexcept nogil:
     """Enough for it as a line of JSON, but for escapes and base64."""
+    check_row_size(keys, row)
     return row.size if row.size < UINT32_MAX else measure(keys.items, row.fields, row.count)
 
 
@@ -249,6 +280,7 @@ cdef inline int end_row(Rows* rows, const Metadata* meta) except -1 nogil:
     cdef size_t count = rows.field_count, size = min(line_size(rows.bare_sizes, count), <size_t>UINT32_MAX)
     cdef Row* row = new_row(rows)
     row.fields, row.count, row.size, row.meta = rows.fields, count, size, meta[0]
+    check_row_size(&rows.keys, row)
     if count:
         rows.fields += count
         rows.field_room -= count
