@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport uint32_t
-from posix.dlfcn cimport RTLD_NOW, dlopen, dlsym
+from posix.dlfcn cimport RTLD_NOW, dlclose, dlopen, dlsym
 from posix.time cimport CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
 
 from logferry_native.core.memory cimport view
@@ -61,12 +61,24 @@ cdef Library pcre2
 
 
 cdef int load_library() except -1:
+    """Bind every function or none, so that a failed attempt leaves no NULL for the next pattern to call."""
+    global pcre2
+    cdef Library bound
+    cdef void* address
     cdef void* handle = dlopen("libpcre2-8.so.0", RTLD_NOW)
     if not handle:
         raise ValueError("patterns need PCRE2; install libpcre2-8-0 (Debian) or pcre2 (Fedora)")
     for index, name in enumerate(FUNCTIONS):
         symbol = f"pcre2_{name}_8".encode()
-        (<void**>&pcre2)[index] = dlsym(handle, symbol)
+        address = dlsym(handle, symbol)
+        if not address:
+            dlclose(handle)
+            raise ValueError(
+                f"patterns need PCRE2, but libpcre2-8.so.0 has no function {symbol.decode()}; "
+                "upgrade libpcre2-8-0 (Debian) or pcre2 (Fedora)"
+            )
+        (<void**>&bound)[index] = address
+    pcre2 = bound
     return 0
 
 
