@@ -27,7 +27,7 @@ from support.strategies import ORIGIN, batch_of, check_against_lines_alone, fram
 
 
 def written(batch):
-    """Its output must be JSON in UTF-8, and the same after the spool."""
+    """Check that the batch encodes as JSON in UTF-8, and the same after a trip through the spool."""
     output = measured(batch).to_ndjson()
     assert kernels.unpack(kernels.pack(batch)).to_ndjson() == compact(batch).to_ndjson() == output
     return [oracles.strict_json(line) for line in output.decode().split("\n")[:-1]]
@@ -82,11 +82,11 @@ def kv(data):
         recursive=not oracle,
         key_editor=editor,
     )
-    lines += lines  # keys that repeat take a shorter way
+    lines += lines  # Repeated keys take the fast path.
     check_against_lines_alone(kernels.KvParser(tokenizer, keep_source=choice > 127).parse, lines)
     parsed, _ = parser.parse(batch_of(lines))
     found = {int(event["n"]): event["pairs"] for event in written(parsed)}
-    # That oracle backtracks: into a pair of backslashes (see test_kv.py), and for seconds on a long line.
+    # The reference regex backtracks into a pair of backslashes (see test_kv.py), and is slow on long lines.
     if oracle and not (format == "logstash" and (b"\\\\" in data or len(data) > 150)):
         assert [found.get(number, {}) for number in range(len(lines))] == list(map(oracle, lines))
 
@@ -149,7 +149,7 @@ def hec(data):
 
 
 def spool(data):
-    """Its checksum vouches for the values, so only the layout must be withstood."""
+    """A checksum protects the values, so `unpack` need only withstand a broken structure."""
     try:
         events = kernels.unpack(data)
     except ValueError:

@@ -1,5 +1,8 @@
-# Lines mostly repeat one another's keys, in order. A parser keeps the sequences that a batch has shown as a
-# tree. While a line follows a path of it, a key costs one comparison, and cannot be in the row already.
+# Predicts a line's next key from the key orders seen earlier in the batch.
+#
+# Lines mostly repeat the same keys in the same order, so the kv and JSON parsers keep those orders as a tree.
+# While a line follows a path of the tree, each key costs one comparison and cannot be a duplicate.
+
 from libc.stdint cimport uint32_t
 
 from logferry_native.core.memory cimport Arena, Slice
@@ -10,35 +13,36 @@ from logferry_native.core.scan cimport Head, equal_padded, has_head, likely
 from logferry_native.core.stop_bitmap cimport StopBitmap
 
 
-cdef struct KeyPath:  # a sequence of different keys
-    Slice key_text  # the text before the last key's value, such as `name=`; empty if it must be parsed each time
-    Head head  # a copy of that, if it fits
-    size_t head_size  # else SIZE_MAX
-    uint32_t key  # the last
-    KeyPath* child  # the first of those with one key more
-    KeyPath* sibling  # the next with the same keys but the last
-    size_t labels_size  # of all its keys
-    bint shadows  # one of its keys may be an old field's too
+cdef struct KeyPath:  # A node of the tree. It stands for the sequence of distinct keys that leads to it.
+    # The text before the last key's value, such as `name=`. Empty if it must be parsed each time.
+    Slice key_text
+    Head head  # key_text prepared for a quick comparison, if it is short enough.
+    size_t head_size  # The size of `head`, or SIZE_MAX if there is none.
+    uint32_t key  # The last key of the sequence.
+    KeyPath* child  # The first path that extends this one by a key.
+    KeyPath* sibling  # The next path with the same parent.
+    size_t labels_size  # The total label size of the sequence's keys.
+    bint shadows  # A key of the sequence may also be a field of the input row.
 
 
-cdef struct Walk:  # one line's way through the tree
-    KeyPath* path  # of the row under construction; NULL once that has left the tree
-    uint32_t indexed  # so many of its fields are known to has_field and set_field
+cdef struct Walk:  # One line's position in the tree.
+    KeyPath* path  # The keys of the row under construction, or NULL once the row has left the tree.
+    uint32_t indexed  # How many of the row's fields has_field and set_field know about.
     StopBitmap stops
 
 
 cdef class KeyTree:
     cdef Arena arena
-    cdef KeyPath root, sentinel  # every list of shapes ends with `last`, which nothing matches
+    cdef KeyPath root, sentinel  # Every list of siblings ends with `sentinel`, which matches nothing.
     cdef size_t count, longest
     cdef uint32_t old_keys
     cdef int dropped
     cdef int follow(self, Walk* walk, const Rows* rows, uint32_t key, Slice key_text) except -1 nogil
 
 
-cdef struct FastWalk:  # a walk, where a tight loop can keep it in registers
+cdef struct FastWalk:  # A copy of a walk's state that a tight loop can keep in registers.
     KeyPath* path
-    Field* field  # the next to be written
+    Field* field  # The next field to write.
     size_t values_size
 
 
@@ -58,7 +62,7 @@ cdef inline void end_fast_walk(const FastWalk* fast, Walk* walk, Rows* rows) noe
 
 
 cdef inline KeyPath* find_child(KeyPath* path, const char* at, size_t left) noexcept nogil:
-    """The longer shape whose lead is at `at`, with at least a byte after it; or NULL."""
+    """The child whose key text is at `at`, with at least one byte after it, or NULL."""
     cdef KeyPath* child = path.child
     if likely(child.head_size < left and has_head(at, &child.head)):
         return child
@@ -75,7 +79,10 @@ cdef inline void take_value(FastWalk* fast, KeyPath* child, Slice value, Kind ki
 
 
 cdef inline void index_fields(Walk* walk, Rows* rows) noexcept nogil:
-    """After a stride, before the row is added to in any other way."""
+    """Make the fields that a fast walk added known to has_field and set_field.
+
+    Call it before using either.
+    """
     cdef uint32_t slot
     for slot in range(walk.indexed, rows.field_count):
         rows.keys.items[rows.fields[slot].key].last_row, rows.keys.items[rows.fields[slot].key].slot = rows.serial, slot
@@ -83,7 +90,7 @@ cdef inline void index_fields(Walk* walk, Rows* rows) noexcept nogil:
 
 
 cdef inline int end_walk(Walk* walk, KeyTree tree, Rows* rows, const Row* old, bint overwrite) except -1 nogil:
-    """Add the old fields, and end the row."""
+    """Add the fields of the input row `old`, and end the row."""
     cdef const Field* field = old.fields
     cdef const Field* last = field + old.count
     cdef int dropped = tree.dropped

@@ -1,4 +1,4 @@
-"""The tree of the key sequences in one batch. shapes.pxd walks it."""
+"""Builds the tree of the key orders in one batch. key_tree.pxd explains and walks it."""
 
 cimport cython
 from libc.stdint cimport SIZE_MAX
@@ -7,7 +7,7 @@ from libc.string cimport memcmp
 from logferry_native.core.memory cimport arena_free, take
 from logferry_native.core.scan cimport LONGEST_HEAD, head_of
 
-cdef enum:  # a line that would need more is parsed without the tree from there on
+cdef enum:  # A line that would exceed these limits is parsed without the tree from there on.
     MAX_PATHS = 2048
     MAX_SIBLINGS = 12
 
@@ -15,7 +15,7 @@ cdef enum:  # a line that would need more is parsed without the tree from there 
 @cython.final
 cdef class KeyTree:
     def __cinit__(self, uint32_t old_keys, int dropped):
-        """Old fields, which a parsed row keeps but for the key `dropped`, have keys below `old_keys`."""
+        """Input fields have keys below `old_keys`. A parsed row keeps all of them except `dropped`."""
         self.old_keys, self.dropped = old_keys, dropped
         self.root.child, self.sentinel.head_size = &self.sentinel, SIZE_MAX
 
@@ -23,7 +23,10 @@ cdef class KeyTree:
         arena_free(&self.arena)
 
     cdef int follow(self, Walk* walk, const Rows* rows, uint32_t key, Slice key_text) except -1 nogil:
-        """After the parser itself has set a field. `lead` is padded, and must outlive the tree."""
+        """Advance the walk past a field that the slow path set, growing the tree if need be.
+
+        `key_text` must be padded and outlive the tree.
+        """
         cdef KeyPath* path = walk.path
         cdef KeyPath** link
         cdef int siblings = 0
@@ -48,7 +51,10 @@ cdef class KeyTree:
 
 
 cdef inline bint is_same_path(const KeyPath* path, uint32_t key, Slice key_text) noexcept nogil:
-    return path.key == key and path.key_text.size == key_text.size and not memcmp(path.key_text.data, key_text.data, key_text.size)
+    return (
+        path.key == key and path.key_text.size == key_text.size
+        and not memcmp(path.key_text.data, key_text.data, key_text.size)
+    )
 
 
 cdef inline void describe(KeyPath* path, uint32_t key, Slice key_text) noexcept nogil:

@@ -1,3 +1,5 @@
+# The table that gives each field name in a batch a small integer id, called its key.
+
 from libc.stdint cimport uint32_t
 
 from logferry_native.core.memory cimport Arena, Buffer, Slice, append, between, contents
@@ -10,16 +12,17 @@ cdef struct Key:
     uint32_t name_size
     uint32_t label_size
     uint32_t hash
-    uint32_t next_key_id  # the key that came next last time
-    uint32_t last_row  # the row under construction holds this key, if this is its serial number
-    uint32_t slot  # ...and holds it here
+    uint32_t next_key_id  # The key that followed this one last time; next_key tries it first.
+    uint32_t last_row  # Equals Rows.serial if the row under construction has this key.
+    uint32_t slot  # The index of that field in the row under construction.
 
 
 cdef struct Keys:  # a batch's field names; a key's id is its index
     Key* items
     uint32_t count
     uint32_t capacity
-    uint32_t* buckets  # 2 * capacity of them, each an id plus one, or zero
+    # A hash table of 2 * capacity buckets. Each holds an id plus one, or zero if it is empty.
+    uint32_t* buckets
     uint32_t latest
     Arena names
     Buffer scratch
@@ -36,7 +39,10 @@ cdef inline Slice name_of(const Keys* keys, uint32_t key) noexcept nogil:
 
 
 cdef inline int next_key(Keys* keys, Slice name) except -1 nogil:
-    """add_key for a padded name. Lines mostly repeat their keys' order, which saves the hash."""
+    """Like add_key, for a padded name.
+
+    Lines mostly repeat their key order, so a guess usually saves the hash.
+    """
     cdef uint32_t key = 0
     if keys.count:
         key = keys.items[keys.latest].next_key_id

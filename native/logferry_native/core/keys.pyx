@@ -19,7 +19,7 @@ cdef extern from *:
     """
     uint64_t fold "lf_fold" (uint64_t a, uint64_t b) nogil
 
-# Secret, so that a log's author cannot choose names that collide.
+# The seeds are random, so that a log's author cannot choose names that collide.
 cdef uint64_t SEED = int.from_bytes(os.urandom(8), "little")
 cdef uint64_t MULTIPLIER = int.from_bytes(os.urandom(8), "little") | 1
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15ULL
@@ -67,7 +67,7 @@ cdef int set_capacity(Keys* keys, uint32_t capacity) except -1 nogil:
 
 
 cdef int add_key(Keys* keys, Slice name) except -1 nogil:
-    """The name's id, which is new if the name is."""
+    """Return the name's id, adding the name if it is new."""
     cdef uint32_t hash = hash_name(name)
     cdef uint32_t* bucket
     cdef Slice label
@@ -76,7 +76,7 @@ cdef int add_key(Keys* keys, Slice name) except -1 nogil:
     bucket = bucket_for(keys, name, hash)
     if bucket[0]:
         return bucket[0] - 1
-    if not is_utf8(name):  # two broken names that are written alike must be one key
+    if not is_utf8(name):  # Invalid names that are repaired to the same text must share a key.
         keys.scratch.size = 0
         write_repaired(&keys.scratch, name)
         return add_key(keys, contents(&keys.scratch))

@@ -1,4 +1,8 @@
-# Both kinds of memory start as zeroed structs, and keep scan.PADDING spare bytes after their end.
+# Slices, arenas and growable buffers.
+#
+# A zeroed Arena or Buffer is valid and empty. Both keep scan.PADDING spare bytes after their end, so that
+# vector code may overrun. Text that has such bytes after it is called "padded".
+
 from cpython.ref cimport PyObject
 from libc.string cimport memcpy
 
@@ -8,18 +12,18 @@ cdef struct Slice:
     size_t size
 
 
-cdef struct Arena:  # what is taken from it never moves, and is freed all at once
+cdef struct Arena:  # Its allocations never move, and are freed all at once.
     void* last_block
     char* cursor
     size_t room
     size_t nbytes
 
 
-cdef struct Buffer:  # grows, and may move when it does
+cdef struct Buffer:  # Its data may move when it grows.
     char* data
     size_t size
     size_t capacity
-    PyObject* owner  # the bytes object that `data` lies in, for a Body; else NULL
+    PyObject* owner  # In a BytesBuilder, the bytes object that `data` lies in; otherwise NULL.
 
 
 cdef class Scratch:
@@ -46,7 +50,7 @@ cdef inline Slice between(const char* start, const char* end) noexcept nogil:
 
 
 cdef inline Slice view(bytes data) noexcept:
-    """Unpadded, and valid only while `data` lives."""
+    """A slice of `data`. It is not padded, and is valid only while `data` lives."""
     cdef const char* start = data
     return between(start, start + len(data))
 
@@ -56,6 +60,7 @@ cdef inline size_t aligned(size_t size) noexcept nogil:
 
 
 cdef inline char* take(Arena* arena, size_t size) except NULL nogil:
+    """Allocate `size` padded bytes from the arena."""
     size = aligned(size)
     if size >= arena.room:
         arena_grow(arena, size)

@@ -40,12 +40,12 @@ cdef extern from "Python.h":
 
 
 def keep_freed_memory():
-    """Have this process reuse freed batches' pages, which cost a fault each to get back."""
+    """Tell malloc to keep freed pages for the next batch, since getting one back costs a page fault."""
     lf_keep_freed_memory()
 
 
 def give_back_freed_memory():
-    """Or the process would stay as large as it was at its busiest."""
+    """Return free heap pages to the system, so that the process shrinks after a burst."""
     lf_give_back_freed_memory()
 
 
@@ -117,6 +117,6 @@ cdef class BytesBuilder:
         Py_XDECREF(self.buffer.owner)
 
     cdef bytes finish(self):
-        """Nothing may be written afterwards."""
+        """Return the bytes. Nothing may be written afterwards."""
         _PyBytes_Resize(&self.buffer.owner, self.buffer.size)
         return <bytes>self.buffer.owner

@@ -1,3 +1,8 @@
+# The layout of events in memory, and the functions that build them.
+#
+# An event is a Row of Fields. `Rows` builds one row at a time, the "row under construction": set_field adds
+# to it, end_row completes it and drop_row discards it.
+
 from libc.stdint cimport UINT32_MAX, int64_t, uint32_t, uint64_t
 
 from logferry_native.core.keys cimport Key, Keys
@@ -13,11 +18,11 @@ cdef extern from *:
     static const char lf_true[72] __attribute__((unused)) = "true";
     """
     ctypedef struct Field "lf_field":
-        const char* data  # padded, in the arena of the batch or of an ancestor
+        const char* data  # Padded. It points into the batch's Store or one of its ancestors.
         uint32_t size
         uint32_t key
         uint32_t kind
-        bint plain  # it is TEXT, and is known to need no escape or repair
+        bint plain  # The value is TEXT that is known to need no JSON escape or UTF-8 repair.
 
     Field make_field "lf_make_field" (const char* data, uint32_t size, uint32_t key, int kind, bint plain) nogil
     const char* TRUE_TEXT "lf_true"
@@ -43,10 +48,10 @@ cdef extern from * nogil:
     void assert_row_size "lf_assert_row_size" (size_t recorded, size_t measured)
 
 
-cdef enum Kind:  # stored in spools: never renumber
-    TEXT = 0  # meant as UTF-8; the encoder repairs it
+cdef enum Kind:  # Spools store these numbers, so never change them.
+    TEXT = 0  # Text that may be invalid UTF-8, which the JSON writer repairs.
     BYTES = 1
-    NUMBER = 2  # from here on the bytes are valid JSON on one line, and are written as they are
+    NUMBER = 2  # This kind and those below hold valid one-line JSON, which is written as it is.
     BOOLEAN = 3
     JSON_NULL = 4
     NESTED = 5
@@ -63,18 +68,18 @@ cdef struct Stream:
     Slice name
 
 
-cdef struct Metadata:  # where an event came from
+cdef struct Metadata:  # Where an event came from. Python sees the first three members as an Origin.
     const Stream* stream
     uint64_t offset
     uint64_t branch  # tells apart the events made from one record
-    uint32_t position  # in the step; merges order by it
+    uint32_t position  # The event's order within the engine's step. combine.merge sorts by it.
     uint32_t tag  # A caller's label, which kernels keep. Use event_number_of or input_port_of to read it.
 
 
 cdef struct Row:
-    const Field* fields  # no key twice
+    const Field* fields  # No two have the same key.
     uint32_t count
-    uint32_t size  # see row_size
+    uint32_t size  # The size as a line of JSON, capped at UINT32_MAX. Read it through row_size.
     Metadata meta
 
 
@@ -84,19 +89,19 @@ cdef struct Rows:
     size_t capacity
     Keys keys
     Arena arena
-    Field* fields  # of the row under construction
+    Field* fields  # The fields of the row under construction.
     uint32_t field_count
     size_t field_room
-    size_t bare_sizes  # of those fields
-    uint32_t serial  # of the row under construction; never zero
+    size_t bare_sizes  # The sum of bare_size over those fields. Whatever changes them must update it.
+    uint32_t serial  # Identifies the row under construction, for Key.last_row. It is never zero.
 
 
 cdef class Store:
     cdef Rows rows
-    cdef const Keys* keys  # its own, or an ancestor's if it only picks rows
+    cdef const Keys* keys  # The store's own keys, or an ancestor's if it was made by pick_from.
     cdef set ancestors
-    cdef bytes borrowed  # what its fields point into, beside the arena
-    cdef size_t batch_count  # the batches that show its rows
+    cdef bytes borrowed  # Input bytes that fields point into, kept alive to save a copy.
+    cdef size_t batch_count  # How many batches use these rows.
     cdef void detach_batch(self) noexcept
     cdef int inherit(self, Store parent) except -1
     cdef size_t own_bytes(self) noexcept
@@ -142,10 +147,12 @@ cdef inline Field as_field(uint32_t key, Slice text, Kind kind, bint plain) noex
 
 
 cdef inline size_t bare_size(const Key* keys, const Field* field) noexcept nogil:
+    """The size of a field's label and value, without the value's quotes."""
     return <size_t>keys[field.key].label_size + field.size
 
 
 cdef inline size_t line_size(size_t bare_sizes, size_t field_count) noexcept nogil:
+    """Add two quotes for each field, the braces and a newline."""
     return bare_sizes + 2 * field_count + 3
 
 
@@ -167,7 +174,7 @@ cdef inline void check_row_size(const Keys* keys, const Row* row) noexcept nogil
 
 
 cdef inline size_t row_size(const Keys* keys, const Row* row) noexcept nogil:
-    """Enough for it as a line of JSON, but for escapes and base64."""
+    """The room that the row needs as a line of JSON, not counting escapes and base64."""
     check_row_size(keys, row)
     return row.size if row.size < UINT32_MAX else measure(keys.items, row.fields, row.count)
 
@@ -216,7 +223,7 @@ cdef inline int fill_from(Rows* rows, const Row* row, int except_key) except -1 
     cdef const Field* field = row.fields
     cdef const Field* last = field + row.count
     make_room(rows, row.count)
-    # Kept here, since any write might, for all the compiler knows, change `rows`.
+    # Locals stay in registers. The compiler must assume that any write could change `rows`.
     cdef Key* keys = rows.keys.items
     cdef Field* fields = rows.fields
     cdef uint32_t serial = rows.serial, count = rows.field_count
@@ -235,7 +242,10 @@ cdef inline int fill_from(Rows* rows, const Row* row, int except_key) except -1 
 
 
 cdef inline int add_old_fields(Rows* rows, const Row* row, int except_key, bint overwrite) except -1 nogil:
-    """After a parser's fields. Without `overwrite`, an old field wins over a parsed one of its name."""
+    """Add the input row's fields after the parsed ones.
+
+    Without `overwrite`, an input field wins a clash of names.
+    """
     cdef uint32_t index
     if overwrite:
         return fill_from(rows, row, except_key)
@@ -289,7 +299,10 @@ cdef inline int end_row(Rows* rows, const Metadata* meta) except -1 nogil:
 
 
 cdef inline uint64_t branch_off(uint64_t branch, uint64_t way) noexcept nogil:
-    """Event ids depend on this: it must never change."""
+    """Derive the branch of the `way`th event made from another.
+
+    Event ids depend on this, so never change it.
+    """
     branch = (branch ^ (branch >> 31)) * 0x9E3779B97F4A7C15ULL + way
     branch = (branch ^ (branch >> 30)) * 0xBF58476D1CE4E5B9ULL
     branch = (branch ^ (branch >> 27)) * 0x94D049BB133111EBULL

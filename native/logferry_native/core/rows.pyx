@@ -1,4 +1,4 @@
-"""How events lie in memory: rows of (key, kind, view) fields over shared arenas."""
+"""The Store, which owns rows and their memory. rows.pxd defines the rows."""
 
 cimport cython
 from libc.stdlib cimport free
@@ -11,7 +11,7 @@ from logferry_native.core.memory cimport arena_free, resize, take
 @cython.final
 @cython.no_gc
 cdef class Store:
-    """Owns rows. One thread fills it; once a batch shows it, it never changes."""
+    """Owns rows. One thread fills it, and it never changes once a batch uses it."""
 
     def __cinit__(self):
         self.rows.serial = 1
@@ -24,7 +24,10 @@ cdef class Store:
         arena_free(&self.rows.arena)
 
     cdef void detach_batch(self) noexcept:
-        """A descendant points to its fields and values, but has copied the rows that it wants."""
+        """Free the row array when its last batch goes.
+
+        Derived stores copy rows, and need only the fields and values.
+        """
         self.batch_count -= 1
         if not self.batch_count:
             free(self.rows.items)

@@ -49,7 +49,8 @@ static inline lf_bytes lf_load(const char *at) {
 
 static inline size_t lf_first_lane(uint64_t mask) { return (size_t)__builtin_ctzll(mask) / LF_LANE_BITS; }
 
-/* Bytes that cannot stand as they are in a JSON string, or that need a UTF-8 check. */
+/* A byte is "plain" if a JSON string can hold it as it is. This finds the others: control characters,
+ * quotes, backslashes, and bytes above 0x7F, which need a UTF-8 check. */
 static inline lf_lanes lf_unplain(lf_bytes v) { return ((lf_lanes)v < 0x20) | (v == '"') | (v == '\\'); }
 
 #define LF_SCAN(test)                              \
@@ -121,11 +122,12 @@ static inline uint64_t lf_unplain_bits(const char *at, size_t size) {
     return size < 64 ? bits & ((UINT64_C(1) << size) - 1) : bits;
 }
 
-static inline int lf_none_among(uint64_t mask, size_t lanes) { /* 1 to 16 of them */
+static inline int lf_none_among(uint64_t mask, size_t lanes) { /* `lanes` is 1 to 16. */
     return !(mask << (64 - lanes * LF_LANE_BITS));
 }
 
-/* Copies the text if it is all plain. The answer only steers a branch, so the caller need not wait for it. */
+/* Copies the text and returns 1 if it is all plain. Otherwise returns 0, perhaps after a partial copy.
+ * Callers only branch on the result, so the processor can run ahead without waiting for it. */
 static inline int lf_copy_if_plain(char *to, const char *from, size_t size) {
     for (; size; from += 16, to += 16, size -= 16) {
         lf_bytes v = lf_load(from);
@@ -169,7 +171,7 @@ static inline int lf_has_head(const char *at, const lf_head *head) {
     return ((first & head->mask[0]) == head->bytes[0]) & ((second & head->mask[1]) == head->bytes[1]);
 }
 
-/* These serve marks.pxd. They write and read up to 16 bytes more than one bit for each byte. */
+/* These serve stop_bitmap.pxd. The bitmap has a bit for each byte of text, and needs 16 spare bytes after it. */
 static inline void lf_mark_unplain(uint64_t *bits, const char *at, size_t size, uint8_t below, uint8_t a, uint8_t b) {
 #define LF_MARKED ((lf_lanes)v < (int8_t)below) | (v == '"') | (v == '\\') | (v == a) | (v == b)
     for (const char *end = at + size; at <= end; at += 64)
@@ -179,7 +181,7 @@ static inline void lf_mark_unplain(uint64_t *bits, const char *at, size_t size, 
     bits[0] = 0;
 }
 
-static inline uint64_t lf_bits_from(const uint8_t *bits, size_t index) { /* at least 57 of them */
+static inline uint64_t lf_bits_from(const uint8_t *bits, size_t index) { /* Returns at least 57 valid bits. */
     uint64_t word;
     memcpy(&word, bits + index / 8, sizeof word);
     return word >> index % 8;
@@ -196,7 +198,7 @@ static inline char *lf_put(char *to, const char *from, size_t size) {
     memcpy(to, from, 16);
     for (size_t done = 16; LF_UNLIKELY(done < size); done += 32) {
         memcpy(to + done, from + done, 32);
-        __asm__(""); /* or the compiler would make a call of the loop */
+        __asm__(""); /* Stops the compiler from turning the loop into a call to memcpy. */
     }
     return to + size;
 }

@@ -1,3 +1,5 @@
+# Declares the vector byte scans and copies of scan.h, which documents them.
+
 from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 
 

@@ -1,3 +1,5 @@
+# Reads and repairs UTF-8, and writes JSON strings.
+
 from libc.stdint cimport uint8_t, uint32_t
 
 from logferry_native.core.memory cimport Arena, Buffer, Slice, reserve
@@ -46,7 +48,7 @@ cdef inline bint read_hex(const char* at, const char* end, int digits, uint32_t*
 
 
 cdef inline int write_json_string(Buffer* out, Slice text) except -1 nogil:
-    """`text` is padded, and may hold any bytes."""
+    """Write `text`, which must be padded and may hold any bytes, as a quoted JSON string."""
     cdef char* to = reserve(out, text.size + 2)
     to[0] = c'"'
     out.size += 1

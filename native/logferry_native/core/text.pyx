@@ -14,7 +14,10 @@ cdef const char* BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz
 
 
 cdef int read_char(const char* at, const char* end, uint32_t* code) noexcept nogil:
-    """The character's length. If it is ill-formed: minus the bytes that one U+FFFD stands for."""
+    """Decode one character and return its length.
+
+    If it is invalid, return minus the number of bytes that one U+FFFD replaces.
+    """
     cdef uint8_t lead = at[0], low = 0x80, high = 0xBF
     cdef int length, index
     cdef uint32_t bits
@@ -121,7 +124,7 @@ cdef char* put_escaped_char(char* to, uint32_t code) noexcept nogil:
     if short_escape(code):
         to[0], to[1] = c'\\', short_escape(code)
         return to + 2
-    if code < 0x20 or 0x80 <= code < 0xA0:  # terminals obey the second range too
+    if code < 0x20 or 0x80 <= code < 0xA0:  # Terminals treat the second range as control codes too.
         to[0], to[1], to[2], to[3] = c'\\', c'u', c'0', c'0'
         to[4], to[5] = HEX[code >> 4], HEX[code & 15]
         return to + 6
@@ -142,7 +145,7 @@ cdef int write_escaped(Buffer* out, const char* at, const char* end) except -1 n
         while hits:
             hit = block + lowest_bit(hits)
             hits &= hits - 1
-            if hit < at:  # within a character
+            if hit < at:  # This byte belongs to a character that is already written.
                 continue
             memcpy(to, at, BLOCK)
             to += hit - at

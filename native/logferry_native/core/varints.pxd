@@ -1,4 +1,5 @@
-# The numbers and texts of stored formats: unsigned LEB128, and a length followed by bytes.
+# Reads and writes the numbers (unsigned LEB128) and length-prefixed texts of stored formats.
+
 from libc.stdint cimport UINT32_MAX, uint8_t, uint64_t
 
 from logferry_native.core.memory cimport Buffer, Slice, append, between, malformed, reserve

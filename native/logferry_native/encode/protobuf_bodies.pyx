@@ -22,7 +22,7 @@ cdef enum:
     FIXED64 = 1
     DELIMITED = 2
     FIXED32 = 5
-    # Parsers stop at 100 messages deep, and each level of a value is three.
+    # Protobuf parsers stop at 100 nested messages, and each level of a value takes three.
     MAX_VALUE_DEPTH = 24
 
 
@@ -48,6 +48,7 @@ cdef inline size_t begin(Buffer* out, int number) except 0 nogil:
 
 
 cdef inline int end(Buffer* out, size_t start) except -1 nogil:
+    """Close the message that `begin` opened, moving its content if the length needs more than a byte."""
     cdef size_t size = out.size - start, extra = 0
     while size >> 7 * (extra + 1):
         extra += 1
@@ -83,7 +84,7 @@ def sls_body(Batch batch not None, Batch tags not None, left_out):
     cdef size_t index, slot, start
     cdef Timestamp timestamp
     for name in left_out:
-        skips[batch.key_of(name)] = True  # one that is absent marks the spare last byte
+        skips[batch.key_of(name)] = True  # An absent name has key -1, which sets the spare last byte.
     with nogil:
         for index in range(batch.count):
             row, start = &batch.rows[index], begin(out, 1)
@@ -117,7 +118,7 @@ cdef int write_key_value(OtlpWriter* w, int number, Slice name, Value value, int
 
 
 cdef int write_any(OtlpWriter* w, int number, Value value, int depth) except -1 nogil:
-    """OTLP's AnyValue. An integer past 64 bits is text, since a double would change it."""
+    """Write an OTLP AnyValue. An integer beyond 64 bits is sent as text, since a double would round it."""
     cdef size_t start = begin(w.out, number), inner
     cdef const char* text_end = value.text.data + value.text.size
     cdef JsonReader reader

@@ -1,3 +1,5 @@
+# Writes rows in the spool's format, for kernels that store events.
+
 from libc.stdint cimport uint32_t
 
 from logferry_native.core.keys cimport Keys

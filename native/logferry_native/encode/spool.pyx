@@ -14,7 +14,7 @@ from logferry_native.core.varints cimport read_bytes, read_number, read_text, wr
 from logferry_native.events.batch cimport Batch, seal
 
 cdef enum:
-    REPEATED = 8  # in place of a kind: the value that the event before has at this index
+    REPEATED = 8  # Stored in place of a kind: the value equals the previous event's at the same index.
 
 
 cdef int write_metadata(Buffer* out, const Metadata* meta, bint new_stream) except -1 nogil:
@@ -32,7 +32,10 @@ cdef inline bint same_value(const Field* a, const Field* b) noexcept nogil:
 
 
 cdef int pack_rows(Buffer* out, const Keys* keys, const Row* rows, size_t count, uint32_t* numbers) except -1 nogil:
-    """`numbers` has a zero for each key. After a single row it is left so, for the next."""
+    """Write rows in the spool's format.
+
+    `numbers` must hold a zero for each key, and is zeroed again if `count` is 1.
+    """
     cdef uint32_t named = 0, slot
     cdef const Row* before = NULL
     cdef const Row* row

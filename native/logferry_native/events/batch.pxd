@@ -1,3 +1,5 @@
+# The C interface of Batch, and the functions with which kernels make new batches.
+
 from logferry_native.core.keys cimport Keys
 from logferry_native.core.rows cimport Row, Store
 

@@ -22,11 +22,11 @@ class Batch:
     def __getitem__(self, index: slice, /) -> Batch: ...
     @property
     def size(self) -> int:
-        """About its length as NDJSON: escapes and base64 are not counted."""
+        """Roughly the batch's length as NDJSON. Escapes and base64 are not counted."""
 
     @property
     def nbytes(self) -> int:
-        """The memory that it keeps alive, shared or not."""
+        """The bytes of memory that the batch keeps alive, including what it shares with others."""
 
     def count_within(self, size: int) -> int:
         """How many of its first events fit in this size."""
@@ -42,7 +42,7 @@ class Batch:
         """Like `values`, as UTF-8: text and bytes as they are, the rest as JSON, and null as None."""
 
     def field_names(self) -> list[str]:
-        """Those that any of its events has."""
+        """The name of every field that at least one event has."""
 
     def event_ids(self) -> list[str]:
         """Each origin's `event_id`."""

@@ -284,7 +284,7 @@ cdef Store derive(Batch parent):
 
 
 cdef Store pick_from(Batch parent):
-    """Like derive, but only for add_row: it shares the parent's keys."""
+    """Like derive, but the store shares the parent's keys, so only add_row may fill it."""
     cdef Store store = Store()
     store.inherit(parent.store)
     store.keys = parent.keys
@@ -292,6 +292,7 @@ cdef Store pick_from(Batch parent):
 
 
 cdef Batch seal(Store store):
+    """Wrap a finished store in a batch. The store must not change afterwards."""
     cdef Batch batch = Batch.__new__(Batch)
     batch.attach(store)
     return batch

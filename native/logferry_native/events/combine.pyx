@@ -1,4 +1,4 @@
-"""Several batches made into one."""
+"""Concatenates and merges batches, and tags their events."""
 
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport qsort

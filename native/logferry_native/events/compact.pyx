@@ -28,7 +28,10 @@ cdef const Stream* copy_stream(Arena* arena, const Stream* stream) except NULL n
 
 
 cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Keys* keys, int* ids) except -1 nogil:
-    """What it shares with the row `before`, which may be NULL, the copies share too."""
+    """Copy a row.
+
+    Values that it shares with the previous row, `before` (or NULL), stay shared in the copies.
+    """
     cdef Field* fields = <Field*>take(&rows.arena, row.count * sizeof(Field))
     cdef Row* copy = new_row(rows)
     cdef uint32_t slot, comparable = before.count if before else 0
@@ -66,7 +69,7 @@ def compact(Batch batch not None):
     with nogil:
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
-            # The rows of one destination lie far apart, where the processor does not look ahead by itself.
+            # One destination's rows lie far apart in memory, so the processor does not prefetch them.
             if index + 2 * ROWS_AHEAD < batch.count and rows[index + ROWS_AHEAD].count:
                 prefetch_lines(rows[index + 2 * ROWS_AHEAD].fields)
                 prefetch_lines(rows[index + ROWS_AHEAD].fields.data)

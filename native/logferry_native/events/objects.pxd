@@ -1,3 +1,5 @@
+# Converts between fields and Python objects.
+
 from logferry_native.core.keys cimport Keys
 from logferry_native.core.memory cimport Arena, Slice
 from logferry_native.core.rows cimport Metadata, Rows, Value

@@ -1,4 +1,4 @@
-"""Fields to Python objects and back, for the plugins that ask."""
+"""Converts fields to Python objects and back, for plugins that read or make events in Python."""
 
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport UINT32_MAX

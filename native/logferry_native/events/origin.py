@@ -7,7 +7,7 @@ import xxhash
 
 
 class Origin(NamedTuple):
-    """Follows an event through transforms, the spool and the dead letters."""
+    """Where an event was read. It stays with the event through transforms, the spool and the dead letters."""
 
     stream: bytes
     """Sixteen bytes that stand for one run of input, such as one generation of a file."""
@@ -27,9 +27,9 @@ class Origin(NamedTuple):
 
 
 def event_id(identity: bytes) -> str:
-    """Of a stream id, an offset and a branch.
+    """Hash an event's packed stream id, offset and branch into its id.
 
-    Neighbours in a stream share their first 8 digits, so that a store's index takes them side by side.
+    Nearby events of a stream share their first 8 digits, so that a database's index stores them together.
     """
     neighbourhood = identity[:16] + identity[18:24]  # all but the offset's low 16 bits
     return xxhash.xxh32_hexdigest(neighbourhood) + xxhash.xxh3_128_hexdigest(identity)[8:]

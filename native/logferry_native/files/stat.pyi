@@ -6,7 +6,10 @@ def created_ns(path: str) -> int:
 
 @final
 class Sweep:
-    """Each entry is a path with its st_ino, st_size and st_ctime_ns; zeros if it is missing."""
+    """Polls paths for changes.
+
+    An entry is a path with its st_ino, st_size and st_ctime_ns, or zeros if it is missing.
+    """
 
     def __new__(cls, entries: Iterable[tuple[str, int, int, int]]) -> Sweep: ...
     def changed(self) -> list[int]:

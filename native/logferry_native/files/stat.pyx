@@ -1,4 +1,5 @@
-"""What os.stat cannot tell: which of many paths changed, at the bare cost of a stat each, and a file's age."""
+"""Finds which of many paths changed, without Python's cost for each stat, and reads a file's creation time.
+"""
 
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
@@ -31,7 +32,7 @@ def created_ns(path):
     return lf_created_ns(os.fsencode(path))
 
 
-cdef struct FileStat:  # all zero for a path that cannot be seen
+cdef struct FileStat:  # All zero if stat fails for the path.
     uint64_t inode
     int64_t size
     int64_t changed_ns

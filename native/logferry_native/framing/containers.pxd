@@ -1,3 +1,5 @@
+# The framing stage that reads CRI and Docker logs.
+
 from logferry_native.core.memory cimport Scratch
 from logferry_native.framing.records cimport Joiner, Record
 

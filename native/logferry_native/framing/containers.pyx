@@ -27,7 +27,7 @@ cdef inline int lane_named(Slice name) noexcept nogil:
 
 
 cdef inline bint matches_template(const char* at, const char* end, const char* layout) noexcept nogil:
-    """A 0 in the shape stands for any digit."""
+    """Whether the text starts with `layout`, in which 0 stands for any digit."""
     cdef size_t index, size = strlen(layout)
     if <size_t>(end - at) < size:
         return False
@@ -60,7 +60,7 @@ cdef inline Slice cut_word(Slice* rest) noexcept nogil:
 
 
 cdef int read_cri(Record* record) noexcept nogil:
-    """TIME STREAM TAGS TEXT, where the first tag is P for a fragment or F for a line's end."""
+    """Parse `TIME STREAM TAGS TEXT`, where the first tag is P for a fragment or F for a line's end."""
     record.time = cut_word(&record.text)
     record.lane = lane_named(cut_word(&record.text))
     cdef Slice tags = cut_word(&record.text)
@@ -83,7 +83,7 @@ cdef class Containers(Joiner):
         self.docker, self.max_size, self.scratch = docker, max_size, Scratch()
 
     cdef int read_docker(self, Record* record) except -1 nogil:
-        """A JSON object, whose `log` is a fragment unless it ends in a newline."""
+        """Parse Docker's JSON record. Its `log` is a fragment unless it ends in a newline."""
         cdef JsonReader reader
         cdef Slice name
         cdef Value value

@@ -38,4 +38,6 @@ class Framer:
         line: bool = True,
         joins: Sequence[Join] | None = None,
     ) -> tuple[Batch, Progress]:
-        """Stop waiting for the end of the half line, and of these joins (by default, of all)."""
+        """Emit the unfinished line and the unfinished events in `joins` (by default, all) without waiting for
+        their ends.
+        """

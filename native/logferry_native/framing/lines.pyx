@@ -25,9 +25,10 @@ import time
 from logferry_native.framing.progress import Progress
 
 cdef enum:
-    MAX_LINES = 8192  # of one batch, since a short line costs far more as a row than as text
+    # The limit for one batch, since a short line takes far more memory as a row than as text.
+    MAX_LINES = 8192
     MIN_IN_PLACE = 2 * PADDING
-    # A runtime's record may be six times its text, and must be read whole.
+    # JSON escapes can make a container runtime's record six times its text, and it must be read whole.
     MAX_CONTAINER_RECORD = 1 << 20
 
 
@@ -46,8 +47,9 @@ cdef extern from *:
 cdef class Emitter(FramingStage):
     """The last stage, which makes the rows."""
 
-    cdef Row empty_line  # `message` comes first; every event gets the other fields, and the stream
-    cdef size_t bare_sizes  # of those fields
+    # The template of every row: an empty `message`, then the fields that all events share.
+    cdef Row empty_line
+    cdef size_t bare_sizes  # Rows.bare_sizes for the template.
     cdef int piece, stream, timestamp, attrs, malformed  # keys, or -1 until an event has the field
 
     cdef int prepare(self, origin, fields) except -1:
@@ -65,7 +67,7 @@ cdef class Emitter(FramingStage):
         return 0
 
     cdef inline int push_line(self, Slice text, uint64_t offset) except -1 nogil:
-        """`push`, for a record that is nothing but its text."""
+        """The fast path of `push`, for a record that has only text."""
         cdef Rows* rows = self.rows
         cdef const Field* shared = self.empty_line.fields
         cdef size_t count = self.empty_line.count, index
@@ -108,7 +110,10 @@ cdef inline void note_if_plain(Field* field) noexcept:
 
 
 cdef Slice usable_in_place(Slice text) noexcept:
-    """The whole lines that need no copy: not the first, which ends what is held, nor those that lack padding."""
+    """The whole lines that need no copy.
+
+    The first line may continue held text, and the last ones lack padding.
+    """
     cdef const char* first = <const char*>memchr(text.data, c'\n', text.size)
     cdef const char* last
     if not first or text.size < MIN_IN_PLACE:
@@ -126,7 +131,7 @@ cdef class Framer:
     cdef FramingStage first
     cdef Joiner containers, multiline
     cdef Emitter emitter
-    # Progress, while a call lasts.
+    # The stream's Progress, unpacked for the length of a call.
     cdef const char* at
     cdef const char* end
     cdef uint64_t offset
@@ -241,7 +246,10 @@ cdef class Framer:
         return 0
 
     cdef inline int emit_lines_fast(self) except -1 nogil:
-        """As many as are whole, short enough, and events by themselves."""
+        """Emit lines until one is unfinished, is too long or starts with a NUL.
+
+        Use it only when no stage joins lines.
+        """
         cdef const char* at = self.at
         cdef const char* newline
         while self.lines_left:
@@ -265,12 +273,14 @@ cdef class Framer:
                 self.emit_lines_fast()
                 if not self.lines_left:
                     break
-            # A writer that outlives a truncation leaves NULs where the file's start was.
+            # A process that keeps writing at its old offset after a truncation leaves NULs at the file's
+            # start.
             while not self.in_pieces and self.at < self.end and self.at[0] == 0:
                 self.advance(1)
             newline = <const char*>memchr(self.at, c'\n', self.end - self.at)
             if not newline:
-                while <size_t>(self.end - self.at) > self.max_line + 1:  # one more may be a CR
+                # The extra byte may be the CR of a CRLF.
+                while <size_t>(self.end - self.at) > self.max_line + 1:
                     self.emit(piece_size(self.at, self.max_line), True)
                 return 0
             self.lines_left -= 1

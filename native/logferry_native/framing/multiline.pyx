@@ -27,7 +27,7 @@ cdef class Multiline(Joiner):
         if not pending.open:
             return self.extend(record)
         is_ascii = make_utf8(&self.rows.arena, &record.text)
-        # A line on which the pattern gives up starts an event.
+        # If the regex hits its limit on a line, that line starts a new event.
         if self.pattern.search(record.text, record.text.data, &found, is_ascii) != (
             NO_MATCH if self.matches_start else MATCHED
         ):

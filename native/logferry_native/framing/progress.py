@@ -31,13 +31,13 @@ class Join(msgspec.Struct, frozen=True):
 
 class Progress(msgspec.Struct, frozen=True, omit_defaults=True):
     offset: int = 0
-    """Of the first byte of `text`, among all the bytes that were fed."""
+    """The offset of `text` among all the bytes that were fed."""
     text: bytes = b""
-    """Fed, and not yet framed."""
+    """Bytes that were fed but are not yet framed."""
     backlog: bool = False
     """`text` may hold whole lines: feed again, with no data if there is none."""
     in_pieces: bool = False
     """`text` continues a line that was too long."""
     cut_short: bool = False
-    """Half a line was flushed, so a line end that comes next ends no line."""
+    """An unfinished line was flushed, so a newline that comes next must not make an empty event."""
     joins: tuple[Join, ...] = ()

@@ -1,3 +1,8 @@
+# The record that framing stages pass along, and the stages' base classes.
+#
+# A "lane" is a container's stdout or stderr, whose lines are joined separately. A "piece" is one part of a
+# line or an event that was too long and was split.
+
 from libc.stdint cimport uint64_t
 
 from logferry_native.core.memory cimport Buffer, Slice
@@ -17,10 +22,10 @@ cdef enum:
     LANES
 
 
-cdef struct Record:  # a line on its way to becoming an event; its spans lie in the batch's arena
+cdef struct Record:  # A line on its way to becoming an event. Its slices last as long as the batch.
     Slice text
-    Slice time  # the container runtime's, or empty
-    Slice attrs  # Docker's, or empty
+    Slice time  # The container runtime's timestamp, or empty.
+    Slice attrs  # Docker's `attrs` object, or empty.
     uint64_t offset
     uint64_t branch
     int lane
@@ -30,12 +35,12 @@ cdef struct Record:  # a line on its way to becoming an event; its spans lie in 
 
 cdef class FramingStage:
     cdef FramingStage next
-    cdef Rows* rows  # of the batch being made
+    cdef Rows* rows  # The rows of the batch being built.
     cdef double now
     cdef int push(self, Record* record) except -1 nogil
 
 
-cdef struct Pending:  # progress.Join, while a call lasts
+cdef struct Pending:  # A progress.Join, unpacked for the length of a call.
     bint open
     bint in_pieces
     Buffer text

@@ -1,3 +1,5 @@
+# A pull reader of JSON objects and arrays.
+
 from logferry_native.core.key_tree cimport KeyTree, Walk
 from logferry_native.core.memory cimport Arena, Buffer, Slice
 from logferry_native.core.rows cimport Rows, Value

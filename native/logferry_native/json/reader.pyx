@@ -14,7 +14,7 @@ from logferry_native.core.text cimport (
     REPLACEMENT, is_digit, put_char, read_char, read_unicode_escape, starts_with_bom, write_json_string,
 )
 
-cdef enum:  # what a skip has passed over
+cdef enum:  # Flags for what the skip_ functions have seen.
     ESCAPES = 1
     UNTIDY = 2  # white space, or a character that the encoder would not write as it stands
 
@@ -45,7 +45,7 @@ cdef inline int read_escape(const char* at, const char* end, uint32_t* code) noe
     return 2 if code[0] else 0
 
 
-# Each skip starts at a token's first byte, and returns its end or NULL.
+# Each skip_ function starts at a token's first byte, and returns the token's end, or NULL if it is malformed.
 
 cdef const char* skip_string_slow(const char* at, const char* end, int* seen) noexcept nogil:
     cdef uint32_t code = 0
@@ -214,7 +214,7 @@ cdef inline ReadStatus read_value(JsonReader* reader, const char* at, int depth,
 
 
 cdef ReadStatus read_value_slow(JsonReader* reader, const char* at, Value* value) except FAILED nogil:
-    """Of a member. Not inline, so that the loop for the usual ones keeps its registers."""
+    """Read a member's value. This is not inline, so that the fast path's loop keeps its registers."""
     return read_value(reader, at, 2, value)
 
 
@@ -258,7 +258,9 @@ cdef ReadStatus read_next(JsonReader* reader, Slice* name, Value* value) except 
 
 
 cdef int take_members_fast(JsonReader* reader, KeyTree tree, Walk* walk, Rows* rows) except -1 nogil:
-    """Before read_next on an object: take the members whose keys came at this point of an earlier one."""
+    """The fast path: add an object's members for as long as the key tree predicts their keys. read_next reads
+    the rest.
+    """
     cdef StopBitmap stops = walk.stops
     cdef const char* text = stops.text
     cdef size_t done = reader.at - text, size = reader.end - text, at, stop
@@ -286,7 +288,7 @@ cdef int take_members_fast(JsonReader* reader, KeyTree tree, Walk* walk, Rows* r
 
 
 cdef ReadStatus read_whole(JsonReader* reader, Value* value) except FAILED nogil:
-    """Instead of read_next: all of the text as one value. Gives FINISHED or MALFORMED."""
+    """Read all of an opened reader's text as one value. Returns FINISHED or MALFORMED."""
     cdef int seen = 0
     if read_value(reader, reader.at, 1, value) == FOUND and skip_space(reader.at, reader.end, &seen) == reader.end:
         return FINISHED
@@ -294,6 +296,6 @@ cdef ReadStatus read_whole(JsonReader* reader, Value* value) except FAILED nogil
 
 
 cdef ReadStatus read_document(JsonReader* reader, Slice text, Value* value) except FAILED nogil:
-    """Text that holds a JSON value of any kind. Gives FINISHED or MALFORMED."""
+    """Read text that holds one JSON value of any kind. Returns FINISHED or MALFORMED."""
     open_reader(reader, text, 0)
     return read_whole(reader, value)

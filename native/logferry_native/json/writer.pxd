@@ -1,3 +1,5 @@
+# Writes values and rows as JSON.
+
 from logferry_native.core.keys cimport Keys
 from logferry_native.core.memory cimport Buffer
 from logferry_native.core.rows cimport Field, Row, Value

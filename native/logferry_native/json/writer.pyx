@@ -16,12 +16,15 @@ cdef int write_value(Buffer* out, Value value) except -1 nogil:
 
 
 cdef inline char* put_fields_fast(char* to, const Key* keys, const Field** rest, const Field* last) noexcept nogil:
-    """As far as the label of the first value that must be escaped. It calls nothing, so all stays in registers."""
+    """Write fields up to and including the label of the first value that needs escapes or base64.
+
+    The caller has reserved the room. No function is called, so the loop stays in registers.
+    """
     cdef const Field* field = rest[0]
     cdef const Key* key
     cdef const char* data
     cdef size_t size
-    cdef Field copy  # since any byte that is written might, for all the compiler knows, change the original
+    cdef Field copy  # A local, since the compiler must assume that any write could change the original.
     while field < last:
         copy = field[0]
         key, data, size = &keys[copy.key], copy.data, copy.size
@@ -44,7 +47,10 @@ cdef inline char* put_fields_fast(char* to, const Key* keys, const Field** rest,
 
 
 cdef inline int put_object(Buffer* out, const Key* keys, const Field* field, size_t count, size_t room) except -1 nogil:
-    """`room` is from `measure`."""
+    """Write an object.
+
+    `room` must be at least `measure` of its fields, since writes are not bounds-checked.
+    """
     cdef const Field* last = field + count
     cdef size_t start = out.size
     cdef char* began = reserve(out, room)
@@ -57,7 +63,7 @@ cdef inline int put_object(Buffer* out, const Key* keys, const Field* field, siz
         began = reserve(out, room)
         to = put_fields_fast(began, keys, &field, last)
     out.size = to + 1 - out.data
-    out.data[start], to[0] = c'{', c'}'  # the first is over a label's comma
+    out.data[start], to[0] = c'{', c'}'  # The opening brace overwrites the first label's comma.
     return 0
 
 

@@ -15,13 +15,13 @@ class TableState:
     def clock(self) -> int: ...
     @property
     def nbytes(self) -> int:
-        """Of the live entries."""
+        """The bytes that the live entries take."""
 
     def replace(self, table: Table) -> None: ...
     def take_journal(self) -> tuple[bool, bytes]:
-        """Whether all earlier journals are void, and the changes since the last call."""
+        """Return whether earlier journals are obsolete, and the changes since the last call."""
 
     def snapshot(self) -> list[bytes]:
-        """Journals that stand for all earlier ones."""
+        """Return journals that rebuild the whole table, and so replace all earlier ones."""
 
     def restore(self, journals: Iterable[bytes], clock: int) -> None: ...

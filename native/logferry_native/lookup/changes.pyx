@@ -91,14 +91,17 @@ cdef class TableState:
                 self.serial = max(self.serial, change.serial)
                 self.perform(&change)
         self.clock = clock
-        while self.next_expired():  # these were reported when the clock passed them
+        while self.next_expired():  # These were already reported as expired, before the state was saved.
             key.buffer.size = 0
             rest = key_of(self.table, self.next_expired())
             append(&key.buffer, rest.data, rest.size)
             self.table.remove(contents(&key.buffer))
 
     cdef int apply(self, const Change* asked) except -1 nogil:
-        """An update, a delete or a clear, at the time `asked.written`. Returns an outcome."""
+        """Apply and journal an update, a delete or a clear, at the time `asked.written`.
+
+        Returns an ApplyResult.
+        """
         cdef Change change = asked[0]
         cdef Entry* old = NULL if change.operation == CLEAR else self.table.find(change.key)
         cdef bint outlived = self.ttl and change.written + self.ttl <= self.clock
@@ -111,7 +114,7 @@ cdef class TableState:
                 return LATE
             if change.operation == PUT and old and old.value_size:
                 change.touched, change.serial = max(change.written, timing_of(old).touched), timing_of(old).serial
-            elif not outlived:  # a delete leaves a tombstone, to turn older updates away
+            elif not outlived:  # A delete leaves a tombstone, so that older updates are rejected.
                 self.serial += 1
                 change.operation, change.serial = PUT, self.serial
         if change.operation == PUT and not old and self.table.count >= self.max_entries:
@@ -122,6 +125,7 @@ cdef class TableState:
         return APPLIED
 
     cdef int perform(self, const Change* change) except -1 nogil:
+        """Change the table without checks or journaling."""
         cdef Timing timing = Timing(change.written, change.touched, change.serial, 0)
         cdef Entry* entry
         if change.operation == PUT:

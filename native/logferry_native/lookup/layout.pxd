@@ -1,3 +1,5 @@
+# Maps an event's fields to a lookup table's keys and values.
+
 from libc.stdint cimport int64_t
 
 from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice

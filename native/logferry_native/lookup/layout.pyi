@@ -18,7 +18,7 @@ class Layout:
     def networks(self) -> bool: ...
     @property
     def saw_network(self) -> bool:
-        """A key that was matched exactly is written like a network."""
+        """Whether a table with exact matching was given a key that looks like a CIDR network."""
 
     def fill(self, table: Table, rows: Batch, max_entries: int) -> list[tuple[int, str, str]]:
         """Add the rows. Returns the index, the kind of fault and the reason of each that was left out."""

@@ -21,7 +21,7 @@ from logferry_native.values.addresses cimport (
 )
 
 cdef enum:
-    ABSENT = 7  # in place of a kind
+    ABSENT = 7  # Stored in place of a kind, for a value that the row lacks.
 
 FAULTS = {
     NO_KEY: ("MissingKey", "it has no key"),
@@ -101,7 +101,10 @@ cdef class Layout:
         return faults
 
     cdef int read_key(self, const Row* row, Columns columns) except -1 nogil:
-        """Into `self.key`. Scalars count as their text, so 80 is "80". Returns a fault."""
+        """Read the row's key into `self.key`, and return a Fault.
+
+        Scalars count as their text, so 80 equals "80".
+        """
         cdef const Field* field
         cdef size_t index
         self.key.buffer.size = 0
@@ -150,7 +153,10 @@ cdef class Layout:
         return fault
 
     cdef Entry* probe(self, Table table, int64_t hash) except? NULL nogil:
-        """The live entry for the key that `read_key` read; of networks, the narrowest that holds it."""
+        """Find the live entry for the key that `read_key` read.
+
+        In a table of networks, the longest prefix wins.
+        """
         cdef uint8_t[17] prefix
         cdef Entry* entry
         cdef int bits, fewest
@@ -169,7 +175,8 @@ cdef class Layout:
         return NULL
 
     cdef int describe_key(self, Slice key, Arena* arena, Buffer* scratch, Value* out) except -1 nogil:
-        """Text, or an array of texts."""
+        """Convert a stored key to a field's value: text, or an array of texts if the key has several fields.
+        """
         cdef const uint8_t* prefix = <const uint8_t*>key.data
         cdef char[64] text
         cdef bint is_ipv4
@@ -196,7 +203,7 @@ cdef class Layout:
         return keep(arena, &out.text)
 
     cdef int describe_values(self, Slice stored, Store store, Buffer* scratch, Value* out) except -1 nogil:
-        """The value, or an object of them by their names."""
+        """Convert an entry's values to a field's value: the only one, or an object of them by name."""
         cdef size_t index
         if self.row_values.count == 1:
             return next_value(&stored, &store.rows.arena, out)

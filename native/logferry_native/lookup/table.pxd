@@ -1,3 +1,5 @@
+# The memory layout of a lookup's hash table.
+
 from libc.stdint cimport int64_t, uint32_t
 
 from logferry_native.core.memory cimport Buffer, Slice, between
@@ -7,7 +9,7 @@ cdef enum:
     UNHASHED = -1
 
 
-cdef struct Entry:  # then a Timing if the table is timed, then the key, then the value
+cdef struct Entry:  # A header. A Timing follows it if the table is timed, then the key, then the value.
     uint32_t key_size
     uint32_t value_size  # 0 for a tombstone
 
@@ -15,7 +17,7 @@ cdef struct Entry:  # then a Timing if the table is timed, then the key, then th
 cdef struct Timing:
     int64_t written
     int64_t touched
-    int64_t serial  # of its insertion
+    int64_t serial  # The order of insertion, which breaks ties in expiry.
     size_t heap_index
 
 
@@ -31,9 +33,10 @@ cdef class Table:
     cdef Slot* slots
     cdef size_t slot_count
     cdef size_t count
-    cdef Buffer heap  # of entries, the next to expire first
+    cdef Buffer heap  # A min-heap of entry references, with the next to expire first.
     cdef Buffer salted
-    cdef size_t[129] prefix_lengths  # how many keys end in each byte, for networks
+    # How many keys end in each byte. A network's key ends in its prefix length.
+    cdef size_t[129] prefix_lengths
 
     cdef int64_t hash_of(self, Slice key) except -1 nogil
     cdef Slot* slot_for(self, Slice key, int64_t hash=*) except NULL nogil

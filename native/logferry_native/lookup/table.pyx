@@ -81,7 +81,7 @@ cdef class Table:
         memset(&self.entries, 0, sizeof(Buffer))
         memset(self.prefix_lengths, 0, sizeof(self.prefix_lengths))
         reserve(&self.entries, UNIT)
-        self.entries.size = UNIT  # so that no entry is number 0
+        self.entries.size = UNIT  # Reference 0 means an empty slot, so no entry may start there.
         self.garbage = self.count = self.heap.size = self.slot_count = 0
         return self.rebuild(MIN_SLOTS)
 
@@ -170,7 +170,7 @@ cdef class Table:
             if index < self.count:
                 place(self, index, heap_of(self)[self.count])
                 self.sift(index)
-        # Move back those that were pushed past this slot, so that no probe stops short.
+        # Shift back the entries that collided past this slot, so that no probe stops at the gap.
         index = (gap + 1) & mask
         while self.slots[index].entry:
             if (index - self.slots[index].hash) & mask >= (index - gap) & mask:

@@ -7,10 +7,10 @@ from logferry_native.lookup.layout import Layout
 
 @final
 class Lookup:
-    """It belongs to one thread."""
+    """Applies changes to a table and looks events up in it. It belongs to one thread."""
 
     transaction: int
-    """0 none, 1 open, 2 spoiled by a faulty row, 3 abandoned."""
+    """The transaction's state: 0 none, 1 open, 2 spoiled by a faulty row, 3 abandoned."""
     has_committed: bool
 
     def __new__(
@@ -27,7 +27,7 @@ class Lookup:
         lateness: int = 0,
     ) -> Lookup: ...
     def run(self, batch: Batch, wait: bool = False) -> tuple[list[Batch], list[tuple[int, Batch]], int]:
-        """Take events marked by `number_turns` with their port: begin, clear, update, delete, end, in.
+        """Process events tagged by `with_input_port`: 0 to 5 are begin, clear, update, delete, end and in.
 
         Returns the outputs (out, discarded, expired, late events, errors, late rows, faulty rows, the
         same with their errors, waiting events), the staged rows that were late with their ports, and
@@ -35,7 +35,7 @@ class Lookup:
         """
 
     def take_staged(self) -> tuple[bool, bytes]:
-        """Whether all that was staged earlier is void, and what was staged since the last call."""
+        """Return whether earlier staged changes are obsolete, and those staged since the last call."""
 
     def restore_staged(self, parts: Iterable[bytes]) -> None: ...
     def abandon(self) -> None:

@@ -31,7 +31,7 @@ import time
 from logferry_native.encode.spool import unpack
 from logferry_native.lookup.layout import FAULTS as _FAULTS
 
-cdef enum InputPort:  # the marks of the events that `run` is given
+cdef enum InputPort:  # The values of input_port_of for the events that `run` is given.
     BEGIN
     CLEAR_PORT
     UPDATE
@@ -39,7 +39,7 @@ cdef enum InputPort:  # the marks of the events that `run` is given
     END
     IN
 
-cdef enum Transaction:  # stored: never renumber
+cdef enum Transaction:  # The saved state holds these numbers, so never change them.
     NONE = 0
     OPEN = 1
     SPOILED = 2  # it had a faulty row
@@ -52,7 +52,7 @@ cdef enum OutputPort:
     LATE_EVENTS
     ERRORS
     LATE_ROWS
-    FAULTY_ROWS  # as they came
+    FAULTY_ROWS  # The faulty rows unchanged. The next output has them with their errors added.
     FAULTY_ROWS_EXPLAINED
     WAITING
     OUTPUTS
@@ -67,7 +67,7 @@ cdef enum FieldName:
     EXPIRED_AT
 
 cdef enum:
-    AHEAD = 4  # rows between two steps of `warm`
+    AHEAD = 4  # The rows between two stages of prefetch_ahead.
     HASHES = 4 * AHEAD
 
 cdef int64_t DAY = 86_400_000
@@ -87,12 +87,12 @@ cdef class Lookup:
     cdef bint staged_anew
     cdef list late_staged
     # While a call lasts:
-    cdef Store store  # has every key; the outputs share them and its arena
+    cdef Store store  # Holds every key. The outputs share its keys and its arena.
     cdef Rows* outputs[<int>OUTPUTS]
     cdef Value[<int>TWO_VALUES + 1] kinds, reasons
     cdef uint32_t* key_numbers
     cdef int64_t latest
-    cdef int64_t[HASHES] hashes  # of the next rows' keys
+    cdef int64_t[HASHES] hashes  # A ring of the hashes of the next rows' keys.
 
     def __cinit__(
         self, TableState state not None, Layout layout not None, key_fields, output_fields, *,
@@ -164,7 +164,7 @@ cdef class Lookup:
         return 0
 
     cdef inline int emit(self, OutputPort output, const Metadata* meta) except -1 nogil:
-        """Send the row under construction."""
+        """End the row under construction, and move it to `output`."""
         cdef Rows* rows = &self.store.rows
         end_row(rows, meta)
         rows.count -= 1
@@ -202,7 +202,7 @@ cdef class Lookup:
     # The `in` port
 
     cdef inline int64_t prefetch_slot(self, const Row* row) except -2 nogil:
-        """Returns the hash of the row's key, or UNHASHED."""
+        """Prefetch the slot of the row's key. Returns the key's hash, or UNHASHED."""
         cdef int64_t hash
         if self.layout.networks or self.layout.read_key(row, self.event_keys) != NO_FAULT:
             return UNHASHED
@@ -220,7 +220,9 @@ cdef class Lookup:
             prefetch(entry_at(self.state.table, slots[at].entry) + 2)
 
     cdef inline int prefetch_ahead(self, const Row* rows, size_t count, size_t index) except -1 nogil:
-        """A large table is not in the cache, so a row's memory is asked for in steps, well before its turn."""
+        """Prefetch the key, the slot and the entry of upcoming rows, in stages, since a large table misses
+        the cache.
+        """
         cdef const Field* field
         if index + AHEAD < count:
             field = find_field(&rows[index + AHEAD], self.event_keys.keys[0])
@@ -290,7 +292,7 @@ cdef class Lookup:
             entry = self.state.next_expired()
         return 0
 
-    # The five ports of the table
+    # The five ports that change the table
 
     cdef int feed(self, const Row* row) except -1 nogil:
         cdef InputPort port = <InputPort>input_port_of(row)
@@ -356,7 +358,8 @@ cdef class Lookup:
         cdef int outcome
         cdef bint cleared = state.cleared
         late = []
-        if state.table.count + self.staged_count > state.max_entries:  # only then can it fail
+        # Only then can the commit fail and need undoing.
+        if state.table.count + self.staged_count > state.max_entries:
             before, journal = state.table.copy(), to_bytes(contents(&state.journal.buffer))
         while rest.size:
             read_change(&rest, &change)

@@ -25,7 +25,8 @@ cdef extern from "<string.h>" nogil:
     const char* memmem(const char* text, size_t size, const char* part, size_t part_size)
 
 cdef enum:
-    # A hidden value is also hidden wherever else it stands; a short one only as a whole word.
+    # An "echo" is a copy of a masked value elsewhere in the event. It is masked too; a short one only as a
+    # whole word.
     SHORTEST_ECHO = 3
     SHORTEST_ECHO_WITHIN_A_WORD = 6
     MAX_SECRETS = 1000
@@ -48,9 +49,9 @@ cdef class Mask(Command):
     cdef Scratch pattern_pointers
     cdef bytes replacement_bytes
     cdef Slice replacement
-    cdef Scratch is_secret  # by key
-    cdef Scratch secrets  # spans: the current event's hidden values
-    cdef Scratch hits  # spans: what to hide in the current text
+    cdef Scratch is_secret  # One flag for each key.
+    cdef Scratch secrets  # Slices: the current event's secret values.
+    cdef Scratch hits  # Slices: what to mask in the current text.
     cdef Scratch rebuilt  # the nested value being masked
 
     def __cinit__(self, Regex secret_name, Regex key_in_text, patterns, str replacement not None):
@@ -154,7 +155,10 @@ cdef class Mask(Command):
         return 0
 
     cdef bint mask_text(self, Scope* scope, Slice* text, bint is_name) except -1 nogil:
-        """All finds are made in the original, so that one replacement cannot spoil another's match."""
+        """Mask secrets in `text`, and return whether there were any.
+
+        Every search runs on the original text, so that one replacement cannot hide another match.
+        """
         cdef void** patterns = <void**>self.pattern_pointers.buffer.data
         cdef bint is_ascii = make_utf8(scope.arena, text)
         cdef const char* end = text.data + text.size

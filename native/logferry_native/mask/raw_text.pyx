@@ -1,4 +1,4 @@
-"""How far a secret runs in raw text. In doubt it is taken to run further."""
+"""Finds where a secret value ends in unparsed text. When in doubt, it masks more."""
 
 from libc.string cimport strchr, strlen
 
@@ -69,13 +69,13 @@ cdef const char* bare_end(const char* at, const char* end, const char* stops, bi
         elif at[0] == c'\n' or at[0] == c'\r' or (is_blank(at[0]) and not whole_line):
             break
         elif at[0] == c'"' and (at + 1 == end or is_blank(at[1]) or is_one_of(at[1], b",}]")):
-            break  # it ends the string that the key stands in
+            break  # This quote closes the string that contains the key.
         at += 1
     return at
 
 
 cdef Slice value_after_key(Slice text, Slice key) noexcept nogil:
-    """`key` runs from the key's name to the end of its separator and spaces."""
+    """The value that follows `key`, which covers the key's name, its separator and any spaces."""
     cdef const char* end = text.data + text.size
     cdef const char* start = key.data + key.size
     cdef const char* at = skip_backslashes(start, end)

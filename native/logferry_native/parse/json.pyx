@@ -15,7 +15,7 @@ from logferry_native.json.reader cimport (
 
 
 cdef inline bint read_members(JsonReader* reader, KeyTree tree, Walk* walk, Rows* rows, Slice prefix) except -1 nogil:
-    """False if the object is malformed."""
+    """Add the object's members to the row under construction. Returns False if the object is malformed."""
     cdef const char* key_text
     cdef Slice name
     cdef Value value

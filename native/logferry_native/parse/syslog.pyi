@@ -15,7 +15,7 @@ class SyslogParser:
     def parse(
         self, messages: list[tuple[bytes, str | None]], origin: Origin, fields: Mapping[str, str]
     ) -> Batch:
-        """Each message comes with its sender's address. `fields` are for the messages that lack them.
+        """Parse (message, sender's address) pairs. `fields` are defaults for what a message lacks.
 
-        The events take the offsets from the origin's on.
+        The events get consecutive offsets, starting at the origin's.
         """

@@ -49,7 +49,7 @@ FACILITIES = (
 
 
 cdef inline Slice take_word(Slice* rest) noexcept:
-    """Up to the next space, which is taken too."""
+    """Return the text up to the next space, and move `rest` past that space."""
     cdef const char* end = rest.data + rest.size
     cdef Slice word = between(rest.data, find_byte(rest.data, end, c' '))
     rest[0] = between(min(word.data + word.size + 1, end), end)
@@ -81,7 +81,7 @@ cdef int take_priority(Slice* rest) noexcept:
 
 
 cdef bint read_iso_time(Arena* arena, Slice* word) except -1:
-    """One that is not quite RFC 3339 is written anew."""
+    """Whether `word` is an ISO 8601 time. One that is not strict RFC 3339 is rewritten to be so."""
     cdef const char* end = word.data + word.size
     cdef Datum datum
     cdef Timestamp timestamp
@@ -98,7 +98,7 @@ cdef bint read_iso_time(Arena* arena, Slice* word) except -1:
 
 
 cdef bint is_name(Slice word) noexcept:
-    """It may be a host's or a program's, and is not the start of JSON or of key=value pairs."""
+    """Whether the word could name a host or a program, and is not the start of JSON or of key=value pairs."""
     cdef size_t index
     for index in range(word.size):
         if word.data[index] in b"\"'={},":
@@ -107,7 +107,10 @@ cdef bint is_name(Slice word) noexcept:
 
 
 cdef const char* take_parameter(Arena* arena, const char* at, const char* end, Slice* value) except? NULL:
-    """From after its opening quote. Returns where it ends, or NULL if it never does."""
+    """Read a structured-data value from just after its opening quote.
+
+    Returns its end, or NULL if it is unclosed.
+    """
     cdef const char* stop = find_either(at, end, c'"', c'\\')
     cdef char* to
     value[0] = between(at, stop)
@@ -129,7 +132,7 @@ cdef const char* take_parameter(Arena* arena, const char* at, const char* end, S
 
 @cython.final
 cdef class SyslogParser:
-    """For one thread."""
+    """Parses syslog messages into events. It belongs to one thread."""
 
     cdef object minute_of
     cdef Scratch scratch, repeats
@@ -271,7 +274,7 @@ cdef class SyslogParser:
         return keep(&self.rows.arena, &nested.text)
 
     cdef int take_3164_header(self, Slice* text) except -1:
-        """A word is taken for the host only after a time stamp."""
+        """Read an RFC 3164 header. A word counts as the host only if a timestamp precedes it."""
         cdef Slice rest = text[0]
         cdef Slice word = take_word(&rest)
         if read_iso_time(&self.rows.arena, &word):
@@ -311,7 +314,7 @@ cdef class SyslogParser:
         return True
 
     cdef bint take_tag(self, Slice* text) except -1:
-        """`app:` or `app[pid]:`, as a word of its own."""
+        """Read `app:` or `app[pid]:`, if the next word is one of those."""
         cdef Slice rest = text[0]
         cdef Slice word = take_word(&rest)
         cdef const char* colon = word.data + word.size - 1

@@ -4,10 +4,13 @@ from typing import final
 from logferry_native.events.batch import Batch
 
 def hash_key(key: bytes) -> int:
-    """XXH64."""
+    """The key's XXH64 hash, with seed 0."""
 
 def group_by(batch: Batch, values: Batch, fields: Iterable[str]) -> tuple[Batch, list[Batch]]:
-    """Each group's first row of `values`, and the events grouped by these fields of their row in it."""
+    """Group the events by `fields` of their rows in `values`.
+
+    Returns each group's first such row, and the groups.
+    """
 
 @final
 class HashRouter:
@@ -15,7 +18,10 @@ class HashRouter:
 
     def __new__(cls, names: Sequence[str]) -> HashRouter: ...
     def split(self, batch: Batch, values: Batch, field: str) -> list[Batch | None]:
-        """For each name, and then for the events with no key. Keys are in the same row of `values`."""
+        """Return a batch for each name, then one of the events with no key.
+
+        An event's key is in its row of `values`.
+        """
 
 @final
 class RangeRouter:
@@ -23,4 +29,6 @@ class RangeRouter:
 
     def __new__(cls, begins: Sequence[str]) -> RangeRouter: ...
     def split(self, batch: Batch, field: str) -> list[Batch | None]:
-        """For each range, then for the events with no key, then for those with a malformed one."""
+        """Return a batch for each range, then one of the events with no key, then one of those with a
+        malformed key.
+        """

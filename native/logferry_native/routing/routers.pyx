@@ -110,7 +110,8 @@ def group_by(Batch batch not None, Batch values not None, fields):
             for column in range(bound.buffer.size // sizeof(int)):
                 field = find_field(&values.rows[index], (<int*>bound.buffer.data)[column])
                 append_byte(&joined.buffer, c'0' + field.kind if field else c'-')
-                for byte in range(field.size if field else 0):  # as ASCII, since a key table mends UTF-8
+                # Encoded as ASCII, since add_key would repair invalid UTF-8 and so merge groups.
+                for byte in range(field.size if field else 0):
                     append_byte(&joined.buffer, c'a' + (<uint8_t>field.data[byte] >> 4))
                     append_byte(&joined.buffer, c'a' + (field.data[byte] & 15))
             byte = seen.keys.count
@@ -163,13 +164,13 @@ cdef struct HashKey:
     uint64_t high, low
 
 
-cdef uint8_t[256] NIBBLES  # of hex digits; 16 for any other byte
+cdef uint8_t[256] NIBBLES  # The value of each hex digit, and 16 for any other byte.
 for _byte in range(256):
     NIBBLES[_byte] = int(chr(_byte), 16) if chr(_byte) in "0123456789abcdefABCDEF" else 16
 
 
 cdef inline bint read_hash_key(Slice text, HashKey* key) noexcept nogil:
-    """Up to 32 hex digits. A short key is a prefix."""
+    """Read up to 32 hex digits. A shorter key is padded with zeros on the right."""
     cdef char[32] digits
     cdef uint8_t seen = 0, high, low
     cdef const char* at = text.data
@@ -219,7 +220,8 @@ cdef class RangeRouter:
                     groups[index] = self.count + 1
                 else:
                     first, size = 0, self.count
-                    while size > 1:  # without branches, which random keys would mislead
+                    # A binary search without branches, since random keys defeat branch prediction.
+                    while size > 1:
                         middle = &begins[first + size // 2]
                         first += size // 2 * ((middle.high < key.high) | ((middle.high == key.high) & (middle.low <= key.low)))
                         size -= size // 2

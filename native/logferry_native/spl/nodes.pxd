@@ -1,3 +1,5 @@
+# The base classes of expression nodes and functions.
+
 from logferry_native.core.rows cimport Store
 from logferry_native.values.datum cimport Datum, Scope
 
@@ -9,7 +11,7 @@ ctypedef int (*Apply)(Scope* scope, Datum* arguments, int count, Datum* out) exc
 
 cdef class Node:
     cdef tuple children
-    cdef void** child  # the same nodes, where no GIL is needed
+    cdef void** child  # Pointers to `children`, for use without the GIL.
     cdef int child_count
     cdef readonly int depth
     cdef readonly double size  # in nodes, counting a shared one each time

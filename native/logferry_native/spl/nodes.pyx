@@ -229,7 +229,10 @@ cdef class Function:
 
 
 cdef Function define(Apply function, str takes):
-    """As for Call. A final ? makes the last argument optional, and a final + lets it repeat."""
+    """Define a function.
+
+    `takes` is as for Call; a final ? makes the last argument optional, and a final + lets it repeat.
+    """
     cdef Function defined = Function()
     defined.function, defined.takes = function, takes.rstrip("?+")
     defined.least = len(defined.takes) - (1 if takes.endswith("?") else 0)

@@ -1,4 +1,5 @@
-# IP addresses, as 16 bytes. IPv4 is held in its IPv6-mapped form.
+# Parses and matches IP addresses, held as 16 bytes. IPv4 is held in its IPv6-mapped form.
+
 from libc.stdint cimport uint8_t
 from libc.string cimport memchr, memcmp, memcpy, memset
 
@@ -35,7 +36,7 @@ cdef inline bint read_address(Slice text, uint8_t* address) noexcept nogil:
 
 
 cdef inline bint read_network(Slice text, Network* network) noexcept nogil:
-    """ADDRESS/BITS, or an address alone."""
+    """Parse ADDRESS/BITS, or an address alone."""
     cdef const char* end = text.data + text.size
     cdef const char* at = <const char*>memchr(text.data, c'/', text.size)
     network.bits = 128
@@ -55,7 +56,8 @@ cdef inline bint read_network(Slice text, Network* network) noexcept nogil:
 
 cdef inline bint within(const uint8_t* address, const Network* network) noexcept nogil:
     cdef int whole = network.bits // 8, rest = network.bits % 8
-    if network.bits < 96 and is_mapped_ipv4(address):  # ::/0 is IPv6's alone
+    # An IPv6 network such as ::/0 contains no IPv4 address.
+    if network.bits < 96 and is_mapped_ipv4(address):
         return False
     return memcmp(address, network.address, whole) == 0 and (
         not rest or (address[whole] ^ network.address[whole]) >> (8 - rest) == 0

@@ -1,3 +1,5 @@
+# The typed value that an expression works on (Datum), and the scope in which it is evaluated.
+
 from libc.stdint cimport int64_t
 
 from logferry_native.core.memory cimport Arena, Buffer, Slice
@@ -19,15 +21,15 @@ cdef enum:
 
 cdef struct Datum:
     Type type
-    int64_t integer  # also a truth
+    int64_t integer  # Also holds a boolean, as 0 or 1.
     double real  # also set for an integer
-    Slice text  # padded; for a number or a truth, its spelling in the event, or NULL
+    Slice text  # Padded. For a number or a boolean, its spelling in the event, or NULL if it was computed.
 
 
 cdef struct Scope:  # what an expression is evaluated in
     Row row
     Arena* arena
-    Buffer* scratch  # free again whenever a function returns
+    Buffer* scratch  # Any function may use it, so its contents do not survive a call.
     int64_t now  # nanoseconds since the epoch
     bint gave_up  # a regex that only extracts has hit its limit
 
@@ -46,7 +48,7 @@ cdef int give_scratch(Scope* scope, Datum* out, Type type) except -1 nogil
 cdef int add_to_scratch(Scope* scope, Slice text) except -1 nogil
 
 
-# Each `give` returns 0, so that a function can end with it.
+# Each give_ function sets the result and returns 0, so that a caller can end with `return give_...`.
 
 cdef inline int give_null(Datum* out) noexcept nogil:
     out.type = UNKNOWN

@@ -39,7 +39,7 @@ cdef inline const char* skip_digits(const char* at, const char* end) noexcept no
 
 
 cdef bint read_number(Slice text, Datum* out) noexcept nogil:
-    """Decimal, with an optional sign, fraction and exponent. It leaves `out.text` alone."""
+    """Parse a decimal number with an optional sign, fraction and exponent. `out.text` is left unchanged."""
     cdef const char* end = text.data + text.size
     cdef const char* digits = text.data + <bint>(text.size > 0 and (text.data[0] == c'-' or text.data[0] == c'+'))
     cdef const char* at = digits
@@ -79,7 +79,7 @@ cdef void load(Value value, Datum* out) noexcept nogil:
         out.type = STRING
     elif value.kind == NUMBER:
         if not read_number(value.text, out):
-            out.type = DOCUMENT  # too large to reckon with, but it can still be copied
+            out.type = DOCUMENT  # The number is too large for arithmetic, but it can still be copied.
     elif value.kind == BOOLEAN:
         out.type, out.integer = TRUTH, value.text.data[0] == c't'
     else:
@@ -110,7 +110,7 @@ cdef int spell(Scope* scope, Datum* datum) except -1 nogil:
 
 
 cdef int store(Scope* scope, Datum* datum, Value* value) except -1 nogil:
-    """The datum is not null."""
+    """Convert the datum, which must not be null, to a field's value."""
     spell(scope, datum)
     value.text = datum.text
     if datum.type == DOCUMENT:
@@ -123,19 +123,19 @@ cdef int store(Scope* scope, Datum* datum, Value* value) except -1 nogil:
 
 
 cdef int make_text(Scope* scope, Datum* datum) except -1 nogil:
-    """The datum is not null."""
+    """Convert the datum, which must not be null, to text."""
     spell(scope, datum)
     datum.type = STRING
     return 0
 
 
-# Each of these leaves a datum that it cannot convert as it was.
+# Each make_ function below converts in place. If it cannot, it returns False and leaves the datum unchanged.
 
 cdef bint make_number(Datum* datum) noexcept nogil:
     if datum.type == STRING:
         if not read_number(datum.text, datum):
             return False
-        datum.text.data = NULL  # JSON may not spell it so
+        datum.text.data = NULL  # Forget the spelling, which may not be valid JSON (such as +1).
     return datum.type == INTEGER or datum.type == REAL
 
 
@@ -187,7 +187,7 @@ cdef int compare_numbers(Datum* left, Datum* right) noexcept nogil:
 
 
 cdef int compare(Datum* left, Datum* right) noexcept nogil:
-    """-1, 0, 1 or UNORDERED."""
+    """Return -1, 0 or 1, or UNORDERED if the two cannot be compared."""
     cdef Datum a, b
     if left.type >= STRING and right.type >= STRING:
         return compare_bytes(left.text, right.text)
@@ -203,7 +203,7 @@ cdef int give_real(Datum* out, double number) noexcept nogil:
 
 
 cdef int give_whole(Datum* out, double number) noexcept nogil:
-    """A whole number, as an integer if it fits."""
+    """Give a whole number, as an integer if it fits in 64 bits."""
     return give_integer(out, <int64_t>number) if fabs(number) < TWO_TO_63 else give_real(out, number)
 
 

@@ -1,10 +1,12 @@
+# Finds an event's time, for the encoders that send one.
+
 from logferry_native.core.rows cimport Field, Row, find_field, value_of
 from logferry_native.values.datum cimport Datum, load
 from logferry_native.values.timestamps cimport Timestamp, read_timestamp
 
 
 cdef inline Timestamp time_of(const Row* row, int timestamp_key) noexcept nogil:
-    """`timestamp`, or the time of reading where that is absent, unreadable or before 1970."""
+    """The event's `timestamp`, or the time it was read if that field is absent, invalid or before 1970."""
     cdef const Field* field = find_field(row, timestamp_key)
     cdef Timestamp timestamp
     cdef Datum datum

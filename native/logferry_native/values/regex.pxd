@@ -1,3 +1,5 @@
+# A compiled PCRE2 pattern, and helpers for reading its matches.
+
 from logferry_native.core.memory cimport Slice, between
 from logferry_native.core.text cimport is_continuation
 from logferry_native.values.datum cimport fail
@@ -11,10 +13,10 @@ cdef enum Match:
 
 cdef class Regex:
     cdef void* code
-    cdef void* ascii_code  # quicker, for a text that is all ASCII; may be NULL
-    cdef bint ascii_is_compiled  # to machine code
+    cdef void* ascii_code  # A quicker form of `code` for text that is all ASCII, or NULL.
+    cdef bint ascii_is_compiled  # The JIT compiled ascii_code.
     cdef size_t* offsets
-    cdef double seconds_spent  # on the current long text
+    cdef double seconds_spent  # The CPU time spent so far on the current long text.
     cdef readonly int groups
     cdef readonly dict group_numbers
     cdef void* match_data
@@ -27,7 +29,7 @@ cdef class Regex:
 
 
 cdef inline Slice group_of(Regex regex, Slice text, int number) noexcept nogil:
-    """Of the last match. Its `data` is NULL if the group took no part."""
+    """A group of the last match. Its `data` is NULL if the group took no part."""
     cdef size_t start = regex.offsets[2 * number], end = regex.offsets[2 * number + 1]
     if start > end or start == <size_t>-1:
         return between(NULL, NULL)
@@ -45,7 +47,10 @@ cdef inline const char* after_match(Slice text, Slice found) noexcept nogil:
 
 
 cdef inline bint must_match(Match match) except -1 nogil:
-    """For a filter or a replacement, where to take "gave up" for "no" would lose or leak an event."""
+    """Whether the regex matched.
+
+    If it gave up, fail the event: a filter or a mask that assumed no match would lose or leak data.
+    """
     if match != MATCHED and match != NO_MATCH:
         fail(b"a regex backtracked past its limit")
     return match == MATCHED

@@ -9,6 +9,6 @@ class Regex:
     def groups(self) -> int: ...
     @property
     def group_numbers(self) -> dict[str, int]:
-        """Of the named groups."""
+        """The number of each named group."""
 
     def finds(self, text: str) -> bool: ...

@@ -1,4 +1,6 @@
-"""PCRE2, bound by soname: Linux systems have its library but seldom its headers."""
+"""Regexes through PCRE2, which is loaded at run time since Linux systems have its library but seldom its
+headers.
+"""
 
 cimport cython
 from libc.stdint cimport uint32_t
@@ -109,7 +111,7 @@ cdef class Regex:
             self.ascii_code = pcre2.compile(encoded, len(encoded), options, &error, &error_at, NULL)
         self.ascii_is_compiled = self.ascii_code != NULL and pcre2.jit_compile(self.ascii_code, JIT_COMPLETE) == 0
         pcre2.set_match_limit(self.match_context, MATCH_LIMIT)
-        if pcre2.jit_compile(self.code, JIT_COMPLETE) == 0:  # else PCRE2 interprets it
+        if pcre2.jit_compile(self.code, JIT_COMPLETE) == 0:  # Without the JIT, PCRE2 interprets the pattern.
             self.jit_stack = pcre2.jit_stack_create(32768, JIT_STACK_LIMIT, NULL)
             pcre2.jit_stack_assign(self.match_context, NULL, self.jit_stack)
 
@@ -163,7 +165,10 @@ cdef class Regex:
         return MATCHED
 
     cdef int match_long(self, void* code, Slice text, size_t start) noexcept nogil:
-        """PCRE2's limit starts anew at each place that it tries, so time a few places at once."""
+        """Search a long text in chunks, under a limit on CPU time.
+
+        PCRE2's own limit resets at each start position, so it does not bound the whole search.
+        """
         cdef int result = ERROR_NOMATCH
         cdef double began = thread_seconds()
         cdef double spent_before = self.seconds_spent if start else 0

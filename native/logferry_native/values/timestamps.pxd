@@ -1,3 +1,5 @@
+# Parses and formats timestamps.
+
 from libc.stdint cimport int64_t
 
 from logferry_native.core.memory cimport Slice

@@ -20,7 +20,7 @@ cdef const char** HALF_DAYS = [b"AM", b"PM", NULL]
 cdef const char** UTC_NAMES = [b"UTC", b"GMT", b"Z", NULL]
 
 
-# Each reader moves `rest` past what it has read.
+# Each take_ function moves `rest` past what it has read.
 
 cdef inline void advance(Slice* rest, size_t size) noexcept nogil:
     rest.data += size
@@ -180,19 +180,22 @@ cdef inline void reset_parts(TimeParts* parts) noexcept nogil:
 
 
 cdef bint read_parts(Slice text, const char* format, TimeParts* parts) noexcept nogil:
-    """The format has only the codes in take_code, and must account for all of the text."""
+    """Parse all of `text` by `format`, which may use only the codes that take_code knows."""
     reset_parts(parts)
     return take_parts(&text, format, parts) and not text.size
 
 
 cdef int64_t days_before(int year, int month) noexcept nogil:
-    """From the epoch to the first of this month, which may be 13. Years are counted from March."""
+    """The days from the epoch to the first of `month`, which may be 13.
+
+    Counting years from March puts leap days last.
+    """
     cdef int64_t years = year - 1 if month <= 2 else year, months = month + 9 if month <= 2 else month - 3
     return 365 * years + years // 4 - years // 100 + years // 400 + (153 * months + 2) // 5 - 719468
 
 
 cdef bint local_seconds(const TimeParts* r, int year, int64_t* seconds) noexcept nogil:
-    """As if the zone were UTC. False if that year has no such day."""
+    """Convert to seconds since the epoch, as if the zone were UTC. False if `year` has no such day."""
     cdef int hour = r.hour % 12 + (12 if r.is_afternoon else 0) if r.is_twelve_hour else r.hour
     cdef int64_t day
     if year < 1 or r.month < 1 or r.day < 1:
@@ -216,7 +219,7 @@ cdef bint from_number(const Datum* number, int per_second, Timestamp* timestamp)
 
 
 cdef bint read_timestamp(Datum* datum, Timestamp* timestamp) noexcept nogil:
-    """RFC 3339, taken as UTC if it has no offset; or milliseconds since the epoch."""
+    """Read RFC 3339 text (as UTC if it has no offset), or milliseconds since the epoch."""
     cdef Slice rest = datum.text
     cdef TimeParts parts
     if make_number(datum):
@@ -246,7 +249,7 @@ cdef inline void put_digits(char* to, int count, int number) noexcept nogil:
 
 
 cdef int put_timestamp(char* to, Timestamp timestamp) noexcept nogil:
-    """In UTC, with 3, 6 or 9 decimals. Returns the length, which is at most 30."""
+    """Write RFC 3339 in UTC, with 3, 6 or 9 decimals. Returns the length, which is at most 30."""
     cdef int64_t day = timestamp.seconds // 86400 - (timestamp.seconds % 86400 < 0)
     cdef int second = timestamp.seconds - 86400 * day, year = 1971 + day * 400 // 146097, month = 12
     cdef int decimals = 9 if timestamp.nanos % 1000 else 6 if timestamp.nanos % 1_000_000 else 3

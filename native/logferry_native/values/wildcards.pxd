@@ -1,3 +1,5 @@
+# Matches text against wildcard patterns, as in SQL's LIKE.
+
 from logferry_native.core.memory cimport Slice
 from logferry_native.core.text cimport is_continuation
 
@@ -13,7 +15,10 @@ cdef inline const char* next_char(const char* at, const char* end) noexcept nogi
 
 
 cdef inline bint matches_wildcards(Slice text, Slice pattern, int any_run, int any_one, int escape) noexcept nogil:
-    """The last three are bytes, or NO_BYTE. A miss goes back only to the latest run."""
+    """`any_run`, `any_one` and `escape` are the special bytes, or NO_BYTE.
+
+    A mismatch backtracks only to the latest `any_run`.
+    """
     cdef const char* at = text.data
     cdef const char* end = at + text.size
     cdef const char* want = pattern.data

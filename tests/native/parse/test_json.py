@@ -47,7 +47,7 @@ strings = made_of(b"\\n", b"\\ud83d", b"\\ude00", b"\\\\", b'\\"', b"\\u00e9", b
 @pytest.mark.parametrize("target", [None, "parsed"])
 @given(st.lists(documents | spliced | strings | made_of(*TOKENS).map(b'{"a":%s}'.__mod__), max_size=8))
 def test_it_agrees_with_the_oracle(target, lines):
-    lines = [line for line in lines for _ in range(3)]  # keys that repeat take a shorter way
+    lines = [line for line in lines for _ in range(3)]  # Repeated keys take the fast path.
     parsed, unmatched = kernels.parse_json(batch_of(lines), "message", target, keep_source=False)
     objects = list(map(oracles.json_object, lines))
     assert unmatched.values("message") == [

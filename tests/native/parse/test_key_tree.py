@@ -1,4 +1,4 @@
-"""A line that is like earlier ones takes a shorter way through the parsers, to the same event."""
+"""A line whose keys the key tree predicts takes the fast path, which must give the same event."""
 
 import json
 

@@ -31,7 +31,7 @@ def lines_of(*tokens):
 
 def split(lines, format, fields, values=None, tokenizer=None, **options):
     """The pairs of each line, by way of both the flat and the nested path."""
-    lines = [line for line in lines for _ in range(3)]  # keys that repeat take a shorter way
+    lines = [line for line in lines for _ in range(3)]  # Repeated keys take the fast path.
     results = []
     for target in (None, "pairs"):
         tokens = kernels.Tokenizer(format, fields, values or Separator(chars="="), **tokenizer or {})

@@ -1,3 +1,5 @@
+# Trims keys and values, removes characters from them and changes their case.
+
 from libc.stdint cimport uint32_t
 
 from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice

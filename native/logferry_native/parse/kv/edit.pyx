@@ -15,7 +15,7 @@ cdef enum:
 cdef struct CaseChange:
     uint32_t code
     uint32_t size
-    char[12] text  # a character maps to at most three
+    char[12] text  # A character maps to at most three characters, of four bytes each.
 
 
 cdef int compare_codes(const void* left, const void* right) noexcept nogil:

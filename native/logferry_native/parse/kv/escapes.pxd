@@ -1,3 +1,5 @@
+# Decodes the escapes of logfmt, query strings and CEF.
+
 from logferry_native.core.memory cimport Arena, Slice
 
 cdef int go_escape_length(const char* at, const char* end) noexcept nogil

@@ -1,5 +1,8 @@
-# Most pairs are of the usual kind: a key that came at this point of an earlier line, and a value with nothing
-# to decode. These are taken in one tight loop, and the tokenizer is asked only about the others.
+# The kv parser's fast path, for a pair whose key the key tree predicts and whose value needs no decoding.
+#
+# Most pairs are like that, and one tight loop takes them. It reads bare values and simple double-quoted ones.
+# All other pairs, and all other quoting, go to Tokenizer.read_value in tokenizer.pyx.
+
 from libc.stdint cimport uint8_t
 
 from logferry_native.core.key_tree cimport (
@@ -13,21 +16,25 @@ from logferry_native.core.stop_bitmap cimport StopBitmap, find_stops, next_stop
 
 cdef struct FastPath:
     uint8_t[256] separates
-    uint8_t[256] starts_bare  # a value that starts so is, in every dialect, not empty and taken as it stands
+    # In every dialect, a value that starts with such a byte is unquoted and not empty.
+    uint8_t[256] starts_bare
     bint applies
     bint has_quotes
-    uint8_t below, first, second  # pairs are separated by the bytes below the one, and by the other two
+    uint8_t below, first, second  # Pairs are separated by any byte under `below`, by `first` and by `second`.
     uint8_t assigns
 
 
 cdef inline int find_pair_stops(const FastPath* fast_path, StopBitmap* stops, Buffer* bits, Slice text) except -1 nogil:
-    if max(fast_path.first, fast_path.second) <= c' ':  # the scan is quicker with constants that it looks for anyway
+    # The scan is quicker with constant bytes that it looks for anyway.
+    if max(fast_path.first, fast_path.second) <= c' ':
         return find_stops(stops, bits, text, c' ' + 1, c'"', c'"')
     return find_stops(stops, bits, text, c' ', fast_path.first, fast_path.second)
 
 
 cdef inline Slice key_text_of(const FastPath* fast_path, Slice name, const char* end) noexcept nogil:
-    """`name=`, if that is how the text has the name and always begins a pair of this name; else an empty span."""
+    """The text `name=`, if it appears literally and always starts a pair of this name; otherwise an empty
+    slice.
+    """
     cdef const char* after = name.data + name.size
     cdef size_t index
     if after == end or <uint8_t>after[0] != fast_path.assigns or after[-1] == c'\\':
@@ -41,7 +48,10 @@ cdef inline Slice key_text_of(const FastPath* fast_path, Slice name, const char*
 cdef inline const char* take_value_slow(
     const FastPath* fast_path, const char* value, const char* end, FastWalk* fast, KeyPath* child
 ) noexcept nogil:
-    """Returns where the separator after it is due, or NULL if the tokenizer must see to it."""
+    """Take a double-quoted value without escapes, or a bare one that is not plain.
+
+    Returns the end of the value, or NULL to leave it to the tokenizer.
+    """
     cdef ByteSet separators
     cdef const char* stop
     cdef bint plain
@@ -68,7 +78,7 @@ cdef inline const char* take_value_slow(
 cdef inline int take_pairs_fast(
     const FastPath* fast_path, const char** position, const char* end, KeyTree tree, Walk* walk, Rows* rows
 ) except -1 nogil:
-    """`position` is, before and after, where a token may begin."""
+    """Take pairs until one needs the tokenizer. Before and after, `position` is where a token may begin."""
     cdef StopBitmap stops = walk.stops
     cdef const char* text = stops.text
     cdef size_t at = position[0] - text, size = end - text, value, stop
@@ -76,7 +86,8 @@ cdef inline int take_pairs_fast(
     cdef KeyPath* child
     cdef FastWalk fast
     begin_fast_walk(&fast, tree, walk, rows)
-    if at < size and fast_path.separates[<uint8_t>text[at]]:  # as after a closing quote
+    # The tokenizer stops on the separator after a closing quote.
+    if at < size and fast_path.separates[<uint8_t>text[at]]:
         at += 1
     while at < size:
         child = find_child(fast.path, text + at, size - at)

@@ -1,3 +1,5 @@
+# Key names and prefixes in which %{field} stands for a field's value.
+
 from logferry_native.core.keys cimport Keys
 from logferry_native.core.memory cimport Arena, Scratch, Slice
 from logferry_native.core.rows cimport Row
@@ -5,9 +7,9 @@ from logferry_native.events.batch cimport Batch
 
 
 cdef struct TemplatePart:
-    Slice text  # as written, which is also what a missing field leaves
-    int key  # of the field that fills it in the current batch, or -1
-    bint is_last  # of its name
+    Slice text  # The part as written. It is also the result if its field is missing.
+    int key  # The key, in the current batch, of the field that fills this part, or -1.
+    bint is_last  # This is the last part of its name.
 
 
 cdef class Names:

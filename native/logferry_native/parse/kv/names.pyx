@@ -69,7 +69,7 @@ cdef class Names:
         return find_key(&self.fixed, name) >= 0
 
     cdef Slice only(self) noexcept nogil:
-        """The name, where there is just one."""
+        """Return the expanded name, when the list has exactly one."""
         cdef const Buffer* expanded = &self.expanded.buffer
         if self.fixed.count:
             return name_of(&self.fixed, 0)

@@ -66,7 +66,7 @@ cdef class KvParser:
         self.reshapes = bool(key_editor or value_editor or include_keys or exclude_keys or prefix or recursive)
         self.allow_empty, self.allow_duplicates = allow_empty_values, allow_duplicate_values
         self.recursive, self.overwrite = recursive, overwrite
-        # Only a regex can take longer than the text is long.
+        # Without a regex, parsing takes linear time and needs no timeout.
         self.timeout = timeout if tokenizer.has_regex else 0
         self.defaults = Batch([default_keys or {}])
         self.tags = Batch([{"timeout": list(tag_on_timeout), "failure": list(tag_on_failure)}])
@@ -118,7 +118,10 @@ cdef class KvParser:
         return self.emit_row(row, pairs, parsed, unmatched)
 
     cdef int parse_rest(self, Slice text, const char* at, Walk* walk, Rows* pairs) except -1 nogil:
-        """The rest of a text, from its first pair that is not usual."""
+        """Parse from `at`, where the fast path stopped.
+
+        Go back to the fast path after each pair, if possible.
+        """
         cdef Cursor cursor
         cdef Slice name
         cdef Value value
@@ -141,6 +144,7 @@ cdef class KvParser:
         return self.gather(pairs, 0)
 
     cdef int emit_row(self, const Row* row, Rows* pairs, Rows* parsed, Rows* unmatched) except -1 nogil:
+        """Send the event to `parsed` or `unmatched`. If parsing failed, add the failure or timeout tags."""
         cdef Match regex_failure
         regex_failure = BROKE if self.too_deep else max(self.tokenizer.fields.regex_failure, self.tokenizer.values.regex_failure)
         if regex_failure != NO_MATCH:
@@ -270,7 +274,7 @@ cdef class KvParser:
                 self.value_editor.edit(self.arena, &value.text)
             if self.recursive:
                 self.parse_nested(value, depth + 1)
-        if self.prefix is not None:  # last, since nesting uses the same scratch
+        if self.prefix is not None:  # This comes last, since parse_nested uses the same scratch buffer.
             prefixed.size = 0
             append(prefixed, self.prefix.only().data, self.prefix.only().size)
             append(prefixed, name.data, name.size)

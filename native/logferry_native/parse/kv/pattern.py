@@ -43,6 +43,6 @@ def _refuse_overlaps(fields: list[str], values: list[str]) -> None:
                 '(unless the pattern gives others, a space separates pairs and ":" a key from its value)'
             )
     for one, other in [*itertools.product(fields, values), *itertools.product(values, fields)]:
-        # Padding is no overlap: ", " goes with " => ".
+        # Shared spaces do not count as an overlap, so ", " may be used with " => ".
         if any(one[start:].strip(" ") and other.startswith(one[start:]) for start in range(1, len(one))):
             raise ValueError(f'overlap: "{one}" ends as "{other}" begins; change one')

@@ -1,3 +1,5 @@
+# Collects the values of a repeated key into an array.
+
 from libc.stdint cimport uint32_t
 
 from logferry_native.core.memory cimport Buffer

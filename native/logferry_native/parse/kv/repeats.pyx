@@ -45,7 +45,11 @@ cdef int note_repeat(Buffer* repeats, const Rows* rows, uint32_t key, Value valu
 
 
 cdef size_t drop_equal(Repeat* items, size_t count, bint distinct) noexcept nogil:
-    """Keep one copy of each first value or, if `distinct`, of each value. Returns the new count."""
+    """Drop the extra copies that note_repeat made of each key's first value and, if `distinct`, all duplicate
+    values.
+
+    Returns the new count.
+    """
     cdef size_t index, kept = 1
     qsort(items, count, sizeof(Repeat), by_value if distinct else by_order)
     for index in range(1, count):
@@ -58,7 +62,7 @@ cdef size_t drop_equal(Repeat* items, size_t count, bint distinct) noexcept nogi
 
 
 cdef int gather_repeats(Buffer* repeats, size_t since, Rows* rows, bint distinct, Buffer* scratch) except -1 nogil:
-    """Store, and forget, the repeats noted since the buffer had the size `since`."""
+    """Turn the repeats noted since the buffer had the size `since` into array fields, and forget them."""
     cdef Repeat* items = <Repeat*>(repeats.data + since)
     cdef size_t count = drop_equal(items, (repeats.size - since) // sizeof(Repeat), distinct)
     cdef size_t first = 0, index

@@ -1,3 +1,5 @@
+# Finds the separators between pairs, and between a key and its value.
+
 from libc.stdint cimport uint8_t
 
 from logferry_native.core.memory cimport Arena, Slice, between
@@ -6,7 +8,7 @@ from logferry_native.values.regex cimport Match, Regex
 
 
 cdef class CharSet:
-    cdef uint8_t[256] members  # above 0x7F, 1 means: ask the regex
+    cdef uint8_t[256] members  # A flag for each byte. Above 0x7F, 1 means that the regex must decide.
     cdef Regex regex
     cdef size_t match(self, const char* at, const char* end) noexcept nogil
 
@@ -40,14 +42,15 @@ cdef class Separator:
 cdef double monotonic_now() noexcept nogil
 
 
-cdef struct SearchCache:  # the last search's answer, which holds for any start from `since` up to it
+# The last search's result. It holds for any start between `since` and the separator.
+cdef struct SearchCache:
     const char* since
     Slice separator
     Window window
 
 
 cdef inline Slice find(Separator separator, Slice text, const char* start, SearchCache* last) noexcept nogil:
-    """The next separator, or an empty span at the text's end."""
+    """The next separator, or an empty slice at the text's end."""
     cdef const char* end = text.data + text.size
     cdef const char* at
     if last.since <= start <= last.separator.data:

@@ -1,3 +1,5 @@
+# Splits text into key-value pairs, by each dialect's rules for quotes and escapes.
+
 from logferry_native.core.memory cimport Arena, Slice
 from logferry_native.core.rows cimport Value
 from logferry_native.parse.kv.fast_path cimport FastPath
@@ -17,7 +19,8 @@ cdef struct Cursor:
     SearchCache field_found
     SearchCache value_found
     Slice token_end  # the next field separator that no backslash escapes
-    const char* unclosed_until[5]  # by opener: a search for its closer before here would fail again
+    # For each opening quote or bracket: a search for its closer from before here has already failed.
+    const char* unclosed_until[5]
 
 
 cdef class Tokenizer:

@@ -1,4 +1,4 @@
-"""The one kv tokenizer. Its time is linear in the text, whatever the text holds."""
+"""Splits text into pairs, and handles quoted values (see read_value). It takes linear time on any text."""
 
 cimport cython
 from libc.string cimport memcmp, memset
@@ -85,12 +85,12 @@ cdef class Tokenizer:
         return cursor.token_end
 
     cdef inline Slice value_separator(self, Cursor* cursor, const char* key_end) noexcept nogil:
-        """The separator that makes this token a pair, or an empty span."""
+        """The separator that makes this token a pair, or an empty slice."""
         cdef Slice found = find(self.values, cursor.text, cursor.at, &cursor.value_found)
         cdef Slice escaped = between(key_end, key_end)
         if self.dialect == LOGSTASH or self.dialect == CEF:
             while found.data < key_end and is_escaped(cursor.at, found.data):
-                if self.dialect == LOGSTASH:  # which settles for an escaped one if there is no other
+                if self.dialect == LOGSTASH:  # Logstash accepts an escaped separator if there is no other.
                     escaped = found
                 found = find(self.values, cursor.text, found.data + 1, &cursor.value_found)
         if found.size and found.data <= (skip_spaces(key_end, cursor.end) if self.lenient else key_end):
@@ -98,7 +98,7 @@ cdef class Tokenizer:
         return escaped
 
     cdef int next_pair(self, Cursor* cursor, Arena* arena, Slice* key, Value* value) except -1 nogil:
-        """1 for a pair, 0 at the end."""
+        """Read the next pair. Returns 1 if there is one, and 0 at the end of the text."""
         cdef Slice stop, separator
         while cursor.at < cursor.end:
             stop = self.token_end(cursor)
@@ -130,6 +130,10 @@ cdef class Tokenizer:
         return 0
 
     cdef inline int read_value(self, Cursor* cursor, Arena* arena, Slice* value) except -1 nogil:
+        """Read a value, removing its quotes or brackets and decoding its escapes.
+
+        An unclosed quote is ordinary text.
+        """
         cdef const char* closer = NULL
         cdef bint decode = False
         cdef Slice stop
@@ -155,12 +159,18 @@ cdef class Tokenizer:
         return 0
 
     cdef inline bint closes(self, Cursor* cursor, const char* quote) noexcept nogil:
+        """A quote closes a value only if the text ends or a field separator follows (or, for Logstash, a
+        newline).
+        """
         if self.dialect == LOGSTASH and quote + 1 < cursor.end and quote[1] == c'\n':
             return True
         return find(self.fields, cursor.text, quote + 1, &cursor.field_found).data == quote + 1
 
     cdef const char* logfmt_closer(self, Cursor* cursor, int opener, bint* decode) noexcept nogil:
-        """Backslashes are escapes inside double quotes, until one turns out not to be."""
+        """Find the closing quote or bracket, or return NULL.
+
+        Inside double quotes a backslash starts an escape, until one is invalid; then all are literal.
+        """
         cdef char closer = CLOSERS[opener]
         cdef bint escapes = closer == c'"', escaped = False
         cdef const char* at = cursor.at + 1
@@ -181,7 +191,9 @@ cdef class Tokenizer:
                 at += 1
 
     cdef const char* logstash_closer(self, Cursor* cursor, int opener) noexcept nogil:
-        """The first unescaped closer, if a separator follows it; else the last escaped one that does."""
+        """Find the first unescaped closer, if a separator follows it; otherwise the last escaped one that a
+        separator follows, or NULL.
+        """
         cdef const char* at = cursor.at
         cdef const char* escaped = NULL
         while True:

@@ -1,3 +1,5 @@
+# The base class of commands, which process a batch row by row.
+
 from logferry_native.core.rows cimport Row, Rows, Store
 from logferry_native.events.batch cimport Batch
 from logferry_native.values.datum cimport Scope

@@ -7,10 +7,12 @@ from logferry_native.spl.nodes import Node
 
 @disjoint_base
 class Command:
-    """It belongs to one thread at a time."""
+    """One command of a program. It belongs to one thread at a time."""
 
     def run(self, batch: Batch) -> tuple[Batch, dict[int, str], int]:
-        """The result; why each event that is left out failed, by its turn; how often a regex gave up."""
+        """Return the output, the reason for each failed event by its event number, and how often a regex hit
+        its limit.
+        """
 
 @final
 class Where(Command):

@@ -97,7 +97,7 @@ cdef class Extend(Command):
         if not self.alone:
             fill_from(out, row, -1)
         for index in range(self.values.child_count):
-            if not self.alone:  # each sees those before it
+            if not self.alone:  # Each assignment sees the results of those before it.
                 scope.row.fields, scope.row.count = out.fields, out.field_count
             evaluate_child(self.values, index, scope, &result)
             if result.type == UNKNOWN:

@@ -7,7 +7,10 @@ from logferry_native.values.regex import Regex
 
 @final
 class Reshape(Command):
-    """Copies each move's (new, old) field. Of the undropped rest, it keeps only or all but the matches."""
+    """Copies each (new, old) pair of `moves` and removes `dropped`.
+
+    Of the other fields, it removes those that match `patterns`, or with `keep_matching` those that do not.
+    """
 
     def __new__(
         cls,

@@ -29,7 +29,10 @@ cdef struct Move:
 
 
 cdef inline int add_kept_fields(Rows* out, const Row* row, const char* stays) except -1 nogil:
-    """No two of its fields can have one name, so none is looked for."""
+    """Copy the row with only the fields whose keys are set in `stays`.
+
+    Its keys are distinct, so set_field's check is skipped.
+    """
     cdef const Field* field = row.fields
     cdef const Field* last = field + row.count
     cdef size_t size = row_size(&out.keys, row) - line_size(0, row.count)

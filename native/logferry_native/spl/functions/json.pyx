@@ -21,7 +21,7 @@ cdef bint start(Scope* scope, Datum* x, JsonReader* reader, char opener) noexcep
 
 
 cdef int64_t count_members(Scope* scope, Datum* x, char opener) except -2 nogil:
-    """-1 unless it is sound JSON that begins so."""
+    """Count the members. Returns -1 unless `x` is valid JSON that starts with `opener`."""
     cdef JsonReader reader
     cdef Slice name
     cdef Value value

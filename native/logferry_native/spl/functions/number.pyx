@@ -1,4 +1,4 @@
-"""Arithmetic and casts. What overflows or is undefined is null."""
+"""Arithmetic and casts. A result that overflows or is undefined is null."""
 
 from libc cimport math
 from libc.stdint cimport INT64_MIN, int64_t

@@ -1,4 +1,4 @@
-"""Functions of text and bytes. Lengths and places count characters, from 1."""
+"""Functions of text and bytes. Lengths and positions count characters, and positions start at 1."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t

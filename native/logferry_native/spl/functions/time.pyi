@@ -9,7 +9,7 @@ FUNCTIONS: dict[str, Function]
 @final
 class ParseTime(Call):
     def __new__(cls, text: Node, format: str, zone: tzinfo | None) -> ParseTime:
-        """No zone is the machine's own."""
+        """A `zone` of None means the machine's time zone."""
 
 @final
 class FormatTime(Call):

@@ -40,9 +40,9 @@ cdef struct Offset:
 @cython.final
 @cython.internal
 cdef class Zone:
-    """A zone's offsets. Python is asked once for each minute that turns up."""
+    """Caches a time zone's UTC offsets by the minute, since asking Python needs the GIL."""
 
-    cdef object zone  # None is the machine's own
+    cdef object zone  # None means the machine's time zone.
     cdef bint from_local
     cdef Offset[CACHED_OFFSETS] known
 
@@ -60,7 +60,7 @@ cdef class Zone:
         return offset
 
     cdef int ask(self, Offset* offset, int64_t minute) except -1:
-        # Kept clear of the first and the last year, where datetime overflows.
+        # Stay clear of the years 1 and 9999, where datetime overflows.
         moment = EPOCH + timedelta(minutes=min(max(minute, -10**9), 4 * 10**9))
         if not self.from_local:
             moment = moment.replace(tzinfo=timezone.utc).astimezone(self.zone)
@@ -93,7 +93,7 @@ cdef class ParseTime(Call):
     cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
         cdef TimeParts parts
         cdef Timestamp timestamp
-        # A name such as CST could be anywhere.
+        # A zone name such as CST is ambiguous, so it needs an offset or an explicit zone.
         if not read_parts(x.text, self.format, &parts) or (
             parts.has_zone_name and not (parts.has_offset or self.zone_given)
         ):
@@ -104,7 +104,10 @@ cdef class ParseTime(Call):
         return give_timestamp(scope, out, timestamp) if in_range(timestamp.seconds) else give_null(out)
 
     cdef bint resolve_seconds(self, const TimeParts* parts, int64_t read_at, int64_t* seconds) except -1 nogil:
-        """With no year, take the latest that puts it no more than a day after the time of reading."""
+        """Convert to seconds since the epoch.
+
+        A missing year is the latest that puts the time at most a day after the event was read.
+        """
         cdef int64_t latest = read_at // 1_000_000_000 + DAY
         cdef int year = 1971 + latest // 31_556_952, tries = 10  # enough to reach a leap year
         if parts.has_year:
