@@ -40,7 +40,7 @@ cdef extern from * nogil:
     }
     #define LF_CHECKS_ROW_SIZES 1
     #else
-    #define lf_assert_row_size(recorded, measured) ((void)0)
+    static inline void lf_assert_row_size(size_t recorded, size_t measured) {}
     #define LF_CHECKS_ROW_SIZES 0
     #endif
     """

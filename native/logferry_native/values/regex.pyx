@@ -65,7 +65,7 @@ cdef Library pcre2
 cdef int load_library() except -1:
     """Bind every function or none, so that a failed attempt leaves no NULL for the next pattern to call."""
     global pcre2
-    cdef Library bound
+    cdef Library bound = pcre2  # All NULL, since nothing is bound yet.
     cdef void* address
     cdef void* handle = dlopen("libpcre2-8.so.0", RTLD_NOW)
     if not handle:
