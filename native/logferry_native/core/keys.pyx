@@ -19,13 +19,13 @@ cdef extern from *:
     """
     uint64_t fold "lf_fold" (uint64_t a, uint64_t b) nogil
 
-# Secret, so that a log's author cannot choose names that collide.
+# The seeds are random, so that a log's author cannot choose names that collide.
 cdef uint64_t SEED = int.from_bytes(os.urandom(8), "little")
 cdef uint64_t MULTIPLIER = int.from_bytes(os.urandom(8), "little") | 1
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15ULL
 
 
-cdef uint32_t hash_name(Span name) noexcept nogil:
+cdef uint32_t hash_name(Slice name) noexcept nogil:
     cdef uint64_t state = fold(SEED ^ name.size, MULTIPLIER), word
     cdef size_t done = 0
     while done < name.size:
@@ -36,7 +36,7 @@ cdef uint32_t hash_name(Span name) noexcept nogil:
     return <uint32_t>fold(state, GOLDEN_RATIO)
 
 
-cdef uint32_t* bucket_for(const Keys* keys, Span name, uint32_t hash) noexcept nogil:
+cdef uint32_t* bucket_for(const Keys* keys, Slice name, uint32_t hash) noexcept nogil:
     """The bucket that holds `name`, or the empty one where it belongs."""
     cdef uint32_t mask = 2 * keys.capacity - 1, index = hash & mask
     cdef const Key* key
@@ -48,7 +48,7 @@ cdef uint32_t* bucket_for(const Keys* keys, Span name, uint32_t hash) noexcept n
     return &keys.buckets[index]
 
 
-cdef int find_key(const Keys* keys, Span name) noexcept nogil:
+cdef int find_key(const Keys* keys, Slice name) noexcept nogil:
     """The name's id, or -1."""
     if not keys.count:
         return -1
@@ -66,17 +66,17 @@ cdef int set_capacity(Keys* keys, uint32_t capacity) except -1 nogil:
     return 0
 
 
-cdef int add_key(Keys* keys, Span name) except -1 nogil:
-    """The name's id, which is new if the name is."""
+cdef int add_key(Keys* keys, Slice name) except -1 nogil:
+    """Return the name's id, adding the name if it is new."""
     cdef uint32_t hash = hash_name(name)
     cdef uint32_t* bucket
-    cdef Span label
+    cdef Slice label
     if keys.count == keys.capacity:
         set_capacity(keys, 2 * keys.capacity or 16)
     bucket = bucket_for(keys, name, hash)
     if bucket[0]:
         return bucket[0] - 1
-    if not is_utf8(name):  # two broken names that are written alike must be one key
+    if not is_utf8(name):  # Invalid names that are repaired to the same text must share a key.
         keys.scratch.size = 0
         write_repaired(&keys.scratch, name)
         return add_key(keys, contents(&keys.scratch))

@@ -1,32 +1,36 @@
-# Both kinds of memory start as zeroed structs, and keep scan.PADDING spare bytes after their end.
+# Slices, arenas and growable buffers.
+#
+# A zeroed Arena or Buffer is valid and empty. Both keep scan.PADDING spare bytes after their end, so that
+# vector code may overrun. Text that has such bytes after it is called "padded".
+
 from cpython.ref cimport PyObject
 from libc.string cimport memcpy
 
 
-cdef struct Span:
+cdef struct Slice:
     const char* data
     size_t size
 
 
-cdef struct Arena:  # what is taken from it never moves, and is freed all at once
+cdef struct Arena:  # Its allocations never move, and are freed all at once.
     void* last_block
     char* cursor
     size_t room
     size_t nbytes
 
 
-cdef struct Buffer:  # grows, and may move when it does
+cdef struct Buffer:  # Its data may move when it grows.
     char* data
     size_t size
     size_t capacity
-    PyObject* owner  # the bytes object that `data` lies in, for a Body; else NULL
+    PyObject* owner  # In a BytesBuilder, the bytes object that `data` lies in; otherwise NULL.
 
 
 cdef class Scratch:
     cdef Buffer buffer
 
 
-cdef class Body:
+cdef class BytesBuilder:
     cdef Buffer buffer
     cdef bytes finish(self)
 
@@ -38,15 +42,15 @@ cdef void arena_free(Arena* arena) noexcept nogil
 cdef int buffer_grow(Buffer* buffer, size_t extra) except -1 nogil
 
 
-cdef inline Span between(const char* start, const char* end) noexcept nogil:
-    cdef Span span
-    span.data = start
-    span.size = end - start
-    return span
+cdef inline Slice between(const char* start, const char* end) noexcept nogil:
+    cdef Slice part
+    part.data = start
+    part.size = end - start
+    return part
 
 
-cdef inline Span view(bytes data) noexcept:
-    """Unpadded, and valid only while `data` lives."""
+cdef inline Slice view(bytes data) noexcept:
+    """A slice of `data`. It is not padded, and is valid only while `data` lives."""
     cdef const char* start = data
     return between(start, start + len(data))
 
@@ -56,6 +60,7 @@ cdef inline size_t aligned(size_t size) noexcept nogil:
 
 
 cdef inline char* take(Arena* arena, size_t size) except NULL nogil:
+    """Allocate `size` padded bytes from the arena."""
     size = aligned(size)
     if size >= arena.room:
         arena_grow(arena, size)
@@ -64,7 +69,7 @@ cdef inline char* take(Arena* arena, size_t size) except NULL nogil:
     return arena.cursor - size
 
 
-cdef inline int keep(Arena* arena, Span* text) except -1 nogil:
+cdef inline int keep(Arena* arena, Slice* text) except -1 nogil:
     """Copy `text` into the arena, and point it at the copy."""
     cdef char* copy = take(arena, text.size)
     if text.size:
@@ -94,12 +99,12 @@ cdef inline int append_byte(Buffer* buffer, char byte) except -1 nogil:
     return 0
 
 
-cdef inline Span contents(const Buffer* buffer) noexcept nogil:
-    cdef Span span
-    span.data = buffer.data
-    span.size = buffer.size
-    return span
+cdef inline Slice contents(const Buffer* buffer) noexcept nogil:
+    cdef Slice part
+    part.data = buffer.data
+    part.size = buffer.size
+    return part
 
 
-cdef inline bytes to_bytes(Span span):
-    return span.data[:span.size] if span.size else b""
+cdef inline bytes to_bytes(Slice part):
+    return part.data[:part.size] if part.size else b""

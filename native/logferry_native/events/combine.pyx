@@ -1,12 +1,15 @@
-"""Several batches made into one."""
+"""Concatenates and merges batches, and tags their events."""
 
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport qsort
 
-from logferry_native.events.batch cimport Batch, derive, pick_from, seal
 from logferry_native.core.keys cimport Keys, add_key, name_of
 from logferry_native.core.memory cimport Buffer, Scratch, reserve
-from logferry_native.core.rows cimport Row, Rows, Store, add_row, branch_off, end_row, grow_rows, set_field, value_of
+from logferry_native.core.rows cimport (
+    Row, Rows, Store, add_row, branch_off, end_row, event_number_of, grow_rows, input_port_of,
+    set_event_number, set_field, set_input_port, value_of,
+)
+from logferry_native.events.batch cimport Batch, derive, pick_from, seal
 
 
 cdef bint translate_keys(Keys* keys, const Keys* theirs, uint32_t* ids) except -1 nogil:
@@ -23,7 +26,7 @@ cdef int add_translated(Rows* rows, const Row* row, const uint32_t* ids) except 
     cdef uint32_t index
     for index in range(row.count):
         set_field(rows, ids[row.fields[index].key], value_of(&row.fields[index]))
-    return end_row(rows, &row.source)
+    return end_row(rows, &row.meta)
 
 
 cdef Store join(list batches):
@@ -63,7 +66,7 @@ cdef int sort_by_position(Rows* rows, Buffer* scratch) except -1 nogil:
     cdef Ranked* ranked = <Ranked*>reserve(scratch, rows.count * sizeof(Ranked))
     cdef size_t index
     for index in range(rows.count):
-        ranked[index] = Ranked(<uint64_t>rows.items[index].source.position << 32 | index, rows.items[index])
+        ranked[index] = Ranked(<uint64_t>rows.items[index].meta.position << 32 | index, rows.items[index])
     qsort(ranked, rows.count, sizeof(Ranked), compare_ranks)
     for index in range(rows.count):
         rows.items[index] = ranked[index].row
@@ -82,7 +85,7 @@ def concat(batches):
         return parts[0] if parts else Batch()
     store = join(parts)
     for index in range(store.rows.count):
-        store.rows.items[index].source.position = index
+        store.rows.items[index].meta.position = index
     return seal(store)
 
 
@@ -105,32 +108,49 @@ def branch(Batch batch not None, uint64_t way):
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
             add_row(&store.rows, &batch.rows[index])
-            store.rows.items[index].source.branch = branch_off(batch.rows[index].source.branch, way)
+            store.rows.items[index].meta.branch = branch_off(batch.rows[index].meta.branch, way)
     return seal(store)
 
 
 def number_turns(Batch batch not None, int mark=-1):
+    if mark >= 0:
+        return with_input_port(batch, mark)
     cdef Store store = pick_from(batch)
     cdef size_t index
     with nogil:
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
             add_row(&store.rows, &batch.rows[index])
-            store.rows.items[index].source.turn = index if mark < 0 else mark
+            set_event_number(&store.rows.items[index], index)
     return seal(store)
 
 
 def turns(Batch batch not None):
-    return [batch.rows[index].source.turn for index in range(batch.count)]
+    return [event_number_of(&batch.rows[index]) for index in range(batch.count)]
 
 
 def count_turns(batches, size_t limit):
     cdef bytearray seen = bytearray(limit)
-    cdef char* marks = seen
+    cdef char* flags = seen
     cdef Batch batch
     cdef size_t index
     for batch in with_events(batches):
         for index in range(batch.count):
-            if batch.rows[index].source.turn < limit:
-                marks[batch.rows[index].source.turn] = True
+            if event_number_of(&batch.rows[index]) < limit:
+                flags[event_number_of(&batch.rows[index])] = True
     return seen.count(1)
+
+
+def with_input_port(Batch batch not None, uint32_t port):
+    cdef Store store = pick_from(batch)
+    cdef size_t index
+    with nogil:
+        grow_rows(&store.rows, batch.count)
+        for index in range(batch.count):
+            add_row(&store.rows, &batch.rows[index])
+            set_input_port(&store.rows.items[index], port)
+    return seal(store)
+
+
+def input_ports(Batch batch not None):
+    return [input_port_of(&batch.rows[index]) for index in range(batch.count)]

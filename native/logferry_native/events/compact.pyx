@@ -3,18 +3,18 @@
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from logferry_native.events.batch cimport Batch, seal
 from logferry_native.core.keys cimport Keys, add_key, name_of
 from logferry_native.core.memory cimport Arena, Scratch, keep, reserve, take
 from logferry_native.core.rows cimport Field, Row, Rows, Store, Stream, grow_rows, new_row
 from logferry_native.core.scan cimport prefetch, put_padded
+from logferry_native.events.batch cimport Batch, seal
 
 cdef enum:
     CACHE_LINE = 64
     ROWS_AHEAD = 4
 
 
-cdef inline void warm(const void* start) noexcept nogil:
+cdef inline void prefetch_lines(const void* start) noexcept nogil:
     cdef int line
     for line in range(4):
         prefetch(<const char*>start + line * CACHE_LINE)
@@ -28,7 +28,10 @@ cdef const Stream* copy_stream(Arena* arena, const Stream* stream) except NULL n
 
 
 cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Keys* keys, int* ids) except -1 nogil:
-    """What it shares with the row `before`, which may be NULL, the copies share too."""
+    """Copy a row.
+
+    Values that it shares with the previous row, `before` (or NULL), stay shared in the copies.
+    """
     cdef Field* fields = <Field*>take(&rows.arena, row.count * sizeof(Field))
     cdef Row* copy = new_row(rows)
     cdef uint32_t slot, comparable = before.count if before else 0
@@ -36,10 +39,10 @@ cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Ke
     cdef char* value
     copy[0] = row[0]
     copy.fields = fields
-    if before and before.source.stream == row.source.stream:
-        copy.source.stream = copy[-1].source.stream
+    if before and before.meta.stream == row.meta.stream:
+        copy.meta.stream = copy[-1].meta.stream
     else:
-        copy.source.stream = copy_stream(&rows.arena, row.source.stream)
+        copy.meta.stream = copy_stream(&rows.arena, row.meta.stream)
     for slot in range(row.count):
         field = row.fields[slot]
         if ids[field.key] < 0:
@@ -66,9 +69,9 @@ def compact(Batch batch not None):
     with nogil:
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
-            # The rows of one destination lie far apart, where the processor does not look ahead by itself.
+            # One destination's rows lie far apart in memory, so the processor does not prefetch them.
             if index + 2 * ROWS_AHEAD < batch.count and rows[index + ROWS_AHEAD].count:
-                warm(rows[index + 2 * ROWS_AHEAD].fields)
-                warm(rows[index + ROWS_AHEAD].fields.data)
+                prefetch_lines(rows[index + 2 * ROWS_AHEAD].fields)
+                prefetch_lines(rows[index + ROWS_AHEAD].fields.data)
             copy_row(&store.rows, &rows[index], &rows[index - 1] if index else NULL, batch.keys, ids)
     return seal(store)

@@ -2,10 +2,10 @@
 
 cimport cython
 
-from logferry_native.core.memory cimport Span, append_byte
+from logferry_native.core.memory cimport Slice, append_byte
+from logferry_native.core.text cimport make_utf8
 from logferry_native.framing.records cimport WHOLE, Pending, Record
 from logferry_native.values.regex cimport MATCHED, NO_MATCH
-from logferry_native.core.text cimport make_utf8
 
 from logferry_native.framing.progress import JoinKind
 
@@ -19,7 +19,7 @@ cdef class Multiline(Joiner):
 
     cdef int push(self, Record* record) except -1 nogil:
         cdef Pending* pending = &self.lanes[record.lane]
-        cdef Span found
+        cdef Slice found
         cdef bint is_ascii
         if record.piece != WHOLE or record.malformed:
             self.finish(record.lane)
@@ -27,7 +27,7 @@ cdef class Multiline(Joiner):
         if not pending.open:
             return self.extend(record)
         is_ascii = make_utf8(&self.rows.arena, &record.text)
-        # A line on which the pattern gives up starts an event.
+        # If the regex hits its limit on a line, that line starts a new event.
         if self.pattern.search(record.text, record.text.data, &found, is_ascii) != (
             NO_MATCH if self.matches_start else MATCHED
         ):

@@ -5,8 +5,8 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from logferry_native.core.memory cimport append, contents, malformed, to_bytes, view
-from logferry_native.lookup.table cimport Timing, entry_at, key_of, stored_value, timing_of
 from logferry_native.core.varints cimport read_number, read_text, write_number, write_text
+from logferry_native.lookup.table cimport Timing, entry_at, key_of, stored_value, timing_of
 
 cdef int64_t BEFORE_ALL_TIME = -(1LL << 62)
 cdef size_t SNAPSHOT_PART = 1 << 20
@@ -22,7 +22,7 @@ cdef int write_change(Buffer* out, const Change* change) except -1 nogil:
     return write_text(out, change.event)
 
 
-cdef int read_change(Span* rest, Change* change) except -1 nogil:
+cdef int read_change(Slice* rest, Change* change) except -1 nogil:
     cdef uint64_t operation, written, later, serial
     read_number(rest, &operation)
     if operation > TOUCH:
@@ -83,7 +83,7 @@ cdef class TableState:
     def restore(self, journals, int64_t clock):
         cdef Scratch key = Scratch()
         cdef Change change
-        cdef Span rest
+        cdef Slice rest
         for journal in journals:
             rest = view(<bytes?>journal or b"")
             while rest.size:
@@ -91,14 +91,17 @@ cdef class TableState:
                 self.serial = max(self.serial, change.serial)
                 self.perform(&change)
         self.clock = clock
-        while self.next_expired():  # these were reported when the clock passed them
+        while self.next_expired():  # These were already reported as expired, before the state was saved.
             key.buffer.size = 0
             rest = key_of(self.table, self.next_expired())
             append(&key.buffer, rest.data, rest.size)
             self.table.remove(contents(&key.buffer))
 
     cdef int apply(self, const Change* asked) except -1 nogil:
-        """An update, a delete or a clear, at the time `asked.written`. Returns an outcome."""
+        """Apply and journal an update, a delete or a clear, at the time `asked.written`.
+
+        Returns an ApplyResult.
+        """
         cdef Change change = asked[0]
         cdef Entry* old = NULL if change.operation == CLEAR else self.table.find(change.key)
         cdef bint outlived = self.ttl and change.written + self.ttl <= self.clock
@@ -111,7 +114,7 @@ cdef class TableState:
                 return LATE
             if change.operation == PUT and old and old.value_size:
                 change.touched, change.serial = max(change.written, timing_of(old).touched), timing_of(old).serial
-            elif not outlived:  # a delete leaves a tombstone, to turn older updates away
+            elif not outlived:  # A delete leaves a tombstone, so that older updates are rejected.
                 self.serial += 1
                 change.operation, change.serial = PUT, self.serial
         if change.operation == PUT and not old and self.table.count >= self.max_entries:
@@ -122,6 +125,7 @@ cdef class TableState:
         return APPLIED
 
     cdef int perform(self, const Change* change) except -1 nogil:
+        """Change the table without checks or journaling."""
         cdef Timing timing = Timing(change.written, change.touched, change.serial, 0)
         cdef Entry* entry
         if change.operation == PUT:

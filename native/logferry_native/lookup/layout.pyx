@@ -5,19 +5,23 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memchr, memcmp, memcpy, memset, strlen
 
-from logferry_native.values.addresses cimport AF_INET, AF_INET6, Network, inet_ntop, is_mapped_ipv4, read_address, read_network
-from logferry_native.events.batch cimport derive
-from logferry_native.json.writer cimport write_value
 from logferry_native.core.keys cimport name_of
-from logferry_native.core.memory cimport append, append_byte, between, contents, keep, malformed, reserve, take
-from logferry_native.core.rows cimport NESTED, NOTHING, TEXT, Field, Kind, as_value, find_field, value_of
+from logferry_native.core.memory cimport (
+    append, append_byte, between, contents, keep, malformed, reserve, take,
+)
+from logferry_native.core.rows cimport JSON_NULL, NESTED, TEXT, Field, Kind, as_value, find_field, value_of
 from logferry_native.core.scan cimport put_padded
-from logferry_native.lookup.table cimport stored_value
-from logferry_native.events.objects cimport key_for
 from logferry_native.core.varints cimport read_number, read_text, write_text
+from logferry_native.events.batch cimport derive
+from logferry_native.events.objects cimport key_for
+from logferry_native.json.writer cimport write_value
+from logferry_native.lookup.table cimport stored_value
+from logferry_native.values.addresses cimport (
+    AF_INET, AF_INET6, Network, inet_ntop, is_mapped_ipv4, read_address, read_network,
+)
 
 cdef enum:
-    ABSENT = 7  # in place of a kind
+    ABSENT = 7  # Stored in place of a kind, for a value that the row lacks.
 
 FAULTS = {
     NO_KEY: ("MissingKey", "it has no key"),
@@ -71,7 +75,7 @@ cdef class Layout:
         cdef Store store = derive(rows)
         cdef const Entry* old
         cdef size_t index
-        cdef Span value
+        cdef Slice value
         cdef int fault
         if table.timed:
             raise ValueError("only a table without expiry is filled")
@@ -97,13 +101,16 @@ cdef class Layout:
         return faults
 
     cdef int read_key(self, const Row* row, Columns columns) except -1 nogil:
-        """Into `self.key`. Scalars count as their text, so 80 is "80". Returns a fault."""
+        """Read the row's key into `self.key`, and return a Fault.
+
+        Scalars count as their text, so 80 equals "80".
+        """
         cdef const Field* field
         cdef size_t index
         self.key.buffer.size = 0
         for index in range(columns.count):
             field = find_field(row, columns.keys[index])
-            if not field or field.kind == NOTHING:
+            if not field or field.kind == JSON_NULL:
                 return NO_KEY
             if field.kind == NESTED:
                 return NESTED_KEY
@@ -112,11 +119,11 @@ cdef class Layout:
             else:
                 put_padded(reserve(&self.key.buffer, field.size), field.data, field.size)
                 self.key.buffer.size += field.size
-        return SOUND
+        return NO_FAULT
 
     cdef int read_row_key(self, const Row* row) except -1 nogil:
         cdef int fault = self.read_key(row, self.row_keys)
-        cdef Span text = contents(&self.key.buffer)
+        cdef Slice text = contents(&self.key.buffer)
         cdef uint8_t[17] prefix
         cdef Network network
         if fault:
@@ -124,7 +131,7 @@ cdef class Layout:
         if not self.networks:
             if not self.saw_network and memchr(text.data, c'/', text.size):
                 self.saw_network = read_network(text, &network)
-            return SOUND
+            return NO_FAULT
         if not read_network(text, &network):
             return NOT_A_NETWORK
         memcpy(prefix, network.address, 16)
@@ -142,11 +149,14 @@ cdef class Layout:
             append_byte(&self.value.buffer, field.kind if field else <unsigned int>ABSENT)
             if field:
                 write_text(&self.value.buffer, value_of(field).text)
-                fault = SOUND
+                fault = NO_FAULT
         return fault
 
     cdef Entry* probe(self, Table table, int64_t hash) except? NULL nogil:
-        """The live entry for the key that `read_key` read; of networks, the narrowest that holds it."""
+        """Find the live entry for the key that `read_key` read.
+
+        In a table of networks, the longest prefix wins.
+        """
         cdef uint8_t[17] prefix
         cdef Entry* entry
         cdef int bits, fewest
@@ -164,16 +174,17 @@ cdef class Layout:
                     return entry
         return NULL
 
-    cdef int describe_key(self, Span key, Arena* arena, Buffer* scratch, Value* out) except -1 nogil:
-        """Text, or an array of texts."""
+    cdef int describe_key(self, Slice key, Arena* arena, Buffer* scratch, Value* out) except -1 nogil:
+        """Convert a stored key to a field's value: text, or an array of texts if the key has several fields.
+        """
         cdef const uint8_t* prefix = <const uint8_t*>key.data
         cdef char[64] text
         cdef bint is_ipv4
         cdef size_t index
         if self.networks and key.size == 17:
             is_ipv4 = is_mapped_ipv4(prefix)
-            inet_ntop(AF_INET if is_ipv4 else AF_INET6, prefix + 12 * is_ipv4, text, sizeof(text))
-            snprintf(&text[strlen(text)], 8, b"/%d", prefix[16] - 96 * is_ipv4)
+            inet_ntop(AF_INET if is_ipv4 else AF_INET6, prefix + (12 if is_ipv4 else 0), text, sizeof(text))
+            snprintf(&text[strlen(text)], 8, b"/%d", prefix[16] - (96 if is_ipv4 else 0))
             key = between(text, &text[strlen(text)])
         keep(arena, &key)
         out[0] = as_value(key, TEXT)
@@ -191,8 +202,8 @@ cdef class Layout:
         out[0] = as_value(contents(scratch), NESTED)
         return keep(arena, &out.text)
 
-    cdef int describe_values(self, Span stored, Store store, Buffer* scratch, Value* out) except -1 nogil:
-        """The value, or an object of them by their names."""
+    cdef int describe_values(self, Slice stored, Store store, Buffer* scratch, Value* out) except -1 nogil:
+        """Convert an entry's values to a field's value: the only one, or an object of them by name."""
         cdef size_t index
         if self.row_values.count == 1:
             return next_value(&stored, &store.rows.arena, out)
@@ -208,10 +219,10 @@ cdef class Layout:
         return keep(&store.rows.arena, &out.text)
 
 
-cdef int next_value(Span* stored, Arena* arena, Value* value) except -1 nogil:
+cdef int next_value(Slice* stored, Arena* arena, Value* value) except -1 nogil:
     """Copy the next of an entry's values into the arena. 0 if the row had none there."""
     cdef uint64_t kind
-    cdef Span text
+    cdef Slice text
     cdef char* copy
     read_number(stored, &kind)
     if kind == ABSENT:

@@ -1,3 +1,5 @@
-from logferry_native.core.memory cimport Span
+# Finds the secret value that follows a key in unparsed text.
 
-cdef Span value_after_key(Span text, Span key) noexcept nogil
+from logferry_native.core.memory cimport Slice
+
+cdef Slice value_after_key(Slice text, Slice key) noexcept nogil

@@ -3,14 +3,14 @@
 cimport cython
 from libc.stdlib cimport free
 
-from logferry_native.values.datum cimport (
-    BINARY, STRING, UNKNOWN, UNORDERED, compare, give_null, give_truth, load, make_integer, make_number,
-    make_text, make_truth, store,
-)
 from logferry_native.core.keys cimport find_key
 from logferry_native.core.memory cimport keep, resize, view
 from logferry_native.core.rows cimport NUMBER, Field, Value, find_field, value_of
 from logferry_native.events.objects cimport from_python, to_origin, to_python
+from logferry_native.values.datum cimport (
+    BINARY, STRING, UNKNOWN, UNORDERED, compare, give_null, give_truth, load, make_integer, make_number,
+    make_text, make_truth, store,
+)
 
 from logferry_native.values.datum import EventFailed
 
@@ -229,10 +229,13 @@ cdef class Function:
 
 
 cdef Function define(Apply function, str takes):
-    """As for Call. A final ? makes the last argument optional, and a final + lets it repeat."""
+    """Define a function.
+
+    `takes` is as for Call; a final ? makes the last argument optional, and a final + lets it repeat.
+    """
     cdef Function defined = Function()
     defined.function, defined.takes = function, takes.rstrip("?+")
-    defined.least = len(defined.takes) - takes.endswith("?")
+    defined.least = len(defined.takes) - (1 if takes.endswith("?") else 0)
     defined.most = MAX_ARGUMENTS if takes.endswith("+") else len(defined.takes)
     return defined
 
@@ -269,6 +272,6 @@ cdef class EventId(Node):
     cdef int evaluate(self, Scope* scope, Datum* out) except -1 nogil:
         cdef Value value
         with gil:
-            from_python(scope.arena, to_origin(&scope.row.source).event_id, &value)
+            from_python(scope.arena, to_origin(&scope.row.meta).event_id, &value)
         load(value, out)
         return 0

@@ -1,8 +1,10 @@
-"""PCRE2, bound by soname: Linux systems have its library but seldom its headers."""
+"""Regexes through PCRE2, which is loaded at run time since Linux systems have its library but seldom its
+headers.
+"""
 
 cimport cython
 from libc.stdint cimport uint32_t
-from posix.dlfcn cimport RTLD_NOW, dlopen, dlsym
+from posix.dlfcn cimport RTLD_NOW, dlclose, dlopen, dlsym
 from posix.time cimport CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
 
 from logferry_native.core.memory cimport view
@@ -27,7 +29,7 @@ cdef enum:
     MATCH_LIMIT = 1_000_000
     JIT_STACK_LIMIT = 16 << 20
     LONG_TEXT = 512
-    MOST_SECONDS = 1
+    MAX_SECONDS = 1
 
 ctypedef void (*Free)(void*) noexcept nogil
 
@@ -61,12 +63,24 @@ cdef Library pcre2
 
 
 cdef int load_library() except -1:
+    """Bind every function or none, so that a failed attempt leaves no NULL for the next pattern to call."""
+    global pcre2
+    cdef Library bound = pcre2  # All NULL, since nothing is bound yet.
+    cdef void* address
     cdef void* handle = dlopen("libpcre2-8.so.0", RTLD_NOW)
     if not handle:
         raise ValueError("patterns need PCRE2; install libpcre2-8-0 (Debian) or pcre2 (Fedora)")
     for index, name in enumerate(FUNCTIONS):
         symbol = f"pcre2_{name}_8".encode()
-        (<void**>&pcre2)[index] = dlsym(handle, symbol)
+        address = dlsym(handle, symbol)
+        if not address:
+            dlclose(handle)
+            raise ValueError(
+                f"patterns need PCRE2, but libpcre2-8.so.0 has no function {symbol.decode()}; "
+                "upgrade libpcre2-8-0 (Debian) or pcre2 (Fedora)"
+            )
+        (<void**>&bound)[index] = address
+    pcre2 = bound
     return 0
 
 
@@ -97,7 +111,7 @@ cdef class Regex:
             self.ascii_code = pcre2.compile(encoded, len(encoded), options, &error, &error_at, NULL)
         self.ascii_is_compiled = self.ascii_code != NULL and pcre2.jit_compile(self.ascii_code, JIT_COMPLETE) == 0
         pcre2.set_match_limit(self.match_context, MATCH_LIMIT)
-        if pcre2.jit_compile(self.code, JIT_COMPLETE) == 0:  # else PCRE2 interprets it
+        if pcre2.jit_compile(self.code, JIT_COMPLETE) == 0:  # Without the JIT, PCRE2 interprets the pattern.
             self.jit_stack = pcre2.jit_stack_create(32768, JIT_STACK_LIMIT, NULL)
             pcre2.jit_stack_assign(self.match_context, NULL, self.jit_stack)
 
@@ -111,7 +125,7 @@ cdef class Regex:
 
     def finds(self, str text not None):
         cdef bytes encoded = text.encode()
-        cdef Span found
+        cdef Slice found
         return self.search(view(encoded), encoded, &found) == MATCHED
 
     cdef int read_groups(self) except -1:
@@ -127,7 +141,7 @@ cdef class Regex:
             table += entry_size
         return 0
 
-    cdef Match search(self, Span text, const char* start, Span* found, bint is_ascii=False) noexcept nogil:
+    cdef Match search(self, Slice text, const char* start, Slice* found, bint is_ascii=False) noexcept nogil:
         """Find the first match from `start` on. One thread at a time.
 
         The text must be valid UTF-8. PCRE2 has a mode for text that is not, but in version 10.42
@@ -150,8 +164,11 @@ cdef class Regex:
         found[0] = between(start, max(start, text.data + self.offsets[1]))
         return MATCHED
 
-    cdef int match_long(self, void* code, Span text, size_t start) noexcept nogil:
-        """PCRE2's limit starts anew at each place that it tries, so time a few places at once."""
+    cdef int match_long(self, void* code, Slice text, size_t start) noexcept nogil:
+        """Search a long text in chunks, under a limit on CPU time.
+
+        PCRE2's own limit resets at each start position, so it does not bound the whole search.
+        """
         cdef int result = ERROR_NOMATCH
         cdef double began = thread_seconds()
         cdef double spent_before = self.seconds_spent if start else 0
@@ -162,14 +179,14 @@ cdef class Regex:
                 code, text.data, text.size, start, self.match_options, self.match_data, self.match_context
             )
             self.seconds_spent = spent_before + thread_seconds() - began
-            if self.seconds_spent > MOST_SECONDS:
+            if self.seconds_spent > MAX_SECONDS:
                 result = ERROR_MATCHLIMIT
             start += LONG_TEXT
         pcre2.set_offset_limit(self.match_context, <size_t>-1)
         return result
 
 
-cdef inline const char* char_start(Span text, const char* at) noexcept nogil:
+cdef inline const char* char_start(Slice text, const char* at) noexcept nogil:
     while at < text.data + text.size and is_continuation(at[0]):
         at += 1
     return at

@@ -3,13 +3,15 @@
 cimport cython
 from libc.stdint cimport uint32_t
 
-from logferry_native.events.batch cimport derive, seal
-from logferry_native.values.datum cimport UNKNOWN, Datum, make_truth, store
 from logferry_native.core.memory cimport Scratch, append
-from logferry_native.spl.nodes cimport Node, evaluate_child
-from logferry_native.values.regex cimport GAVE_UP, must_match
-from logferry_native.core.rows cimport Value, add_row, drop_row, end_row, fill_from, remove_field, set_field
+from logferry_native.core.rows cimport (
+    Value, add_row, drop_row, end_row, event_number_of, fill_from, remove_field, set_field,
+)
+from logferry_native.events.batch cimport derive, seal
 from logferry_native.events.objects cimport key_for
+from logferry_native.spl.nodes cimport Node, evaluate_child
+from logferry_native.values.datum cimport UNKNOWN, Datum, make_truth, store
+from logferry_native.values.regex cimport GAVE_UP, must_match
 
 import time
 
@@ -37,7 +39,7 @@ cdef class Command:
             except EventFailed as failure:
                 drop_row(out)
                 out.count = before
-                failures[batch.rows[index].source.turn] = str(failure)
+                failures[event_number_of(&batch.rows[index])] = str(failure)
                 index += 1
         return seal(output), failures, gave_up
 
@@ -95,7 +97,7 @@ cdef class Extend(Command):
         if not self.alone:
             fill_from(out, row, -1)
         for index in range(self.values.child_count):
-            if not self.alone:  # each sees those before it
+            if not self.alone:  # Each assignment sees the results of those before it.
                 scope.row.fields, scope.row.count = out.fields, out.field_count
             evaluate_child(self.values, index, scope, &result)
             if result.type == UNKNOWN:
@@ -103,4 +105,4 @@ cdef class Extend(Command):
             else:
                 store(scope, &result, &value)
                 set_field(out, keys[index], value)
-        return end_row(out, &row.source)
+        return end_row(out, &row.meta)
