@@ -10,7 +10,7 @@ from logferry.spl.programs import compile_program
 from logferry_native.encode.spool import pack, unpack
 from logferry_native.routing.routers import HashRouter
 from logferry_plugins.transforms.mask import Mask
-from support.language import Witness
+from support.language import FakeContext
 from whole_agent import workloads
 
 LINES = 1000
@@ -94,12 +94,14 @@ def test_through_python(benchmark, parsed):
     ids=["where", "extend", "parse_time", "md5", "project"],
 )
 def test_program(benchmark, parsed, program):
-    assert len(benchmark(compile_program(program, "sql", Schema(), {}).run, parsed, Witness())[""]) == LINES
+    assert (
+        len(benchmark(compile_program(program, "sql", Schema(), {}).run, parsed, FakeContext())[""]) == LINES
+    )
 
 
 def test_mask(benchmark, parsed):
     mask = Mask(keys=("password", "trace"), patterns=(r"\b\d{16}\b",))
-    mask.open(Witness())
+    mask.open(FakeContext())
     assert len(benchmark(mask.apply, parsed)) == LINES
 
 

@@ -7,7 +7,7 @@ _NAMES_BY_MODULE = {
     "encode.json_bodies": ["bulk_body", "hec_body"],
     "encode.protobuf_bodies": ["otlp_body", "sls_body"],
     "routing.routers": ["RangeRouter", "group_by"],
-    "events.combine": ["merge", "number_turns", "turns"],
+    "events.combine": ["event_numbers", "input_ports", "merge", "number_events", "with_input_port"],
     "parse.json": ["parse_json"],
     "parse.kv.parser": ["KvParser"],
     "parse.kv.edit": ["Editor"],
@@ -34,9 +34,11 @@ if TYPE_CHECKING:
     from logferry_native.encode.protobuf_bodies import sls_body as sls_body
     from logferry_native.encode.spool import pack as pack
     from logferry_native.encode.spool import unpack as unpack
+    from logferry_native.events.combine import event_numbers as event_numbers
+    from logferry_native.events.combine import input_ports as input_ports
     from logferry_native.events.combine import merge as merge
-    from logferry_native.events.combine import number_turns as number_turns
-    from logferry_native.events.combine import turns as turns
+    from logferry_native.events.combine import number_events as number_events
+    from logferry_native.events.combine import with_input_port as with_input_port
     from logferry_native.files.stat import Sweep as Sweep
     from logferry_native.files.stat import created_ns as created_ns
     from logferry_native.framing.lines import Framer as Framer

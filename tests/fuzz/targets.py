@@ -18,10 +18,10 @@ from logferry.spl.programs import compile_program
 from logferry_native.events.compact import compact
 from logferry_plugins.sources.hec import events as hec_events
 from logferry_plugins.sources.syslog import minute_near
-from logferry_plugins.sources.syslog.frames import Frames
+from logferry_plugins.sources.syslog.frames import FrameDecoder
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
 from support import oracles
-from support.language import Witness
+from support.language import FakeContext
 from support.paths import ROOT
 from support.strategies import ORIGIN, batch_of, check_against_lines_alone, frame_all, measured
 
@@ -106,7 +106,7 @@ CSV_PROGRAMS = [
 
 def csv(data):
     for program in CSV_PROGRAMS:
-        assert len(written(program.run(batch_of([data]), Witness())[""])) == 1
+        assert len(written(program.run(batch_of([data]), FakeContext())[""])) == 1
     with tempfile.NamedTemporaryFile(suffix=".csv") as file, suppress(BadTable):
         file.write(data)
         file.flush()
@@ -122,7 +122,7 @@ def spl(data):
         return
     fields = {"a": 1, "b": "x,y=2", "m": '{"k":[1,"é"]}', "n": -(2**63), "x": {"k": [1.5]}, "t": b"\xff"}
     events = [fields, {}, *(dict.fromkeys(fields, value.decode(errors="replace")) for value in values[:3])]
-    for output in program.run(Batch(events), Witness()).values():
+    for output in program.run(Batch(events), FakeContext()).values():
         written(output)
 
 
@@ -130,7 +130,7 @@ def syslog(data):
     step, text = data[:1].ljust(1)[0] + 1, data[1:]
 
     def messages(chunks):
-        frames = Frames(100)
+        frames = FrameDecoder(100)
         return [*(frame for chunk in chunks for frame in frames.feed(chunk)), *frames.flush()]
 
     assert messages([text]) == messages(in_steps(text, step))
@@ -142,7 +142,7 @@ def syslog(data):
 def hec(data):
     for read in (hec_events.json_events, hec_events.raw_events):
         events = []
-        with suppress(hec_events.Refusal):
+        with suppress(hec_events.HecResponse):
             for event in read(data, {"host": "h"}):
                 events.append(event)
         assert len(written(Batch(events))) == len(events)

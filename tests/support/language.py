@@ -14,7 +14,7 @@ from logferry.spl.programs import compile_program
 from support.strategies import measured
 
 
-class Witness:
+class FakeContext:
     """A fake `Context` that records counts and dead letters."""
 
     log = logging.getLogger("test")
@@ -32,7 +32,7 @@ class Witness:
 def run(program, events, dialect="sql", witness=None):
     """The events at each port."""
     batch = events if isinstance(events, Batch) else Batch(events)
-    outputs = compile_program(program, dialect, Schema(), {}).run(batch, witness or Witness())
+    outputs = compile_program(program, dialect, Schema(), {}).run(batch, witness or FakeContext())
     return {port: list(measured(events)) for port, events in outputs.items()}
 
 

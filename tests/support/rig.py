@@ -179,13 +179,13 @@ class Rig:
         self._thread = threading.Thread(target=lambda agent=self.agent: self._outcomes.append(agent.run()))
         self._thread.start()
         started = threading.Event()
-        self.agent.ask(started.set)
+        self.agent.call_soon(started.set)
         wait_until(lambda: started.is_set() or not self._thread.is_alive())
 
     def reload(self):
         """Returns the mistakes."""
         results = []
-        self.agent.ask(lambda: results.append(ServiceHost(self.agent, self.load).reload()))
+        self.agent.call_soon(lambda: results.append(ServiceHost(self.agent, self.load).reload()))
         wait_until(lambda: results)
         return results[0]
 

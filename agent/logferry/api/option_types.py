@@ -73,7 +73,7 @@ class Address(str):
         return self
 
     @property
-    def place(self) -> str:
+    def host_port(self) -> str:
         """The address as "host:port", with the default host filled in."""
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 

@@ -96,15 +96,15 @@ class Plan:
         escape: Callable[[bytes], str],
         *,
         fallback: str | None = None,
-        vet: Callable[[str], object] = str,
+        validate: Callable[[str], object] = str,
         sample: str = "x",
         dialect: Dialect = "sql",
     ) -> Template:
         """Compile text that contains `{expression}`s.
 
-        `escape` turns a value into text, and `vet` validates the resulting address. Both may raise
-        ValueError. `vet` is also tried now on the fallback, and on the text with `sample` for each value, so
-        that a mistake in the config is reported before any event is blamed for it.
+        `escape` turns a value into text, and `validate` checks the resulting address. Both may raise
+        ValueError. `validate` is also tried now on the fallback, and on the text with `sample` for each
+        value, so that a mistake in the config is reported before any event is blamed for it.
         """
         try:
             literals, order = split_template(text)
@@ -112,11 +112,11 @@ class Plan:
             self.give_up(option, str(error))
         expressions = {written: self.expression(option, written, dialect) for written in order}
         with self._reporting(option):
-            vet(sample.join(literals))
+            validate(sample.join(literals))
         if fallback is not None:
             with self._reporting("fallback"):
-                vet(fallback)
-        return Template(literals, expressions, order, escape, vet, fallback)
+                validate(fallback)
+        return Template(literals, expressions, order, escape, validate, fallback)
 
     def expression(self, option: str, text: str, dialect: Dialect = "sql") -> Expression:
         """Compile an expression. Any mistakes are reported, and end this component's planning."""

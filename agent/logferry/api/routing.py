@@ -48,11 +48,11 @@ class Template:
         expressions: Mapping[str, Expression],
         order: list[str],
         escape: Callable[[bytes], str],
-        vet: Callable[[str], object],
+        validate: Callable[[str], object],
         fallback: str | None,
     ) -> None:
         self.literals, self._expressions, self._order = literals, expressions, order
-        self._escape, self._vet, self._fallback = escape, vet, fallback
+        self._escape, self._validate, self._fallback = escape, validate, fallback
         self._lock = threading.Lock()
 
     @property
@@ -90,7 +90,7 @@ class Template:
                 if not value or value in (b".", b"..") or len(value) > MAX_VALUE_LENGTH:
                     raise ValueError(f"{{{text}}} is missing, empty, too long or not a name")
                 address += self._escape(value) + literal
-            self._vet(address)
+            self._validate(address)
         except ValueError as error:
             if self._fallback is not None:
                 return Destination(self._fallback, "the fallback")

@@ -8,7 +8,7 @@ import click
 
 from logferry.cli.common import config_argument, load
 from logferry.config import Output
-from logferry.engine.dry_run.preview import Seen, sample_of
+from logferry.engine.dry_run.preview import ComponentPreview, sample_of
 from logferry.engine.dry_run.preview import preview as run_preview
 from logferry.messages.log import safe
 from logferry.messages.phrases import counted, suggest
@@ -68,7 +68,7 @@ def _lines_of(events: Batch) -> list[str]:
     return events.to_ndjson().decode().split("\n")[:-1]
 
 
-def _as_text(seen: Seen, show: int) -> Iterator[str]:
+def _as_text(seen: ComponentPreview, show: int) -> Iterator[str]:
     for port, events in seen.ports.items():
         verb = "would get " if seen.node.place.startswith("sinks.") else ""
         yield (
@@ -86,7 +86,7 @@ def _as_text(seen: Seen, show: int) -> Iterator[str]:
         yield f"  {safe(reason)}: {_lines_of(event)[0]}"
 
 
-def _as_json(seen: Seen) -> list[str]:
+def _as_json(seen: ComponentPreview) -> list[str]:
     name = seen.node.name
     records: list[dict[str, object]] = [
         {"port": port, "event": event} for port, events in seen.ports.items() for event in events

@@ -38,13 +38,13 @@ def run(config: Path, once: bool, quiet: bool) -> None:
     signal.signal(signal.SIGHUP, lambda *_: early_hangups.append(True))
     agent = Agent(load(config), once=once)
     host = ServiceHost(agent, load_again)
-    signal.signal(signal.SIGHUP, lambda *_: agent.ask(host.reload))
+    signal.signal(signal.SIGHUP, lambda *_: agent.call_soon(host.reload))
     if early_hangups:
-        agent.ask(host.reload)
+        agent.call_soon(host.reload)
 
     @contextmanager
     def services() -> Iterator[None]:
-        with host.attending():
+        with host.serving():
             if once and not quiet:
                 from logferry.cli.progress import showing_progress
 

@@ -76,7 +76,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
     _check_clashes(graph, plans, document)
 
 
-def renewed(node: Node) -> Component:
+def rebuild_component(node: Node) -> Component:
     """Create, check and plan a new component with the node's options. Raises Fatal."""
     assert node.component and node.new_plan
     cls, plan = type(node.component), node.new_plan()

@@ -15,7 +15,7 @@ from logferry.engine.graph.replay import Replay
 from logferry.engine.runtime.threads import Threads, join
 from logferry.engine.topology import Interrupted, Topology
 from logferry.state import State, WriteFailed
-from logferry_native.core.memory import give_back_freed_memory
+from logferry_native.core.memory import release_freed_memory
 
 log = logging.getLogger("logferry")
 
@@ -53,7 +53,7 @@ class Agent:
         self._threads.stop_asked = True
         self._threads.wake()
 
-    def ask(self, task: Callable[[], object]) -> None:
+    def call_soon(self, task: Callable[[], object]) -> None:
         """Run a task on the main thread, as `topology.switch` needs. Safe in a signal handler."""
         self._tasks.append(task)
         self._threads.wake()
@@ -125,7 +125,7 @@ class Agent:
         if self._may_have_garbage:
             gc.collect()
         if self._may_have_garbage or time.monotonic() - self._freed_at > FREE_MEMORY_INTERVAL:
-            give_back_freed_memory()
+            release_freed_memory()
             self._may_have_garbage, self._freed_at = False, time.monotonic()
 
     def _drain(self) -> bool:

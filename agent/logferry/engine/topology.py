@@ -15,7 +15,7 @@ from logferry.api.components import Sink, Source
 from logferry.api.context import SupportsClose
 from logferry.api.errors import Fatal
 from logferry.config import Config, Node
-from logferry.config.planning import renewed
+from logferry.config.planning import rebuild_component
 from logferry.engine.commit.commit_log import CommitLog
 from logferry.engine.delivery.scheduler import LaneScheduler
 from logferry.engine.graph.component_context import ComponentContext
@@ -186,7 +186,7 @@ class Topology:
                 self.call(self.commit_log.commit_everything)
         for node in stopped:
             with suppress(Fatal):  # if no fresh instance can be made, reopen the closed one
-                node.component = renewed(node)
+                node.component = rebuild_component(node)
         self._start_sources(stopped)
 
     def _finish_switch(self, config: Config, added: list[Node], kept: Collection[str]) -> None:

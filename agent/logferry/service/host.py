@@ -33,7 +33,7 @@ class ServiceHost:
         self._stopping = threading.Event()
 
     @contextmanager
-    def attending(self) -> Iterator[None]:
+    def serving(self) -> Iterator[None]:
         """Serve the control socket and the metrics, and notify systemd, until the block ends."""
         config = self._agent.topology.config
         with ExitStack() as stack:
@@ -104,7 +104,7 @@ class ServiceHost:
             yield from tap(self._agent.topology, request.port, request.rate)
         else:
             results: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
-            self._agent.ask(lambda: results.put(self.reload()))
+            self._agent.call_soon(lambda: results.put(self.reload()))
             while not self._stopping.is_set():
                 with suppress(queue.Empty):
                     yield msgspec.json.encode(ControlResponse(results.get(timeout=1))) + b"\n"

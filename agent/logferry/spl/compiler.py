@@ -10,7 +10,7 @@ from logferry.spl.functions import Arguments, BadArgument
 from logferry.spl.scanner import Scanner
 from logferry.spl.syntax import Apply, Constant, Name, Parser, Tree
 from logferry_native.spl.functions.json import MEMBER
-from logferry_native.spl.nodes import Coalesce, FieldValue, Literal, Node
+from logferry_native.spl.nodes import Coalesce, ExprNode, FieldValue, Literal
 
 MAX_NODES = 100_000
 MAX_NODE_DEPTH = 400
@@ -26,14 +26,14 @@ class ExpressionCompiler:
         self.parser = Parser(scanner)
         self._definitions = functions.with_plugins(plugin_functions)
 
-    def expression(self) -> Node:
+    def expression(self) -> ExprNode:
         return self.compile(self.parser.expression())
 
     def require(self, name: str, at: int, advice: str = "") -> None:
         if not self.schema.allows(name):
             self.scanner.report(missing_field(name, self.schema) + advice, at)
 
-    def compile(self, tree: Tree) -> Node:
+    def compile(self, tree: Tree) -> ExprNode:
         if isinstance(tree, Constant):
             return Literal(tree.value, is_number=tree.is_number)
         node = self._name(tree) if isinstance(tree, Name) else self._apply(tree)
@@ -41,7 +41,7 @@ class ExpressionCompiler:
             raise self.scanner.error("this expression is too large; split it with extend", tree.at)
         return node
 
-    def _name(self, name: Name) -> Node:
+    def _name(self, name: Name) -> ExprNode:
         """Compile a field reference. `a.b` is the field "a.b" if there is one, else member b of field a."""
         splits = [(".".join(name.parts[:cut]), name.parts[cut:]) for cut in range(len(name.parts), 0, -1)]
         candidates = [_follow(FieldValue(field), path) for field, path in splits if self.schema.allows(field)]
@@ -51,7 +51,7 @@ class ExpressionCompiler:
             self.require(name.parts[0], name.at, advice)
         return candidates[0] if len(candidates) == 1 else Coalesce(candidates)
 
-    def _apply(self, call: Apply) -> Node:
+    def _apply(self, call: Apply) -> ExprNode:
         nodes = [self.compile(argument) for argument in call.arguments]
         definition = self._definitions.get(call.function)
         try:
@@ -68,7 +68,7 @@ class ExpressionCompiler:
         return Literal(None)
 
 
-def _follow(node: Node, path: tuple[str, ...]) -> Node:
+def _follow(node: ExprNode, path: tuple[str, ...]) -> ExprNode:
     for member in path:
         node = MEMBER(node, Literal(member))
     return node

@@ -11,7 +11,7 @@ from logferry.spl.runtime import TEMPORARY, Operation
 from logferry.spl.syntax import Name, Tree
 from logferry_native.spl.commands.base import Extend, Where
 from logferry_native.spl.commands.reshape import Expand, Pack, Reshape
-from logferry_native.spl.nodes import FieldValue, Node
+from logferry_native.spl.nodes import ExprNode, FieldValue
 from logferry_native.values.regex import Regex
 
 Column = tuple[Field, Tree]
@@ -24,7 +24,7 @@ def where(operands: Operands) -> list[Operation]:
 def extend(operands: Operands) -> list[Operation]:
     compiler = operands.compiler
 
-    def assignment() -> tuple[str, Node]:
+    def assignment() -> tuple[str, ExprNode]:
         name = operands.field().name
         operands.scanner.expect("=")
         value = compiler.expression()
@@ -148,7 +148,7 @@ def _matcher(patterns: list[str]) -> Callable[[str], bool]:
 def _keep(operands: Operands, columns: list[Column], patterns: list[str]) -> list[Operation]:
     compiler = operands.compiler
     names = operands.distinct([field for field, _ in columns])
-    computed: list[tuple[str, Node]] = []
+    computed: list[tuple[str, ExprNode]] = []
     moves = []
     for name, (_, tree) in zip(names, columns, strict=True):
         node = compiler.compile(tree)

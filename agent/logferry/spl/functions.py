@@ -28,11 +28,11 @@ from logferry_native.spl.nodes import (
     Coalesce,
     Compare,
     EventId,
+    ExprNode,
     Function,
     IsNull,
     Literal,
     Logic,
-    Node,
     PythonCall,
 )
 from logferry_native.values.regex import Regex
@@ -67,8 +67,8 @@ class BadArgument(ValueError):
         self.at = at
 
 
-class Arguments(list[Node]):
-    def __init__(self, nodes: Sequence[Node], trees: Sequence[Tree], dialect: Dialect) -> None:
+class Arguments(list[ExprNode]):
+    def __init__(self, nodes: Sequence[ExprNode], trees: Sequence[Tree], dialect: Dialect) -> None:
         super().__init__(nodes)
         self.trees, self.dialect = trees, dialect
 
@@ -90,7 +90,7 @@ class Arguments(list[Node]):
 class Definition(NamedTuple):
     min_arguments: int
     max_arguments: int
-    make: Callable[[Arguments], Node]
+    make: Callable[[Arguments], ExprNode]
 
     def describe_count(self) -> str:
         if self.min_arguments == self.max_arguments:
@@ -100,7 +100,7 @@ class Definition(NamedTuple):
         return f"{self.min_arguments} to {self.max_arguments} arguments"
 
 
-def follow_path(node: Node, path: str) -> Node:
+def follow_path(node: ExprNode, path: str) -> ExprNode:
     """Return a node that looks up a JSON path, such as $.a[0], in the value of `node`."""
     if not path.startswith("$") or _PATH_PART.sub("", path[1:]):
         raise ValueError(f'cannot read the path "{path}"; write it like $.name[0]["other name"]')
@@ -127,7 +127,7 @@ def _python(name: str, function: Callable[..., Any], takes: str = "a") -> Defini
     return Definition(minimum, maximum, lambda x: PythonCall(name, function, x, takes))
 
 
-def _is_null(x: Arguments) -> Node:
+def _is_null(x: Arguments) -> ExprNode:
     tree = x.trees[0]
     if isinstance(tree, Constant) and isinstance(tree.value, str) and not tree.is_number:
         fix = "put a field's name in single quotes"
@@ -143,13 +143,13 @@ def _type_named(name: str) -> Function:
     return _TYPES[name]
 
 
-def _case_of(x: Arguments) -> Node:
+def _case_of(x: Arguments) -> ExprNode:
     subject, *parts = x
     whens = range(0, len(parts) - 1, 2)
     return Case(Compare("=", subject, [part]) if index in whens else part for index, part in enumerate(parts))
 
 
-def _like(x: Arguments) -> Node:
+def _like(x: Arguments) -> ExprNode:
     if len(x.optional(2, str.encode, b"\\")) != 1:
         raise BadArgument("an escape is one ASCII character", x.trees[2].at)
     return _NATIVE["like"](*x)
@@ -162,12 +162,12 @@ def _group(regex: Regex, written: str) -> int:
     return number
 
 
-def _regexp_extract(x: Arguments) -> Node:
+def _regexp_extract(x: Arguments) -> ExprNode:
     regex = x.literal(1, Regex)
     return RegexExtract(x[0], regex, x.optional(2, functools.partial(_group, regex), 0))
 
 
-def _regexp_replace(x: Arguments) -> Node:
+def _regexp_replace(x: Arguments) -> ExprNode:
     regex = x.literal(1, Regex)
 
     def parts_of(replacement: str) -> list[str | int]:
@@ -180,17 +180,17 @@ def _regexp_replace(x: Arguments) -> Node:
     return RegexReplace(x[0], regex, x.optional(2, parts_of, []))
 
 
-def _url_part(part: str, x: Arguments) -> Node:
+def _url_part(part: str, x: Arguments) -> ExprNode:
     found = RegexExtract(x[0], Regex(_URL), 1 + _URL_PARTS.index(part))
     return _TYPES["bigint"](found) if part == "port" else found
 
 
-def _url_parameter(x: Arguments) -> Node:
+def _url_parameter(x: Arguments) -> ExprNode:
     regex = Regex(rf"^[^?#]*\?(?:[^#]*?&)??{x.literal(1, re.escape)}(?:=|(?=[&#]|$))([^&#]*)")
     return _NATIVE["url_decode"](RegexExtract(x[0], regex, 1))
 
 
-def _cidr_match(x: Arguments) -> Node:
+def _cidr_match(x: Arguments) -> ExprNode:
     if isinstance(x.trees[0], Constant):
         x.literal(0, python_functions.network)
     elif isinstance(second := x.trees[1], Constant) and "/" in str(second.value):
@@ -198,22 +198,22 @@ def _cidr_match(x: Arguments) -> Node:
     return _NATIVE["cidr_match"](*x)
 
 
-def _parse_time(translate: Callable[[str], str], x: Arguments) -> Node:
+def _parse_time(translate: Callable[[str], str], x: Arguments) -> ExprNode:
     format = x.literal(1, lambda written: time_formats.for_parsing(translate(written)))
     return ParseTime(x[0], format, x.optional(2, time_formats.zone_named, None))
 
 
-def _format_time(translate: Callable[[str], str], x: Arguments) -> Node:
+def _format_time(translate: Callable[[str], str], x: Arguments) -> ExprNode:
     utc: tzinfo | None = timezone.utc
     format = x.literal(1, lambda written: time_formats.for_writing(translate(written)))
     return FormatTime(x[0], format, x.optional(2, time_formats.zone_named, utc))
 
 
-def _date_trunc(x: Arguments) -> Node:
+def _date_trunc(x: Arguments) -> ExprNode:
     return AS_TIMESTAMP(FormatTime(x[1], x.literal(0, time_formats.truncating_to), timezone.utc))
 
 
-def _compare(operator: str, x: Arguments) -> Node:
+def _compare(operator: str, x: Arguments) -> ExprNode:
     return Compare(operator, x[0], x[1:])
 
 

@@ -7,9 +7,16 @@ from typing import Any, NamedTuple
 from logferry.api.context import Context
 from logferry.api.schema import Schema
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import branch, concat, count_turns, merge, number_turns, turns
+from logferry_native.events.combine import (
+    branch,
+    concat,
+    count_event_numbers,
+    event_numbers,
+    merge,
+    number_events,
+)
 from logferry_native.spl.commands.base import Command, Extend, Where
-from logferry_native.spl.nodes import Node
+from logferry_native.spl.nodes import ExprNode
 
 TEMPORARY = "\0"
 """The prefix of temporary fields, which a command removes before it ends."""
@@ -38,7 +45,7 @@ class CompiledProgram:
 
     def run(self, batch: Batch, context: Context) -> dict[str, Batch]:
         """Return the events of each output port. An event that fails anywhere is only a dead letter."""
-        results: dict[int | None, Batch] = {None: number_turns(batch)}
+        results: dict[int | None, Batch] = {None: number_events(batch)}
         failures: dict[int, str] = {}
         for index, (parent, operations) in self._datasets.items():
             results[index] = _run_operations(operations, results[parent], failures, context)
@@ -54,9 +61,12 @@ class CompiledProgram:
             for reason, group in itertools.groupby(sorted(failures), key=failures.__getitem__):
                 context.dead_letter(batch.take(group), reason)
             for port, events in outputs.items():
-                outputs[port] = events.take(i for i, turn in enumerate(turns(events)) if turn not in failures)
+                outputs[port] = events.take(
+                    i for i, number in enumerate(event_numbers(events)) if number not in failures
+                )
         context.count(
-            "reached no output", len(batch) - len(failures) - count_turns(outputs.values(), len(batch))
+            "reached no output",
+            len(batch) - len(failures) - count_event_numbers(outputs.values(), len(batch)),
         )
         return outputs
 
@@ -85,7 +95,7 @@ def _run_operations(
 class CompiledExpression:
     """Implements `logferry.api.language.Expression`, which documents the methods."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: ExprNode) -> None:
         self._node = node
         self._filter, self._evaluate = (
             CompiledProgram.of(Where(node)),
@@ -96,13 +106,13 @@ class CompiledExpression:
         return self._filter.run(batch, context)[""]
 
     def assign(self, batch: Batch, field: str, *, alone: bool = False) -> Batch:
-        events, failures, _ = Extend([(field, self._node)], alone=alone).run(number_turns(batch))
+        events, failures, _ = Extend([(field, self._node)], alone=alone).run(number_events(batch))
         if not failures:
             return events
         both = concat([events, batch.take(failures)])
-        order = turns(events) + list(failures)
+        order = event_numbers(events) + list(failures)
         return both.take(sorted(range(len(order)), key=order.__getitem__))
 
     def evaluate(self, batch: Batch, context: Context) -> tuple[Batch, list[Any]]:
         (events,) = self._evaluate.run(batch, context).values()
-        return batch.take(turns(events)), events.values(TEMPORARY)
+        return batch.take(event_numbers(events)), events.values(TEMPORARY)

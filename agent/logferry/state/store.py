@@ -82,7 +82,7 @@ class State:
         """If the folder was used before but holds no positions: when it was first used, in nanoseconds."""
         self._dead_letters = DeadLetters(self._connection)
         self._data_version = -1
-        self.letters_size = 0
+        self.dead_letters_size = 0
         self.notice_other_writers()
 
     def close(self) -> None:
@@ -147,7 +147,7 @@ class State:
                     self._write_saved(component, key, value)
                 self._dead_letters.add(changes.dead_letters)
                 freed = self._dead_letters.delete(changes.replayed)
-            self.letters_size += sum(dead_letter.size for dead_letter in changes.dead_letters) - freed
+            self.dead_letters_size += sum(dead_letter.size for dead_letter in changes.dead_letters) - freed
             with suppress(sqlite3.OperationalError):  # the commit has succeeded, even if this fails
                 if connection.execute("PRAGMA freelist_count").fetchone()[0] > MAX_FREE_PAGES:
                     schema.vacuum(connection)
@@ -160,7 +160,7 @@ class State:
             (version,) = connection.execute("PRAGMA data_version").fetchone()
             if version == self._data_version:
                 return False
-            self._data_version, self.letters_size = version, self._dead_letters.size()
+            self._data_version, self.dead_letters_size = version, self._dead_letters.size()
             return True
 
     def next_to_replay(self, max_bytes: int) -> list[StoredDeadLetter]:

@@ -44,7 +44,7 @@ def keep_freed_memory():
     lf_keep_freed_memory()
 
 
-def give_back_freed_memory():
+def release_freed_memory():
     """Return free heap pages to the system, so that the process shrinks after a burst."""
     lf_give_back_freed_memory()
 

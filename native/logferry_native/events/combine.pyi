@@ -11,16 +11,13 @@ def merge(batches: Iterable[Batch]) -> Batch:
 def branch(batch: Batch, way: int) -> Batch:
     """The same events, with ids that differ for each `way`."""
 
-def number_turns(batch: Batch, mark: int = -1) -> Batch:
-    """Number each event with its index.
+def number_events(batch: Batch) -> Batch:
+    """Number each event with its index. Events that kernels make from it keep the number."""
 
-    Events that kernels make from it keep the number. With `mark`, this is `with_input_port`.
-    """
+def event_numbers(batch: Batch) -> list[int]:
+    """The number that `number_events` gave each event, or the event that it was made from."""
 
-def turns(batch: Batch) -> list[int]:
-    """The number that `number_turns` gave each event, or the event that it was made from."""
-
-def count_turns(batches: Iterable[Batch], limit: int) -> int:
+def count_event_numbers(batches: Iterable[Batch], limit: int) -> int:
     """How many distinct event numbers below `limit` the batches hold."""
 
 def with_input_port(batch: Batch, port: int) -> Batch:

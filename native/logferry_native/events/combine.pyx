@@ -112,9 +112,7 @@ def branch(Batch batch not None, uint64_t way):
     return seal(store)
 
 
-def number_turns(Batch batch not None, int mark=-1):
-    if mark >= 0:
-        return with_input_port(batch, mark)
+def number_events(Batch batch not None):
     cdef Store store = pick_from(batch)
     cdef size_t index
     with nogil:
@@ -125,11 +123,11 @@ def number_turns(Batch batch not None, int mark=-1):
     return seal(store)
 
 
-def turns(Batch batch not None):
+def event_numbers(Batch batch not None):
     return [event_number_of(&batch.rows[index]) for index in range(batch.count)]
 
 
-def count_turns(batches, size_t limit):
+def count_event_numbers(batches, size_t limit):
     cdef bytearray seen = bytearray(limit)
     cdef char* flags = seen
     cdef Batch batch

@@ -9,7 +9,7 @@ cdef enum:
 ctypedef int (*Apply)(Scope* scope, Datum* arguments, int count, Datum* out) except -1 nogil
 
 
-cdef class Node:
+cdef class ExprNode:
     cdef tuple children
     cdef void** child  # Pointers to `children`, for use without the GIL.
     cdef int child_count
@@ -20,7 +20,7 @@ cdef class Node:
     cdef int evaluate(self, Scope* scope, Datum* out) except -1 nogil
 
 
-cdef class Call(Node):
+cdef class Call(ExprNode):
     cdef char[65] takes
     cdef Apply function
     cdef int prepare(self, arguments, str takes) except -1
@@ -36,5 +36,5 @@ cdef class Function:
 cdef Function define(Apply function, str takes)
 
 
-cdef inline int evaluate_child(Node node, int index, Scope* scope, Datum* out) except -1 nogil:
-    return (<Node>node.child[index]).evaluate(scope, out)
+cdef inline int evaluate_child(ExprNode node, int index, Scope* scope, Datum* out) except -1 nogil:
+    return (<ExprNode>node.child[index]).evaluate(scope, out)

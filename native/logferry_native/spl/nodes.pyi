@@ -4,43 +4,43 @@ from typing import Any, final
 from typing_extensions import disjoint_base
 
 @disjoint_base
-class Node:
+class ExprNode:
     @property
     def depth(self) -> int: ...
     @property
     def size(self) -> float: ...
 
 @final
-class Literal(Node):
+class Literal(ExprNode):
     def __new__(cls, value: object, *, is_number: bool = False) -> Literal:
         """With `is_number`, the value is a JSON number's spelling."""
 
 @final
-class FieldValue(Node):
+class FieldValue(ExprNode):
     def __new__(cls, name: str) -> FieldValue: ...
 
 @final
-class Logic(Node):
-    def __new__(cls, operands: Iterable[Node], *, is_or: bool) -> Logic: ...
+class Logic(ExprNode):
+    def __new__(cls, operands: Iterable[ExprNode], *, is_or: bool) -> Logic: ...
 
 @final
-class IsNull(Node):
-    def __new__(cls, operand: Node) -> IsNull: ...
+class IsNull(ExprNode):
+    def __new__(cls, operand: ExprNode) -> IsNull: ...
 
 @final
-class Compare(Node):
-    def __new__(cls, operator: str, subject: Node, others: Iterable[Node]) -> Compare: ...
+class Compare(ExprNode):
+    def __new__(cls, operator: str, subject: ExprNode, others: Iterable[ExprNode]) -> Compare: ...
 
 @final
-class Case(Node):
-    def __new__(cls, parts: Iterable[Node]) -> Case: ...
+class Case(ExprNode):
+    def __new__(cls, parts: Iterable[ExprNode]) -> Case: ...
 
 @final
-class Coalesce(Node):
-    def __new__(cls, operands: Iterable[Node]) -> Coalesce: ...
+class Coalesce(ExprNode):
+    def __new__(cls, operands: Iterable[ExprNode]) -> Coalesce: ...
 
 @disjoint_base
-class Call(Node): ...
+class Call(ExprNode): ...
 
 @final
 class Function:
@@ -48,13 +48,13 @@ class Function:
     def least(self) -> int: ...
     @property
     def most(self) -> int: ...
-    def __call__(self, *arguments: Node) -> Node: ...
+    def __call__(self, *arguments: ExprNode) -> ExprNode: ...
 
 @final
 class PythonCall(Call):
     def __new__(
-        cls, name: str, function: Callable[..., Any], arguments: Sequence[Node], takes: str = "a"
+        cls, name: str, function: Callable[..., Any], arguments: Sequence[ExprNode], takes: str = "a"
     ) -> PythonCall: ...
 
 @final
-class EventId(Node): ...
+class EventId(ExprNode): ...

@@ -16,7 +16,7 @@ from logferry_native.values.datum import EventFailed
 
 
 @cython.no_gc
-cdef class Node:
+cdef class ExprNode:
     def __cinit__(self):
         self.children, self.depth, self.size = (), 1, 1
 
@@ -27,18 +27,18 @@ cdef class Node:
         self.children = tuple(children)
         self.child = <void**>resize(self.child, len(self.children) * sizeof(void*))
         for index, node in enumerate(self.children):
-            if not isinstance(node, Node):
+            if not isinstance(node, ExprNode):
                 raise TypeError("a node's children are nodes")
             self.child[index] = <void*>node
-            self.depth = max(self.depth, (<Node>node).depth + 1)
-            self.size += (<Node>node).size
+            self.depth = max(self.depth, (<ExprNode>node).depth + 1)
+            self.size += (<ExprNode>node).size
         self.child_count = len(self.children)
         return 0
 
     cdef int bind(self, Store store) except -1:
         """Prepare for rows that use this store's keys, and for results that go into it."""
         for node in self.children:
-            (<Node>node).bind(store)
+            (<ExprNode>node).bind(store)
         return 0
 
     cdef int evaluate(self, Scope* scope, Datum* out) except -1 nogil:
@@ -46,7 +46,7 @@ cdef class Node:
 
 
 @cython.final
-cdef class Literal(Node):
+cdef class Literal(ExprNode):
     cdef Store owner
     cdef Datum datum, bound
 
@@ -68,7 +68,7 @@ cdef class Literal(Node):
 
 
 @cython.final
-cdef class FieldValue(Node):
+cdef class FieldValue(ExprNode):
     cdef bytes name
     cdef int key
 
@@ -88,7 +88,7 @@ cdef class FieldValue(Node):
 
 
 @cython.final
-cdef class Logic(Node):
+cdef class Logic(ExprNode):
     """AND, or OR, in three-valued logic. It stops at the first operand that settles it."""
 
     cdef bint settles
@@ -110,7 +110,7 @@ cdef class Logic(Node):
 
 
 @cython.final
-cdef class IsNull(Node):
+cdef class IsNull(ExprNode):
     def __cinit__(self, operand):
         self.adopt([operand])
 
@@ -120,7 +120,7 @@ cdef class IsNull(Node):
 
 
 @cython.final
-cdef class Compare(Node):
+cdef class Compare(ExprNode):
     """True if the subject stands in this relation to any of the others."""
 
     cdef bint[3] accepts  # less, equal, greater
@@ -146,7 +146,7 @@ cdef class Compare(Node):
 
 
 @cython.final
-cdef class Case(Node):
+cdef class Case(ExprNode):
     """Conditions and results in turn, and perhaps a last result for when none holds."""
 
     def __cinit__(self, parts):
@@ -163,7 +163,7 @@ cdef class Case(Node):
 
 
 @cython.final
-cdef class Coalesce(Node):
+cdef class Coalesce(ExprNode):
     def __cinit__(self, operands):
         self.adopt(operands)
 
@@ -177,7 +177,7 @@ cdef class Coalesce(Node):
         return 0
 
 
-cdef class Call(Node):
+cdef class Call(ExprNode):
     """A function that is null if an argument is null, or cannot be converted.
 
     `takes` has a letter for each argument: t text, y bytes, n number, i integer, b truth, a anything.
@@ -268,7 +268,7 @@ cdef class PythonCall(Call):
 
 
 @cython.final
-cdef class EventId(Node):
+cdef class EventId(ExprNode):
     cdef int evaluate(self, Scope* scope, Datum* out) except -1 nogil:
         cdef Value value
         with gil:

@@ -57,7 +57,7 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
                 self.index,
                 _as_text,
                 fallback=self.fallback,
-                vet=_validate_index,
+                validate=_validate_index,
                 dialect=self.dialect,
             )
         )
@@ -75,7 +75,7 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
             logferry.kernels.bulk_body(batch, action, ECS_NAMES), "application/x-ndjson", self.compression
         )
         response = self._client.request(
-            "POST", f"{self.url.reveal().rstrip('/')}/_bulk", *body, longest=MAX_RESPONSE_SIZE
+            "POST", f"{self.url.reveal().rstrip('/')}/_bulk", *body, max_response_size=MAX_RESPONSE_SIZE
         )
         self._client.raise_for_status(response)
         try:

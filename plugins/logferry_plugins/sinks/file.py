@@ -46,7 +46,7 @@ class File(logferry.Sink, name="file"):
                 template,
                 _as_file_name,
                 fallback=fallback,
-                vet=validate,
+                validate=validate,
                 sample="\u2603",
                 dialect=self.dialect,
             )

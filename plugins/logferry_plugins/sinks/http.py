@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import logferry
 from logferry import Destination, Option, Problem, Secret
-from logferry_plugins.sinks.http_client import MOST_URLS_REMEMBERED, HttpClient, address_of, check_url
+from logferry_plugins.sinks.http_client import MAX_CACHED_URLS, HttpClient, address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
 
 
@@ -90,7 +90,7 @@ class Http(logferry.Sink, HttpOptions, name="http"):
     def open(self, context: logferry.Context) -> None:
         self._clients: dict[str, HttpClient] = {}
         self._tls_by_scheme: dict[str, ssl.SSLContext | None] = {}
-        self._client_for = functools.lru_cache(MOST_URLS_REMEMBERED)(self._find_client)
+        self._client_for = functools.lru_cache(MAX_CACHED_URLS)(self._find_client)
 
     def send_to(self, address: str, batch: logferry.Batch) -> None:
         if self.format == "ndjson":

@@ -19,7 +19,7 @@ from logferry import Problem, Secret
 
 MAX_RESPONSE_SIZE = 64 << 10
 MAX_EXCERPT_LENGTH = 200
-MOST_URLS_REMEMBERED = 256
+MAX_CACHED_URLS = 256
 _ADVICE = {
     401: "check the credentials",
     403: "check the credentials and their rights",
@@ -30,7 +30,7 @@ _ADVICE = {
 }
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -79,7 +79,7 @@ class HttpClient:
                 # The config turned verification off, and urllib3 would warn of it on every request.
                 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self._pools = _pools_for(self._url, settings)
-        self._pool_and_target = functools.lru_cache(MOST_URLS_REMEMBERED)(self._find_pool_and_target)
+        self._pool_and_target = functools.lru_cache(MAX_CACHED_URLS)(self._find_pool_and_target)
 
     def close(self) -> None:
         self._pool_and_target.cache_clear()
@@ -97,9 +97,9 @@ class HttpClient:
         url: str,
         body: bytes | None,
         headers: Mapping[str, str],
-        longest: int = MAX_RESPONSE_SIZE,
-    ) -> Answer:
-        """Send a request, and read up to `longest` bytes of the response. Raises Retry if none comes."""
+        max_response_size: int = MAX_RESPONSE_SIZE,
+    ) -> Response:
+        """Reads up to `max_response_size` bytes of the response. Raises Retry if none comes."""
         given = {"User-Agent": "logferry", **headers, **self._own_headers()}
         sent = dict({name.lower(): (name, value) for name, value in given.items()}.values())
         try:
@@ -112,15 +112,15 @@ class HttpClient:
         content, complete = b"", False
         deadline = time.monotonic() + self._timeout
         with suppress(urllib3.exceptions.HTTPError, OSError):  # the status is usable without the body
-            while not complete and len(content) < longest and time.monotonic() < deadline:
-                part = response.read1(longest - len(content))
+            while not complete and len(content) < max_response_size and time.monotonic() < deadline:
+                part = response.read1(max_response_size - len(content))
                 content, complete = content + part, not part
         if not complete:  # the connection cannot be used again
             response.close()
         response.release_conn()
-        return Answer(response.status, response.headers, content)
+        return Response(response.status, response.headers, content)
 
-    def raise_for_status(self, response: Answer, means: int | None = None) -> None:
+    def raise_for_status(self, response: Response, means: int | None = None) -> None:
         """Raise the verdict for a failed response. `means` replaces a status that a protocol redefines."""
         if 200 <= response.status < 300:
             return

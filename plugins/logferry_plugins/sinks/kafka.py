@@ -46,7 +46,7 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
                 self.topic,
                 lambda value: value.decode(errors="replace"),
                 fallback=self.fallback,
-                vet=validate,
+                validate=validate,
                 sample="any-value",
                 dialect=self.dialect,
             )

@@ -121,7 +121,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         self._client.close()
 
     def send_to(self, address: str, batch: Batch) -> Verdicts:
-        batch, names = kernels.number_turns(batch), batch.field_names()
+        batch, names = kernels.number_events(batch), batch.field_names()
         parts: Mapping[str, Batch | None] = {"": batch}
         verdicts: Verdicts = {}
         if HASH_KEY in names:
@@ -129,7 +129,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             *shards, malformed = ranges.router.split(batch, HASH_KEY)
             parts = dict(zip([*ranges.begin_keys, ""], shards, strict=True))
             bad_key = Reject("its hash key is not 1 to 32 hex digits", certain=True)
-            verdicts |= dict.fromkeys(kernels.turns(malformed or Batch()), bad_key)
+            verdicts |= dict.fromkeys(kernels.event_numbers(malformed or Batch()), bad_key)
         for key, part in parts.items():
             if part:
                 verdicts |= self._put_all(
@@ -159,16 +159,18 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             except Retry as outage:
                 self._ranges.pop(address, None)
                 return verdicts | {
-                    index: outage for _, rest in [(tags, group), *pending] for index in kernels.turns(rest)
+                    index: outage
+                    for _, rest in [(tags, group), *pending]
+                    for index in kernels.event_numbers(rest)
                 }
             except Reject as rejection:
                 if len(group) == 1:
-                    verdicts[kernels.turns(group)[0]] = rejection
+                    verdicts[kernels.event_numbers(group)[0]] = rejection
                 elif len(verdicts) < MAX_REJECTIONS:
                     pending[:0] = [(tags, group[: len(group) // 2]), (tags, group[len(group) // 2 :])]
                 else:
                     verdicts |= dict.fromkeys(
-                        kernels.turns(group), Retry(f"many events are refused: {rejection}")
+                        kernels.event_numbers(group), Retry(f"many events are refused: {rejection}")
                     )
         return verdicts
 
@@ -229,7 +231,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         url = f"{endpoint.scheme}://{endpoint.netloc if is_ip_or_localhost else host}{path}" + (
             f"?{urlencode(query)}" if query else ""
         )
-        response = self._client.request(method, url, body or None, headers, longest=16 << 20)
+        response = self._client.request(method, url, body or None, headers, max_response_size=16 << 20)
         code = ""
         with suppress(ValueError, AttributeError):
             code = str(json.loads(response.body).get("errorCode")) if response.status >= 400 else ""

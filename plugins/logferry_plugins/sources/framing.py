@@ -18,7 +18,7 @@ _INITIAL_PROGRESS = kernels.Progress()
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|(?P<le>(?:[\t-~]\0){3}[\t-~])|(?P<be>(?:\0[\t-~]){4})")
 
 
-class Undecodable(Exception):
+class EncodingError(Exception):
     """The input is not in the configured encoding. The message says which option to change."""
 
 
@@ -96,7 +96,7 @@ class LineSource(logferry.Source):
         return logferry.Schema.of(fields, rare)
 
 
-class Held(msgspec.Struct, omit_defaults=True):
+class FramingState(msgspec.Struct, omit_defaults=True):
     """Bytes read from a stream that are not yet an event. They are saved with the stream's checkpoint."""
 
     progress: kernels.Progress = _INITIAL_PROGRESS
@@ -105,7 +105,7 @@ class Held(msgspec.Struct, omit_defaults=True):
 
 
 class Framing:
-    """Decodes bytes and splits them into events. Each stream's own state is in the `Held` passed in."""
+    """Decodes bytes and splits them into events. The caller keeps each stream's `FramingState`."""
 
     def __init__(self, options: LineSource) -> None:
         multiline = self._multiline = options.multiline
@@ -122,14 +122,14 @@ class Framing:
         )
 
     def feed(
-        self, held: Held, data: bytes, stream: bytes, name: str, fields: Mapping[str, str]
+        self, held: FramingState, data: bytes, stream: bytes, name: str, fields: Mapping[str, str]
     ) -> logferry.Batch:
-        """Return the events that `data` completes. Raises Undecodable, leaving `held` unchanged."""
+        """Return the events that `data` completes. Raises EncodingError, leaving `held` unchanged."""
         if not self.is_utf8:
             data = self._to_utf8(held, data)
         elif held.progress == _INITIAL_PROGRESS and (found := _UTF16.match(data)):
             codec = "utf-16" + {"le": "-le", "be": "-be"}.get(found.lastgroup or "", "")
-            raise Undecodable(f'it is UTF-16; set encoding = "{codec}" on a source of its own')
+            raise EncodingError(f'it is UTF-16; set encoding = "{codec}" on a source of its own')
         events, held.progress = self._framer.feed(
             held.progress, data, *self._origin_and_fields(stream, name, fields)
         )
@@ -137,7 +137,7 @@ class Framing:
 
     def flush(
         self,
-        held: Held,
+        held: FramingState,
         stream: bytes,
         name: str,
         fields: Mapping[str, str],
@@ -155,20 +155,20 @@ class Framing:
         )
         return events
 
-    def all_of(
+    def frame_sample(
         self, data: bytes, name: str, fields: Mapping[str, str], *, whole: bool = True
     ) -> logferry.Batch:
         """Return the events in a sample. Unless `whole` is true, an unfinished last event is left out."""
-        held, stream = Held(), (bytes(16), name, fields)
+        held, stream = FramingState(), (bytes(16), name, fields)
         try:
             parts = [self.feed(held, data, *stream)]
-        except Undecodable as error:
+        except EncodingError as error:
             raise logferry.Fatal(f"cannot read {name}: {error}") from None
         while held.progress.backlog:
             parts.append(self.feed(held, b"", *stream))
         return logferry.concat([*parts, self.flush(held, *stream)] if whole else parts)
 
-    def overdue(self, held: Held, last_read: float) -> tuple[bool, list[kernels.Join]]:
+    def overdue(self, held: FramingState, last_read: float) -> tuple[bool, list[kernels.Join]]:
         """Return whether the partial line has timed out, and the joins that have, to pass to `flush`."""
         now = time.monotonic()
         line = bool(held.progress.text) and now - last_read >= self._partial_timeout
@@ -192,14 +192,14 @@ class Framing:
             "timestamp": logferry.format_timestamp(now),
         }
 
-    def _to_utf8(self, held: Held, data: bytes) -> bytes:
+    def _to_utf8(self, held: FramingState, data: bytes) -> bytes:
         decoder = codecs.getincrementaldecoder(self._encoding)("replace")
         if held.decoder and held.decoder[0] == self._encoding:
             decoder.setstate(held.decoder[1:])
         try:
             text = decoder.decode(data)
         except UnicodeError as error:
-            raise Undecodable(
+            raise EncodingError(
                 f'{error}; check encoding (with no BOM, name the byte order: "utf-16-le")'
             ) from None
         held.decoder = (self._encoding, *decoder.getstate())

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 import logferry
-from logferry_plugins.sources.framing import READ_SIZE, Framing, Held, LineSource, Undecodable
+from logferry_plugins.sources.framing import READ_SIZE, EncodingError, Framing, FramingState, LineSource
 
 STDIN = 0
 STOP_CHECK_INTERVAL = 0.25
@@ -15,7 +15,7 @@ STOP_CHECK_INTERVAL = 0.25
 class StdinState:
     """The read state that a reload hands over to the next `stdin` source."""
 
-    held: Held = field(default_factory=Held)
+    held: FramingState = field(default_factory=FramingState)
     stream: bytes = field(default_factory=lambda: os.urandom(16))
 
     def close(self) -> None:
@@ -32,7 +32,7 @@ class Stdin(LineSource, name="stdin"):
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
         if data is None:
             data = b"" if os.isatty(STDIN) else sys.stdin.buffer.read(READ_SIZE)
-        return Framing(self).all_of(data, "stdin", {})
+        return Framing(self).frame_sample(data, "stdin", {})
 
     def open(self, context: logferry.Context) -> None:
         self._handover, inherited = context.handover, context.handover.pop("stdin", None)
@@ -60,7 +60,7 @@ class Stdin(LineSource, name="stdin"):
                 break
             try:
                 feed.emit(framing.feed(held, data, *stream))
-            except Undecodable as error:
+            except EncodingError as error:
                 raise logferry.Fatal(f"cannot read standard input: {error}") from None
             while held.progress.backlog:
                 feed.emit(framing.feed(held, b"", *stream))

@@ -42,11 +42,11 @@ def figures(port):
 
 
 @contextmanager
-def attended(rig):
+def served(rig):
     running = agent.Agent(rig.load())
     host, started = ServiceHost(running, rig.load), threading.Event()
-    running.ask(started.set)
-    thread = threading.Thread(target=running.run, args=[host.attending()])
+    running.call_soon(started.set)
+    thread = threading.Thread(target=running.run, args=[host.serving()])
     thread.start()
     try:
         assert started.wait(30)
@@ -92,7 +92,7 @@ def test_an_outage_shows_as_lag_spool_and_ill_health(rig, monkeypatch):
     port, rig.answer, lines = free_port(), answer, numbered(0, 100_000, width=60)
     rig.configure(sink={"spool_size": "1MB"}, metrics={"listen": str(port)})
     rig.write(lines)
-    with attended(rig):
+    with served(rig):
         wait_until(lambda: get(port, "/health")[0] == 503 and figures(port)["spool_bytes", "out"])
         assert "sinks.out has failed" in get(port, "/health")[1] and get(port, "/live") == (200, "ok\n")
         before = figures(port)
@@ -115,7 +115,7 @@ def test_a_metrics_port_that_is_taken(rig):
 
 def test_tap_samples_any_port_and_changes_nothing(rig, tmp_path):
     rig.configure({}, {"type": "kv"}, state_dir="deep" * 30)
-    with attended(rig) as running:
+    with served(rig) as running:
         socket_file = tmp_path / ("deep" * 30) / "control.sock"
         assert stat.S_IMODE(socket_file.stat().st_mode) == 0o600
         calls = [["tap", rig.config, "t1.unmatched", "-n2"], ["tap", "out", "--rate=3"]]
@@ -155,7 +155,7 @@ def on_a_terminal(*arguments, until=b"", typed=b""):
 
 def test_top_on_a_terminal_quits_at_q_and_gives_the_screen_back(rig):
     rig.configure()
-    with attended(rig):
+    with served(rig):
         status, screen = on_a_terminal("top", rig.config, until=b"q quits", typed=b"q")
     assert status == 0 and "COMPONENT" in screen and "\x1b[?1049l" in screen
 
@@ -211,7 +211,7 @@ def test_the_watchdog_goes_unfed_when_a_transform_hangs(rig, systemd, monkeypatc
     rig.components.append(Hang)
     rig.configure({}, {"type": "hang"})
     rig.write(["a"])
-    with attended(rig):
+    with served(rig):
         systemd.settimeout(0.5)
         with pytest.raises(TimeoutError):
             for _ in range(200):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from logferry import Origin, kernels
 from logferry_plugins.sources.syslog import minute_near
-from logferry_plugins.sources.syslog.frames import Frames
+from logferry_plugins.sources.syslog.frames import FrameDecoder
 from support.strategies import made_of
 
 NOW = int(datetime(2027, 1, 1, 0, 5, tzinfo=timezone.utc).timestamp())
@@ -100,7 +100,7 @@ def test_frames_of_both_kinds_wherever_the_reads_end(messages, step):
         b"%d %s" % (len(text), text) if counted else text + b"\n"
         for (counted, _), text in zip(messages, texts, strict=True)
     )
-    frames, joined = Frames(16), []
+    frames, joined = FrameDecoder(16), []
     for text, piece in (f for at in range(0, len(stream), step) for f in frames.feed(stream[at : at + step])):
         assert len(text) <= 16
         joined.append(joined.pop() + text.decode() if piece in ("middle", "last") else text.decode())

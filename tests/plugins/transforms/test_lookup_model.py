@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from logferry import MAIN, Batch, Duration, Plan, Schema
 from logferry.config.planning import LazyCompiler
 from logferry_plugins.transforms.lookup.transform import Lookup
-from support.language import Witness
+from support.language import FakeContext
 from support.lookup_model import Model
 from support.strategies import chunked, cuts
 
 PORTS = ["begin", "clear", "update", "delete", "end"]
 
 
-class Host(Witness):
+class Host(FakeContext):
     """Runs a lookup with every port read, and keeps what it saves."""
 
     previewing = False

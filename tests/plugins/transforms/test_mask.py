@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from logferry import Batch, kernels
 from logferry_plugins.transforms.mask import Mask
-from support.language import Witness
+from support.language import FakeContext
 from support.paths import ROOT
 from support.strategies import frame_all, made_of
 
@@ -17,7 +17,7 @@ CARD = r"\b\d{4}(?:[ -]?\d{4}){3}\b"
 
 def mask(events, witness=None, **options):
     transform = Mask(**options or {"keys": ("password", "api_key", "authorization"), "patterns": (CARD,)})
-    transform.open(witness or Witness())
+    transform.open(witness or FakeContext())
     return transform.apply(events if isinstance(events, Batch) else Batch(events))
 
 
@@ -96,6 +96,6 @@ def test_a_bad_byte_does_not_cut_a_match_short():
 
 
 def test_an_event_on_which_a_pattern_gives_up_is_not_passed_on():
-    witness, events = Witness(), [{"m": "a" * 50 + "!b"}, {"m": "aab"}]
+    witness, events = FakeContext(), [{"m": "a" * 50 + "!b"}, {"m": "aab"}]
     assert list(mask(events, witness, patterns=("(a+)+b",))) == [{"m": "***"}]
     assert [event for _, event in witness.letters] == events[:1]

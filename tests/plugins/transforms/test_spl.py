@@ -8,7 +8,7 @@ import pytest
 import logferry
 from logferry.api.language import BadProgram
 from logferry.spl.functions import ALIASES, BUILT_IN
-from support.language import Witness, run, value
+from support.language import FakeContext, run, value
 from support.paths import ROOT
 
 MANUAL = (ROOT / "docs/language.md").read_text()
@@ -72,7 +72,7 @@ def test_named_and_unnamed_datasets(rig):
     rig.run_once()
     assert rig.events() == [{"u": "1", "v": "2"}, {"content": "plain"}]
     assert rig.events("valid") == [{"x": "p", "y": "q", "z": "r"}]
-    witness = Witness()
+    witness = FakeContext()
     run(program, rig.given[0], witness=witness)
     assert witness.counts["reached no output"] == 1
 
@@ -156,7 +156,7 @@ def test_a_time_without_a_zone_is_the_machines(rig, monkeypatch):
     ("pattern", "hard"), [(RUNAWAY, "a" * 50 + "!b"), (r"((?:a|b)*)\d", "ab" * 100_000)], ids=["deep", "long"]
 )
 def test_a_runaway_parse_leaves_the_event_unparsed_and_is_counted(pattern, hard):
-    witness = Witness()
+    witness = FakeContext()
     outputs = run(
         f"parse-regexp m, '{pattern}' as x | extend y = regexp_extract(m, '{pattern}')",
         [{"m": hard}],
@@ -174,7 +174,7 @@ def test_a_runaway_parse_leaves_the_event_unparsed_and_is_counted(pattern, hard)
     ],
 )
 def test_a_runaway_filter_or_replace_makes_a_dead_letter_that_leaves_by_no_port(command):
-    witness, events = Witness(), [{"m": "x"}, {"m": "a" * 50 + "!b"}, {"m": "y"}]
+    witness, events = FakeContext(), [{"m": "x"}, {"m": "a" * 50 + "!b"}, {"m": "y"}]
     outputs = run(f".let all = *; $all; * | extend n = 1 | {command} | project m", events, witness=witness)
     assert outputs == {"all": events[::2], "": events[::2]}
     assert witness.letters == [("a regex backtracked past its limit", events[1])]
@@ -186,7 +186,7 @@ def test_a_runaway_filter_or_replace_makes_a_dead_letter_that_leaves_by_no_port(
     [("expand-values l", "10,000 events"), ("extend s = replace(s, 'x', s)", "128 MiB")],
 )
 def test_an_event_past_a_limit_is_a_dead_letter(program, reason):
-    witness = Witness()
+    witness = FakeContext()
     assert run(program, [{"l": [0] * 10_001, "s": "x" * 20_000}], witness=witness) == {"": []}
     assert reason in witness.letters[0][0]
 

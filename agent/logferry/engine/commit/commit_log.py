@@ -63,7 +63,7 @@ class CommitLog:
 
     @property
     def dead_letters_full(self) -> bool:
-        return self._state.letters_size + self._uncommitted_dead_letters_size >= self._dead_letters_limit
+        return self._state.dead_letters_size + self._uncommitted_dead_letters_size >= self._dead_letters_limit
 
     def has_room(self, *, for_replay: bool = False) -> bool:
         return (

@@ -12,11 +12,11 @@ from logferry.api.errors import Fatal, NotFound, Reject, Retry
 from logferry.api.options import changing_secrets
 from logferry.api.routing import Destination
 from logferry.config import Node
-from logferry.config.planning import renewed
+from logferry.config.planning import rebuild_component
 from logferry.engine.delivery.lane import SHARED_LANE, EventsByLane, Route
 from logferry.engine.runtime.failures import close_with_a_warning
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import merge, number_turns, turns
+from logferry_native.events.combine import event_numbers, merge, number_events
 from logferry_native.events.compact import compact
 
 MISSING_FOR_GOOD_AFTER = 600.0
@@ -109,7 +109,7 @@ class Dispatcher:
         if revealed == self._revealed:
             return None
         try:
-            sink = renewed(self._node)
+            sink = rebuild_component(self._node)
         except Fatal as error:
             return Retry(f"a secret's file has changed, and now {error}")
         assert isinstance(sink, Sink)
@@ -122,7 +122,7 @@ class Dispatcher:
             return outage
         if route and route.sink is self._planned and self._revealed is self._node.revealed:
             return self._send(route.destination, events)
-        routed = self._sink.route(number_turns(events) if self._sink.is_routed else events)
+        routed = self._sink.route(number_events(events) if self._sink.is_routed else events)
         if len(routed) == 1:
             return self._send(*next(iter(routed.items())))
         verdicts: dict[int, Retry | Reject] = {}
@@ -132,7 +132,7 @@ class Dispatcher:
 
     def _send_part(self, destination: Destination, events: Batch) -> dict[int, Retry | Reject]:
         """Send one destination's part of a request. The verdicts are by index in the whole request."""
-        result, indexes = self._send(destination, events), turns(events)
+        result, indexes = self._send(destination, events), event_numbers(events)
         if isinstance(result, Reject) and not result.certain and len(events) > 1:
             half = len(events) // 2
             first = self._send_part(destination, events[:half])

@@ -17,7 +17,7 @@ from logferry_native.events.batch import Batch
 from logferry_native.events.combine import concat
 
 
-class Seen(NamedTuple):
+class ComponentPreview(NamedTuple):
     """What one component did with the sample."""
 
     node: Node
@@ -37,7 +37,7 @@ def sample_of(config: Config, name: str, data: bytes | None) -> Batch:
 
 def preview(
     config: Config, samples: Iterable[tuple[Output, Batch]], *, previewing: bool = True
-) -> Iterator[Seen]:
+) -> Iterator[ComponentPreview]:
     """Each sample is one step, and enters the graph as if it had left by the given output."""
     graph, step, meters = config.graph, Step(), Meters()
     passed: dict[Output, list[Batch]] = {}
@@ -65,7 +65,7 @@ def preview(
         flow.close()
     for name, node in graph.nodes.items():
         letters = [letter for letter in step.dead_letters if letter.component == name]
-        yield Seen(
+        yield ComponentPreview(
             node,
             {output.port: concat(passed.get(output, [])) for output in node.outputs() or [Output(name)]},
             meters.of(name).counts,

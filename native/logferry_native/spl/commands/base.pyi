@@ -3,7 +3,7 @@ from typing import final
 from typing_extensions import disjoint_base
 
 from logferry_native.events.batch import Batch
-from logferry_native.spl.nodes import Node
+from logferry_native.spl.nodes import ExprNode
 
 @disjoint_base
 class Command:
@@ -16,9 +16,9 @@ class Command:
 
 @final
 class Where(Command):
-    def __new__(cls, condition: Node) -> Where: ...
+    def __new__(cls, condition: ExprNode) -> Where: ...
 
 @final
 class Extend(Command):
-    def __new__(cls, assignments: list[tuple[str, Node]], *, alone: bool = False) -> Extend:
+    def __new__(cls, assignments: list[tuple[str, ExprNode]], *, alone: bool = False) -> Extend:
         """With `alone`, the results have only the new fields, which is quicker."""

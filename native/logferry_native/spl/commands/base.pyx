@@ -9,7 +9,7 @@ from logferry_native.core.rows cimport (
 )
 from logferry_native.events.batch cimport derive, seal
 from logferry_native.events.objects cimport key_for
-from logferry_native.spl.nodes cimport Node, evaluate_child
+from logferry_native.spl.nodes cimport ExprNode, evaluate_child
 from logferry_native.values.datum cimport UNKNOWN, Datum, make_truth, store
 from logferry_native.values.regex cimport GAVE_UP, must_match
 
@@ -53,9 +53,9 @@ cdef class Command:
 
 @cython.final
 cdef class Where(Command):
-    cdef Node condition
+    cdef ExprNode condition
 
-    def __cinit__(self, Node condition not None):
+    def __cinit__(self, ExprNode condition not None):
         self.condition = condition
 
     cdef int bind(self, Store store) except -1:
@@ -72,13 +72,13 @@ cdef class Where(Command):
 @cython.final
 cdef class Extend(Command):
     cdef list names
-    cdef Node values
+    cdef ExprNode values
     cdef Scratch keys
     cdef bint alone
 
     def __cinit__(self, assignments, *, bint alone=False):
         self.alone = alone
-        self.names, self.values, self.keys = [name for name, _ in assignments], Node(), Scratch()
+        self.names, self.values, self.keys = [name for name, _ in assignments], ExprNode(), Scratch()
         self.values.adopt([value for _, value in assignments])
 
     cdef int bind(self, Store store) except -1:

@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from typing import final
 
 from logferry_native.spl.commands.base import Command
-from logferry_native.spl.nodes import Node
+from logferry_native.spl.nodes import ExprNode
 from logferry_native.values.regex import Regex
 
 @final
@@ -29,4 +29,4 @@ class Pack(Command):
 
 @final
 class Expand(Command):
-    def __new__(cls, members: Node, target: str, dropped: str | None, limit: int) -> Expand: ...
+    def __new__(cls, members: ExprNode, target: str, dropped: str | None, limit: int) -> Expand: ...

@@ -14,7 +14,7 @@ from logferry_native.events.objects cimport key_for
 from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
 from logferry_native.json.writer cimport write_object, write_value
 from logferry_native.spl.commands.base cimport Command
-from logferry_native.spl.nodes cimport Node
+from logferry_native.spl.nodes cimport ExprNode
 from logferry_native.values.datum cimport STRING, Datum, Scope, fail
 from logferry_native.values.regex cimport MATCHED, Regex
 from logferry_native.values.wildcards cimport NO_BYTE, matches_wildcards
@@ -157,12 +157,12 @@ cdef class Pack(Command):
 
 @cython.final
 cdef class Expand(Command):
-    cdef Node members
+    cdef ExprNode members
     cdef str target, dropped
     cdef size_t limit
     cdef int target_key, dropped_key
 
-    def __cinit__(self, Node members not None, str target not None, str dropped, size_t limit):
+    def __cinit__(self, ExprNode members not None, str target not None, str dropped, size_t limit):
         self.members, self.target, self.dropped, self.limit = members, target, dropped, limit
 
     cdef int bind(self, Store store) except -1:

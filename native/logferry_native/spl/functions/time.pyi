@@ -1,16 +1,16 @@
 from datetime import tzinfo
 from typing import final
 
-from logferry_native.spl.nodes import Call, Function, Node
+from logferry_native.spl.nodes import Call, ExprNode, Function
 
 AS_TIMESTAMP: Function
 FUNCTIONS: dict[str, Function]
 
 @final
 class ParseTime(Call):
-    def __new__(cls, text: Node, format: str, zone: tzinfo | None) -> ParseTime:
+    def __new__(cls, text: ExprNode, format: str, zone: tzinfo | None) -> ParseTime:
         """A `zone` of None means the machine's time zone."""
 
 @final
 class FormatTime(Call):
-    def __new__(cls, time: Node, format: str, zone: tzinfo | None) -> FormatTime: ...
+    def __new__(cls, time: ExprNode, format: str, zone: tzinfo | None) -> FormatTime: ...

@@ -42,14 +42,14 @@ class File(LineSource, name="file"):
 
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
         if data is not None:
-            return Framing(self).all_of(data, "sample", {"file": "sample"})
+            return Framing(self).frame_sample(data, "sample", {"file": "sample"})
         parts, room = [], READ_SIZE
         for found in Scan(self._globs(context), context.log).files.values():
             if found.live and room > 0:
                 with open(found.path, "rb") as file:
                     start = file.read(room)
                 fields = fields_of(found.name, found.path, containers=self.format != "lines")
-                parts.append(Framing(self).all_of(start, found.name, fields, whole=len(start) < room))
+                parts.append(Framing(self).frame_sample(start, found.name, fields, whole=len(start) < room))
                 room -= len(start)
         return logferry.concat(parts)
 

@@ -13,7 +13,7 @@ from logferry_plugins.sources.file.bodies import INFLATE_AT_ONCE, Body, Inflater
 from logferry_plugins.sources.file.fingerprint import Fingerprint
 from logferry_plugins.sources.file.names import age_by_name
 from logferry_plugins.sources.file.scan import Found, Inode
-from logferry_plugins.sources.framing import Held
+from logferry_plugins.sources.framing import FramingState
 
 
 class Replaced(Exception):
@@ -30,7 +30,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     modified: int
     fingerprint: Fingerprint
     offset: int
-    held: Held
+    held: FramingState
     packed: Fingerprint | None = None
     missing_since: float | None = None
     overwritten: bool = False
@@ -43,7 +43,7 @@ class Generation:
         self.packed: Fingerprint | None = None
         """Of the compressed bytes, once it lives in a gzip file."""
         self.modified = self.offset = self.size = 0
-        self.held = Held()
+        self.held = FramingState()
         self.found: Found | None = None
         """Where the last scan saw it."""
         self.body: Body | None = None

@@ -11,7 +11,7 @@ from logferry_plugins.sources.file.catalog import GRACE, Catalog
 from logferry_plugins.sources.file.generation import Generation, Replaced
 from logferry_plugins.sources.file.names import fields_of
 from logferry_plugins.sources.file.succession import Succession
-from logferry_plugins.sources.framing import READ_SIZE, Framing, Undecodable
+from logferry_plugins.sources.framing import READ_SIZE, EncodingError, Framing
 
 MOST_LOGS_IN_A_BATCH = 256
 MOST_EVENTS_IN_A_BATCH = 8192
@@ -92,7 +92,7 @@ class Reader:
             self._catalog.lose(generation, overwritten=isinstance(error, Replaced))
             self._want_scan()
             return 0
-        except (OSError, Undecodable) as error:
+        except (OSError, EncodingError) as error:
             self._catalog.complain(generation.path, error)
             generation.inflater, generation.troubled = None, True
             if isinstance(error, OSError):

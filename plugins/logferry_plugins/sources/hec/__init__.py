@@ -55,11 +55,11 @@ class Hec(logferry.Source, name="hec"):
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.outputs[logferry.MAIN] = logferry.Schema.of(FIELDS)
-        plan.claim(f"the address {self.listen.place}")
+        plan.claim(f"the address {self.listen.host_port}")
         plan.reads("address", functools.partial(listens_at, self.listen))
 
     def open(self, context: logferry.Context) -> None:
-        self._listeners = Listeners([Endpoint("tcp", self.listen.place)], context)
+        self._listeners = Listeners([Endpoint("tcp", self.listen.host_port)], context)
 
     def close(self) -> None:
         self._listeners.hand_over()

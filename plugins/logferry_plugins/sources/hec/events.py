@@ -16,7 +16,7 @@ _SPACE = re.compile(r"\s*")
 _find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 
-class Refusal(Exception):
+class HecResponse(Exception):
     """A HEC response: an HTTP status and a JSON body. Errors are raised; a success is only sent."""
 
     def __init__(self, status: int, code: int, text: str, number: int | None = None) -> None:
@@ -32,7 +32,7 @@ def raw_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Ev
 
 
 def json_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Event]:
-    """Yield events until a bad one raises Refusal. As in Splunk, the earlier events are still accepted."""
+    """Yield events until a bad one raises HecResponse. As in Splunk, the earlier ones are still accepted."""
     texts, is_complete = _split_objects(body.decode("utf-8-sig", "replace"))
     parsed, invalid = logferry.kernels.parse_json(
         logferry.Batch({"": text} for text in texts), "", keep_source=False
@@ -40,14 +40,14 @@ def json_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.E
     valid_count = invalid.positions()[0] if invalid else len(texts)
     for number, envelope in enumerate(parsed[:valid_count]):
         if envelope.get("event") is None:
-            raise Refusal(400, 12, "Event field is required", number)
+            raise HecResponse(400, 12, "Event field is required", number)
         if envelope["event"] == "":
-            raise Refusal(400, 13, "Event field cannot be blank", number)
+            raise HecResponse(400, 13, "Event field cannot be blank", number)
         if not isinstance(envelope.get("fields") or {}, dict):
-            raise Refusal(400, 15, "Error in handling indexed fields", number)
+            raise HecResponse(400, 15, "Error in handling indexed fields", number)
         yield _event(envelope, defaults)
     if invalid or not is_complete:
-        raise Refusal(400, 6, "Invalid data format", valid_count)
+        raise HecResponse(400, 6, "Invalid data format", valid_count)
 
 
 def _split_objects(text: str) -> tuple[list[str], bool]:

@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 import logferry
-from logferry_plugins.sources.hec.events import MAX_EVENTS, Refusal, json_events, raw_events
+from logferry_plugins.sources.hec.events import MAX_EVENTS, HecResponse, json_events, raw_events
 
 MAX_CONNECTIONS = 128
 MAX_BODIES_IN_MEMORY = 8
@@ -49,7 +49,7 @@ class QueuedRequest(NamedTuple):
     is_gzip: bool
     is_raw: bool
     defaults: dict[str, str]
-    outcome: Future[Refusal | None]
+    outcome: Future[HecResponse | None]
     received_at: float
 
 
@@ -68,7 +68,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.requests: deque[QueuedRequest] = deque()
         self.deadlines: dict[socket.socket, float] = {}
         """When each connection times out. It is infinite while the client waits for our response."""
-        self.in_flight: set[Future[Refusal | None]] = set()
+        self.in_flight: set[Future[HecResponse | None]] = set()
         self._free_bytes = MAX_BODIES_IN_MEMORY * limits.max_body_size
         self._free_bytes_lock = threading.Lock()
         super().__init__(listener.getsockname(), Handler, bind_and_activate=False)
@@ -116,7 +116,7 @@ class Server(socketserver.ThreadingTCPServer):
                     self._disconnect(connection)
             self.feed.wait(min(1.0, self.limits.timeout / 2))
         while self.requests:
-            self.requests.popleft().outcome.set_result(Refusal(*BUSY))
+            self.requests.popleft().outcome.set_result(HecResponse(*BUSY))
         deadline = time.monotonic() + DRAIN_TIMEOUT
         while self.in_flight and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -130,7 +130,7 @@ class Server(socketserver.ThreadingTCPServer):
 
     def _process(self, request: QueuedRequest) -> None:
         if not self.feed.ready(max(0, request.received_at + BACKPRESSURE_TIMEOUT - time.monotonic())):
-            request.outcome.set_result(Refusal(*BUSY))
+            request.outcome.set_result(HecResponse(*BUSY))
             return
         events: list[logferry.Event] = []
         refusal = None
@@ -141,13 +141,13 @@ class Server(socketserver.ThreadingTCPServer):
                 events.append(event)
                 if len(events) > MAX_EVENTS:
                     events.clear()
-                    raise Refusal(413, 6, f"A request holds at most {MAX_EVENTS} events")
-        except Refusal as error:
+                    raise HecResponse(413, 6, f"A request holds at most {MAX_EVENTS} events")
+        except HecResponse as error:
             refusal = error
         if events:
             self.feed.emit(events, lambda: request.outcome.set_result(refusal))
         else:
-            request.outcome.set_result(refusal or Refusal(400, 5, "No data"))
+            request.outcome.set_result(refusal or HecResponse(400, 5, "No data"))
 
     def _inflated(self, request: QueuedRequest) -> bytes:
         if not request.is_gzip:
@@ -155,9 +155,9 @@ class Server(socketserver.ThreadingTCPServer):
         try:
             body = gzip.GzipFile(fileobj=io.BytesIO(request.body)).read(self.limits.max_inflated_size + 1)
         except (OSError, EOFError, zlib.error):
-            raise Refusal(400, 6, "Invalid gzip data") from None
+            raise HecResponse(400, 6, "Invalid gzip data") from None
         if len(body) > self.limits.max_inflated_size:
-            raise Refusal(413, 6, f"The inflated body is over {self.limits.max_inflated_size} bytes")
+            raise HecResponse(413, 6, f"The inflated body is over {self.limits.max_inflated_size} bytes")
         return body
 
 
@@ -174,24 +174,26 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self._path != "/services/collector/health":
-            self._respond(Refusal(404, 404, "Not found"))
+            self._respond(HecResponse(404, 404, "Not found"))
         else:
-            self._respond(Refusal(200, 17, "HEC is healthy") if self.server.feed.ready() else Refusal(*BUSY))
+            self._respond(
+                HecResponse(200, 17, "HEC is healthy") if self.server.feed.ready() else HecResponse(*BUSY)
+            )
 
     def do_POST(self) -> None:
         self._reserved, self._body_is_read = 0, False
-        outcome: Future[Refusal | None] = Future()
+        outcome: Future[HecResponse | None] = Future()
         self.server.in_flight.add(outcome)
         try:
             try:
                 refusal = self._submit(outcome)
-            except Refusal as error:
+            except HecResponse as error:
                 refusal = error
             finally:
                 self.server.reserve(-self._reserved)
             if not self._body_is_read:
                 self.close_connection = True
-            self._respond(refusal or Refusal(200, 0, "Success"))
+            self._respond(refusal or HecResponse(200, 0, "Success"))
         finally:
             self.server.in_flight.discard(outcome)
         # Drain the body. Closing with unread data resets the connection, and the client could lose the
@@ -205,7 +207,7 @@ class Handler(BaseHTTPRequestHandler):
     def _path(self) -> str:
         return urlsplit(self.path).path.rstrip("/").removesuffix("/1.0")
 
-    def _submit(self, outcome: Future[Refusal | None]) -> Refusal | None:
+    def _submit(self, outcome: Future[HecResponse | None]) -> HecResponse | None:
         """Validate, read and queue the request, then wait for its outcome. None means success."""
         self._authenticate()
         is_raw, encoding = (
@@ -213,16 +215,16 @@ class Handler(BaseHTTPRequestHandler):
             self.headers.get("Content-Encoding", "identity").lower(),
         )
         if self._path == "/services/collector/ack":
-            raise Refusal(400, 14, "ACK is disabled")
+            raise HecResponse(400, 14, "ACK is disabled")
         if not is_raw and self._path not in EVENT_PATHS:
-            raise Refusal(404, 404, "Not found")
+            raise HecResponse(404, 404, "Not found")
         if encoding not in ("gzip", "identity"):
-            raise Refusal(415, 6, "Content-Encoding must be gzip or absent")
+            raise HecResponse(415, 6, "Content-Encoding must be gzip or absent")
         body = self._read_body()
         self._body_is_read = True
         self.server.deadlines[self.connection] = float("inf")
         if self.server.feed.stopping:
-            raise Refusal(*BUSY)
+            raise HecResponse(*BUSY)
         defaults = {"host": self.client_address[0], **dict(parse_qsl(urlsplit(self.path).query))}
         self.server.requests.append(
             QueuedRequest(body, encoding == "gzip", is_raw, defaults, outcome, time.monotonic())
@@ -232,22 +234,22 @@ class Handler(BaseHTTPRequestHandler):
             return outcome.result(COMMIT_TIMEOUT)
         except Exception:
             # The events were not delivered or spooled within COMMIT_TIMEOUT.
-            raise Refusal(*BUSY) from None
+            raise HecResponse(*BUSY) from None
 
     def _authenticate(self) -> None:
         if "Authorization" not in self.headers:
-            raise Refusal(401, 2, "Token is required")
+            raise HecResponse(401, 2, "Token is required")
         scheme, _, token = self.headers["Authorization"].partition(" ")
         given = token.strip().encode("latin-1", "replace")
         if scheme.lower() == "basic":
             with suppress(ValueError):
                 given = base64.b64decode(given).partition(b":")[2]
         elif scheme.lower() not in ("splunk", "bearer"):
-            raise Refusal(401, 3, "Invalid authorization")
+            raise HecResponse(401, 3, "Invalid authorization")
         if not self._is_token(given):
             self.server.token.reread()
             if not self._is_token(given):
-                raise Refusal(403, 4, "Invalid token")
+                raise HecResponse(403, 4, "Invalid token")
 
     def _is_token(self, given: bytes) -> bool:
         return hmac.compare_digest(given, self.server.token.reveal().strip().encode())
@@ -264,22 +266,22 @@ class Handler(BaseHTTPRequestHandler):
                 pass
             return bytes(body)
         except ValueError:
-            raise Refusal(400, 6, "The body is cut short, or its length is malformed") from None
+            raise HecResponse(400, 6, "The body is cut short, or its length is malformed") from None
 
     def _read(self, size: int) -> bytes:
         if size < 0:
             raise ValueError
         if self._reserved + size > self.server.limits.max_body_size:
-            raise Refusal(413, 6, f"The body is over {self.server.limits.max_body_size} bytes")
+            raise HecResponse(413, 6, f"The body is over {self.server.limits.max_body_size} bytes")
         if not self.server.reserve(size):
-            raise Refusal(*BUSY)
+            raise HecResponse(*BUSY)
         self._reserved += size
         data = self.rfile.read(size)
         if len(data) < size:
             raise ValueError
         return data
 
-    def _respond(self, response: Refusal) -> None:
+    def _respond(self, response: HecResponse) -> None:
         self.server.deadlines[self.connection] = time.monotonic() + self.server.limits.timeout
         body = json.dumps(response.body).encode()
         self.send_response(response.status)

@@ -118,7 +118,7 @@ def endpoints_of(listen: str | list[str], folder: Path) -> list[Endpoint]:
                 f'cannot read "{text}"; write it like "udp://0.0.0.0:5514", "tcp://127.0.0.1:5514" '
                 'or "unix:///run/logferry/syslog"'
             ) from None
-        endpoints += [Endpoint(each, address.place) for each in ([scheme] if scheme else ["udp", "tcp"])]
+        endpoints += [Endpoint(each, address.host_port) for each in ([scheme] if scheme else ["udp", "tcp"])]
     if not endpoints:
         raise ValueError('it is empty; write it like "127.0.0.1:5514"')
     return list(dict.fromkeys(endpoints))

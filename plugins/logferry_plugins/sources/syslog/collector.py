@@ -12,7 +12,7 @@ from contextlib import suppress
 import logferry
 from logferry import kernels
 from logferry_plugins.sources.listening import Listener
-from logferry_plugins.sources.syslog.frames import Frames
+from logferry_plugins.sources.syslog.frames import FrameDecoder
 
 MAX_CONNECTIONS = 1024
 MAX_DATAGRAM_SIZE = READ_SIZE = 256 << 10
@@ -70,7 +70,7 @@ class MessageBuffer:
 
 class Connection:
     def __init__(self, client: socket.socket, peer: str, max_message_size: int) -> None:
-        self.socket, self.peer, self.frames = client, peer, Frames(max_message_size)
+        self.socket, self.peer, self.frames = client, peer, FrameDecoder(max_message_size)
         self.first_piece: logferry.Event = {}
         self.last_read_at = time.monotonic()
 

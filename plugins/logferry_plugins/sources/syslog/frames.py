@@ -9,7 +9,7 @@ _END = re.compile(rb"[\n\0]")
 _FILLER = b"\r\n\0"
 
 
-class Frames:
+class FrameDecoder:
     def __init__(self, max_message_size: int) -> None:
         self._max_message_size, self._buffer = max_message_size, bytearray()
         self._remaining: int | None = None

@@ -128,7 +128,7 @@ class Lookup(LookupOptions, name="lookup"):
         if inputs.keys() != {MAIN}:
             self._idle = 0.0
         events = kernels.merge(
-            kernels.number_turns(inputs[port], port_index)
+            kernels.with_input_port(inputs[port], port_index)
             for port_index, port in enumerate(PORTS)
             if port in inputs
         )
@@ -176,7 +176,7 @@ class Lookup(LookupOptions, name="lookup"):
         self._set_waiting(False)
         held, self._held_events = self._held_events, []
         self._held_blobs.clear()
-        tagged = [kernels.number_turns(events, PORTS.index(MAIN)) for events in held]
+        tagged = [kernels.with_input_port(events, PORTS.index(MAIN)) for events in held]
         return self._run(logferry.concat([*tagged, later]), wait=False)[0]
 
     def _run(self, events: Batch, *, wait: bool) -> tuple[dict[str, Batch], Batch]:
@@ -192,7 +192,7 @@ class Lookup(LookupOptions, name="lookup"):
             self._context.log.warning("the table: %s", loaders.NETWORK_ADVICE)
         self._context.count("expired", len(expired))
         late_rows = logferry.concat(
-            [late_rows, *(kernels.number_turns(row, port) for port, row in late_staged)]
+            [late_rows, *(kernels.with_input_port(row, port) for port, row in late_staged)]
         )
         if "late" in self._connected_outputs:
             late = kernels.merge([late_rows, late])
@@ -212,7 +212,9 @@ class Lookup(LookupOptions, name="lookup"):
     def _dead_letter(self, rows: Batch, reasons: list[str]) -> None:
         """Make dead letters of rejected table rows, which must not reach the main output as if events."""
         start = 0
-        for (port_index, reason), run in itertools.groupby(zip(kernels.turns(rows), reasons, strict=True)):
+        for (port_index, reason), run in itertools.groupby(
+            zip(kernels.input_ports(rows), reasons, strict=True)
+        ):
             count = len(list(run))
             self._context.dead_letter(
                 rows[start : start + count], f"at the port {PORTS[port_index]}: {reason}", PORTS[port_index]
