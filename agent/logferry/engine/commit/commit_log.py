@@ -138,8 +138,10 @@ class CommitLog:
 
     @property
     def _uncommitted_dead_letters_size(self) -> int:
-        of_sinks = sum(queue.uncommitted_dead_letters_size for queue in self.queues.values())
-        return self._dead_letters_size + of_sinks
+        size = self._dead_letters_size
+        for queue in self.queues.values():
+            size += queue.uncommitted_dead_letters_size
+        return size
 
     @property
     def _uncommitted_size(self) -> int:

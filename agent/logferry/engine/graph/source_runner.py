@@ -73,8 +73,8 @@ class SourceRunner:
         self._pipeline.submit(Work(step, {Output(self.context.name): batch}, on_done=self._on_processed))
 
     def ready(self, timeout: float = 0) -> bool:
-        self._backpressure.wait_for(lambda: self.stopping or self._has_room(), timeout)
-        return self._has_room()
+        may_go_on = self._backpressure.wait_for(lambda: self.stopping or self._has_room(), timeout)
+        return self._has_room() if self.stopping else may_go_on
 
     def wait(self, seconds: float) -> None:
         if not self.stopping and self._woken.wait(seconds):
