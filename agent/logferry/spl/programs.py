@@ -7,7 +7,7 @@ from logferry.api.components import UNNAMED
 from logferry.api.language import BadProgram, Dialect
 from logferry.api.schema import Schema
 from logferry.messages.phrases import suggest
-from logferry.spl import field_commands, parse_commands, pasted_thru
+from logferry.spl import field_commands, parse_commands, splunk_thru_hint
 from logferry.spl.compiler import ExpressionCompiler
 from logferry.spl.operands import Operands
 from logferry.spl.runtime import CompiledExpression, CompiledProgram, Dataset, Operation
@@ -28,7 +28,7 @@ COMMANDS: dict[str, Callable[[Operands], list[Operation]]] = {
     "parse-regexp": parse_commands.parse_regexp,
     "parse-csv": parse_commands.parse_csv,
     "parse-json": parse_commands.parse_json,
-    "thru": pasted_thru.thru,
+    "thru": splunk_thru_hint.thru,
     "parse-kv": parse_commands.parse_kv,
 }
 Functions = Mapping[str, Callable[..., Any]]

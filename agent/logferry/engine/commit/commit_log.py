@@ -63,7 +63,8 @@ class CommitLog:
 
     @property
     def dead_letters_full(self) -> bool:
-        return self._state.dead_letters_size + self._uncommitted_dead_letters_size >= self._dead_letters_limit
+        # In this order, a commit between the two reads counts them twice rather than not at all.
+        return self._uncommitted_dead_letters_size + self._state.dead_letters_size >= self._dead_letters_limit
 
     def has_room(self, *, for_replay: bool = False) -> bool:
         return (

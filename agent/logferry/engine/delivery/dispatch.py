@@ -27,7 +27,7 @@ Verdicts = Mapping[int, Retry | Reject]
 SendResult = Retry | Reject | Verdicts
 
 
-def has_lanes(sink: Sink) -> bool:
+def has_many_lanes(sink: Sink) -> bool:
     return sink.is_routed or sink.requests_in_flight > 1
 
 
@@ -36,7 +36,7 @@ def lanes_of(sink: Sink, events: Batch, batch_number: int) -> EventsByLane:
 
     A lane only keeps order. Spooled events are routed again when they are sent, by the config in use then.
     """
-    if not has_lanes(sink):
+    if not has_many_lanes(sink):
         return {SHARED_LANE: (events, None)}
     seed = batch_number % sink.requests_in_flight
     routed: dict[int, dict[Destination, Batch]] = {}

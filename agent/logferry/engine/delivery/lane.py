@@ -15,7 +15,7 @@ from logferry_native.events.batch import Batch
 from logferry_native.events.origin import Origin
 
 SHARED_LANE = 0
-"""The key of an unrouted sink's only lane. A routed sink uses it for destinations beyond its lane limit."""
+"""The key of a sink's lane if it has only one. A sink with many uses it for destinations beyond the limit."""
 
 
 class Route(NamedTuple):
@@ -38,7 +38,7 @@ class Chunk:
         self.memory, self.size = events.nbytes, events.size
         self.made_at = time.monotonic()
         self.stored_size = 0
-        """The size of its row in the spool; 0 while its step is uncommitted."""
+        """The size of its row in the spool, or 0 if it has none."""
         self._settled = bytearray(len(events))
 
     def settle(self, start: int, stop: int) -> None:
@@ -76,7 +76,7 @@ class Span(NamedTuple):
 
 
 class Lane:
-    """Events that are sent in order. Its queue changes it, under the queue's lock.
+    """Events that are sent in order. Its queue changes all but `sent_early`, under the queue's lock.
 
     From oldest to newest, its chunks are `held` by the sender, only `on_disk`, or only `in_memory`.
     """

@@ -19,7 +19,7 @@ SUCCESSES_BEFORE_GROWING = 4
 
 class Request(Struct, frozen=True):
     spans: list[Span]
-    refused_after: int | None = None
+    accepted_before_refusal: int | None = None
     """How many requests had been accepted when one that held these events was first refused."""
     last_chance: bool = False
     """It is one event that was refused before another was accepted. A second refusal is final."""

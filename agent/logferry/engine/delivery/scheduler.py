@@ -12,7 +12,7 @@ from msgspec import Struct
 from logferry.api.components import Sink
 from logferry.api.context import Context
 from logferry.config import Node
-from logferry.engine.delivery.dispatch import Dispatcher, MissingDestinations, has_lanes
+from logferry.engine.delivery.dispatch import Dispatcher, MissingDestinations, has_many_lanes
 from logferry.engine.delivery.lane import Lane
 from logferry.engine.delivery.sender import Sender
 from logferry.engine.delivery.sink_queue import SinkQueue
@@ -119,6 +119,6 @@ class LaneScheduler:
         self._busy += 1
         if lane.failing_since is not None:
             self._busy_failing += 1
-        if has_lanes(self._sink) and self._busy == self._threads < MAX_THREADS:
+        if has_many_lanes(self._sink) and self._busy == self._threads < MAX_THREADS:
             self._threads += 1
             self._spawn(functools.partial(self.run, Gate(is_open=True)))

@@ -122,7 +122,7 @@ class Sender:
             self._requests.appendleft(Request([self._parked.pop().span], last_chance=True))
 
     def _refused(self, request: Request, refusal: Reject, size: int) -> None:
-        since = self._accepted if request.refused_after is None else request.refused_after
+        since = self._accepted if request.accepted_before_refusal is None else request.accepted_before_refusal
         too_large = isinstance(refusal, TooLarge)
         if refusal.certain:
             for span in request.spans:
@@ -163,12 +163,12 @@ class Sender:
             self._may_park -= 1
 
     @property
-    def _is_full(self) -> bool:
+    def _holds_too_much(self) -> bool:
         return self._lane.held_memory > requests.MAX_HELD_MEMORY
 
     @property
     def _in_outage(self) -> bool:
-        return self._is_full or len(self._parked) >= LONG_RUN
+        return self._holds_too_much or len(self._parked) >= LONG_RUN
 
     def _wait_to_try_parked(self) -> None:
         """Only parked events are left to try, so schedule a probe with one of them."""
@@ -185,7 +185,7 @@ class Sender:
         """Send one parked event, to see whether the destination has recovered."""
         outage = self._in_outage
         # When no new event can be taken, one bad event at the front must not hide a recovery.
-        probe = random.choice(self._parked) if self._is_full else self._parked[0]
+        probe = random.choice(self._parked) if self._holds_too_much else self._parked[0]
         match self._attempt(send, probe.span.events):
             case Retry() as retry:
                 self._back_off(retry)
@@ -211,6 +211,7 @@ class Sender:
             self._builder.forget()
 
     def _unsplit(self) -> None:
+        """Put the halves of refused requests back, to be cut into requests again."""
         self._builder.put_back(span for request in self._requests for span in request.spans)
         self._requests.clear()
 

@@ -167,9 +167,10 @@ class SinkQueue:
                 lane.on_disk -= 1
                 lane.undelivered -= damaged
                 span = lane.hold(chunk)
-            if events:
-                return span
-            self.settle([span])
+                if events:
+                    return span
+                self._settle(span)  # all of it is damaged
+            self._on_change()
 
     def newest(self, lane: Lane) -> tuple[int, Batch] | None:
         """The id and the events of the last chunk that the sender has not taken."""
