@@ -11,7 +11,7 @@ import xxhash
 from logferry.api.errors import Fatal
 
 FILE_NAME = "state.db"
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"lgfy", "big")
 CHECKSUM_SIZE = 8
 
@@ -61,6 +61,14 @@ def connect(path: Path) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Bring an older database to FORMAT, within the caller's transaction."""
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version == 1:
+        # The tables are the same. The number keeps out older releases, which would ignore `deleted/`.
+        connection.execute("PRAGMA user_version = 2")
 
 
 def _refuse_newer(path: Path, version: int) -> None:

@@ -84,6 +84,8 @@ class State:
         self._data_version = -1
         self.dead_letters_size = 0
         self.notice_other_writers()
+        with suppress(WriteFailed):  # on a full disk, the first commit that succeeds migrates instead
+            self.commit(Changes())
 
     def close(self) -> None:
         with self._lock:
@@ -141,6 +143,7 @@ class State:
         sizes = {}
         with self._using() as connection:
             with schema.transaction(connection):
+                schema.migrate(connection)
                 for chunk_id, (sink, lane, events) in changes.spooled.items():
                     sizes[chunk_id] = self._write_chunk(chunk_id, sink, lane, events)
                 for (component, key), value in changes.saved.items():
