@@ -32,11 +32,18 @@ class Context(Protocol):
     """Passes resources, such as listening sockets, between sources across a reload.
 
     The old source puts one here in `close`, and the new source takes it out in `open`. All sources share this
-    dict, and the host closes whatever is left in it.
+    dict, and the host closes whatever is left in it, each on its own thread. That `close` may take up to
+    10 s, and may write to `state_dir`.
     """
 
     def count(self, what: str, number: int = 1) -> None:
         """Add to a counter of this component, which `preview` and the metrics show."""
+
+    def spare_disk_space(self) -> int:
+        """Return how many bytes may be written to `state_dir` now, leaving the spools their room.
+
+        It is 0 in a preview. Any thread may call it, even after `close`.
+        """
 
     def load(self) -> dict[str, Any]:
         """Return everything that this component had saved when the agent started."""

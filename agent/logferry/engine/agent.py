@@ -28,6 +28,7 @@ FREE_MEMORY_INTERVAL = 20.0
 SOURCES_STOP_BY = 4.0
 PIPELINE_STOPS_BY = 8.0
 SENDERS_STOP_BY = 22.0
+HANDOVER_CLOSES_BY = 25.0
 # Seconds for which a stop lets healthy sinks deliver, before it spools the rest.
 DRAIN_FOR = 2.0
 
@@ -194,3 +195,5 @@ class Agent:
             self._commit_log.commit_everything()
         except Fatal as error:
             self._threads.fail(Fatal(f"{error}; what was not saved is read again at the next start"))
+        topology.close_handover()  # a source that was slow to stop may have left more
+        join(topology.closing_threads, began + HANDOVER_CLOSES_BY)

@@ -5,6 +5,7 @@ have opened, so a config that fails leaves the old pipeline as it was.
 """
 
 import functools
+import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from logferry.api.components import Sink, Source
 from logferry.api.context import SupportsClose
-from logferry.api.errors import Fatal
+from logferry.api.errors import Fatal, explain
 from logferry.config import Config, Node
 from logferry.config.planning import rebuild_component
 from logferry.engine.commit.commit_log import CommitLog
@@ -27,9 +28,12 @@ from logferry.engine.runtime.meters import Meters
 from logferry.engine.runtime.threads import Gate, Threads, join
 from logferry.state import State, WriteFailed
 
+log = logging.getLogger("logferry")
+
 FIRST_OPENS_WITHIN = 5.0
 OPENS_WITHIN = 60.0
 SOURCE_STOPS_WITHIN = 15.0
+HANDOVER_CLOSES_WITHIN = 15.0
 REMOVED_SINK_DRAINS_WITHIN = 3.0
 POLL_INTERVAL = 0.01
 
@@ -53,6 +57,7 @@ class Topology:
         self.sources: dict[str, RunningSource] = {}
         self.schedulers: dict[str, LaneScheduler] = {}
         self.sink_threads: list[threading.Thread] = []
+        self.closing_threads: list[threading.Thread] = []
         self._handover: dict[str, SupportsClose] = {}
         self._check_removed_sinks(config, timeout=0)
 
@@ -93,11 +98,13 @@ class Topology:
         except Fatal:
             self._roll_back(gates, added, [node for node in removed if not self._is_running(node)])
             raise
+        else:
+            self.schedulers |= schedulers
+            for gate in gates:
+                gate.decide(True)
         finally:
             self.close_handover()
-        self.schedulers |= schedulers
-        for gate in gates:
-            gate.decide(True)
+            self._await_closing()
 
     def call(self, job: Callable[[], object]) -> None:
         """Run it on the pipeline's thread, after what was submitted before. Its Fatal is raised here."""
@@ -118,13 +125,32 @@ class Topology:
             raise errors[0]
 
     def close_handover(self) -> None:
+        """Start to close what no source took. Each gets a thread, since one may take 10 s."""
+
+        def close(name: str, resource: SupportsClose) -> None:
+            try:
+                resource.close()
+            except Exception as error:
+                log.warning("cannot close the %s: %s", name, explain(error))
+
+        self.closing_threads = [thread for thread in self.closing_threads if thread.is_alive()]
         while self._handover:
-            with suppress(Exception):
-                self._handover.popitem()[1].close()
+            name, resource = self._handover.popitem()
+            job = functools.partial(close, name, resource)
+            self.closing_threads.append(self._threads.spawn(f"closing the {name}", job, vital=False))
+
+    def _await_closing(self) -> None:
+        """A stop ends this wait, and waits for the same threads itself."""
+        deadline = time.monotonic() + HANDOVER_CLOSES_WITHIN
+        for thread in self.closing_threads:
+            while thread.is_alive() and not self._threads.stop_asked and time.monotonic() < deadline:
+                thread.join(POLL_INTERVAL * 5)
 
     def _context(self, node: Node, *, in_flow: bool = False) -> ComponentContext:
         meter = self.meters.of(node.name)
-        return ComponentContext(node, self.config, self._state, meter, in_flow=in_flow, once=self._once)
+        context = ComponentContext(node, self.config, self._state, meter, in_flow=in_flow, once=self._once)
+        context.spare_disk_space = self.commit_log.spare_disk_space
+        return context
 
     def _start_sink(self, node: Node, gate: Gate) -> LaneScheduler:
         def spawn(job: Callable[[], None]) -> None:

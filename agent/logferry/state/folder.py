@@ -55,6 +55,14 @@ class Folder:
         except OSError as error:
             raise Fatal(f"cannot use {self.path} for state any more: {error.strerror}") from None
 
+    def spare_space(self, spool_room: int) -> int:
+        """The free bytes that the spools do not need. They get at most half, as their limits may be huge."""
+        try:
+            free = shutil.disk_usage(self.path).free
+        except OSError:
+            return 0
+        return max(0, free - HEADROOM - min(spool_room, free // 2))
+
     def keep_reserve(self) -> None:
         if self._reserved or not self.has_space(RESERVE_SIZE):
             return

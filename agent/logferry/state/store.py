@@ -138,6 +138,9 @@ class State:
     def has_space(self, size: int) -> bool:
         return self._folder.has_space(size)
 
+    def spare_space(self, spool_room: int) -> int:
+        return self._folder.spare_space(spool_room)
+
     def commit(self, changes: Changes) -> dict[int, int]:
         """Write all or nothing. Returns the stored size of each chunk."""
         sizes = {}

@@ -73,6 +73,9 @@ class CommitLog:
             and (for_replay or not self.dead_letters_full)
         )
 
+    def spare_disk_space(self) -> int:
+        return self._state.spare_space(sum(queue.spool_room for queue in self.queues.values()))
+
     def add(self, step: Step, deliveries: Mapping[str, EventsByLane]) -> None:
         """Append a step, and queue its events for the sinks that `deliveries` names."""
         with self._lock:

@@ -74,6 +74,12 @@ class SinkQueue:
             return self.spool_size + self.uncommitted_size >= limit
 
     @property
+    def spool_room(self) -> int:
+        """The disk space that the spool may still take."""
+        with self._lock:
+            return max(self.spool_limit - self.spool_size, self.uncommitted_size)
+
+    @property
     def has_room(self) -> bool:
         return self._uncommitted_memory < self._memory_limit and not self.is_spool_full
 

@@ -37,6 +37,7 @@ class ComponentContext:
         self.state_lost_since = state.lost_since if state else None
         self.once, self.meter = once, meter
         self.handover: dict[str, SupportsClose] = {}
+        self.spare_disk_space: Callable[[], int] = lambda: 0
         self.pauses_inputs = False
         self.on_pause: Callable[[], object] = lambda: None
 
