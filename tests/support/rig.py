@@ -187,7 +187,7 @@ class Rig:
         results = []
         self.agent.call_soon(lambda: results.append(ServiceHost(self.agent, self.load).reload()))
         wait_until(lambda: results)
-        return results[0]
+        return results[0].mistakes
 
     def stop(self):
         self.agent.stop()

@@ -36,6 +36,12 @@ class Context(Protocol):
     10 s, and may write to `state_dir`.
     """
 
+    def announce(self, message: str) -> None:
+        """Tell the operator something that is not a problem. It is logged, and never suppressed as a repeat.
+
+        If `open` calls it during a reload that succeeds, `logferry reload` prints it too.
+        """
+
     def count(self, what: str, number: int = 1) -> None:
         """Add to a counter of this component, which `preview` and the metrics show."""
 

@@ -16,7 +16,7 @@ from logferry.cli.exit_codes import FAILED
 from logferry.config import Config, ConfigError
 from logferry.config.registry import KINDS
 from logferry.engine import Agent
-from logferry.messages.log import printable
+from logferry.messages.log import hide_announcements, printable
 from logferry.messages.phrases import counted
 from logferry.service import control
 from logferry.service.host import ServiceHost
@@ -25,7 +25,7 @@ from logferry.service.host import ServiceHost
 @click.command()
 @config_argument
 @click.option("--once", is_flag=True, help="Read what is there now, deliver it, and exit.")
-@click.option("--quiet", "-q", is_flag=True, help="With --once: show no progress and no summary.")
+@click.option("--quiet", "-q", is_flag=True, help="With --once: show no progress, announcements or summary.")
 def run(config: Path, once: bool, quiet: bool) -> None:
     """Run until SIGTERM or SIGINT. SIGHUP reloads the config."""
 
@@ -36,6 +36,8 @@ def run(config: Path, once: bool, quiet: bool) -> None:
     began, early_hangups = time.monotonic(), []
     # Without a handler, SIGHUP kills the process.
     signal.signal(signal.SIGHUP, lambda *_: early_hangups.append(True))
+    if once and quiet:
+        hide_announcements()
     agent = Agent(load(config), once=once)
     host = ServiceHost(agent, load_again)
     signal.signal(signal.SIGHUP, lambda *_: agent.call_soon(host.reload))
@@ -78,6 +80,7 @@ def reload(config: Path | None) -> None:
     response = control.first_line(
         control.send_request(state_dir_of_agent(config), control.ControlRequest("reload"))
     )
-    if mistakes := msgspec.json.decode(response, type=control.ControlResponse).mistakes:
-        raise ConfigError([*mistakes, "the old config stays at work"])
-    click.echo("reloaded")
+    result = msgspec.json.decode(response, type=control.ControlResponse)
+    if result.mistakes:
+        raise ConfigError([*result.mistakes, "the old config stays at work"])
+    click.echo("\n".join([*result.announcements, "reloaded"]))

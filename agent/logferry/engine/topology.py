@@ -8,6 +8,7 @@ import functools
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -36,6 +37,7 @@ SOURCE_STOPS_WITHIN = 15.0
 HANDOVER_CLOSES_WITHIN = 15.0
 REMOVED_SINK_DRAINS_WITHIN = 3.0
 POLL_INTERVAL = 0.01
+MAX_ANNOUNCEMENTS = 1000
 
 
 class RunningSource(NamedTuple):
@@ -59,6 +61,8 @@ class Topology:
         self.sink_threads: list[threading.Thread] = []
         self.closing_threads: list[threading.Thread] = []
         self._handover: dict[str, SupportsClose] = {}
+        self._announced: deque[str] = deque(maxlen=0)
+        """What the components of the latest reload have announced."""
         self._check_removed_sinks(config, timeout=0)
 
     def start(self) -> None:
@@ -68,8 +72,11 @@ class Topology:
             self.schedulers[node.name] = self._start_sink(node, Gate(is_open=True))
         self._start_sources(graph.of_kind("source"))
 
-    def switch(self, config: Config) -> None:
-        """Reload to this config. If that raises Fatal, the old one keeps running."""
+    def switch(self, config: Config) -> list[str]:
+        """Reload to this config, and return what the new components announced as they opened.
+
+        If it raises Fatal, the old config keeps running.
+        """
         if config.state_dir != self.config.state_dir:
             raise Fatal("state_dir cannot change while the agent runs; restart it to apply that")
         old, new = self.config.graph.nodes, config.graph.nodes
@@ -79,6 +86,7 @@ class Topology:
         self._check_removed_sinks(config, timeout=0, only_failing=True)
         added = [node for name, node in new.items() if name not in kept]
         removed = [old[name] for name in self.sources if name not in kept]
+        self._announced = deque(maxlen=MAX_ANNOUNCEMENTS)
         gates: list[Gate] = []
         schedulers: dict[str, LaneScheduler] = {}
         try:
@@ -99,12 +107,14 @@ class Topology:
             self._roll_back(gates, added, [node for node in removed if not self._is_running(node)])
             raise
         else:
+            announced = list(self._announced)
             self.schedulers |= schedulers
             for gate in gates:
                 gate.decide(True)
         finally:
             self.close_handover()
             self._await_closing()
+        return announced
 
     def call(self, job: Callable[[], object]) -> None:
         """Run it on the pipeline's thread, after what was submitted before. Its Fatal is raised here."""
@@ -147,9 +157,10 @@ class Topology:
                 thread.join(POLL_INTERVAL * 5)
 
     def _context(self, node: Node, *, in_flow: bool = False) -> ComponentContext:
-        meter = self.meters.of(node.name)
+        meter, announced = self.meters.of(node.name), self._announced
         context = ComponentContext(node, self.config, self._state, meter, in_flow=in_flow, once=self._once)
         context.spare_disk_space = self.commit_log.spare_disk_space
+        context.on_announce = lambda message: announced.append(f"{node.place}: {message}")
         return context
 
     def _start_sink(self, node: Node, gate: Gate) -> LaneScheduler:

@@ -16,6 +16,7 @@ REPEAT_EXPIRY = 900
 MAX_SIMILAR = 10
 ALWAYS_LOG = {"always_log": True}
 """Pass this as `extra` when a message responds to an operator's command, so that it is never suppressed."""
+ANNOUNCEMENT = ALWAYS_LOG | {"announcement": True}
 
 
 def safe(text: str) -> str:
@@ -84,6 +85,11 @@ class _StderrHandler(logging.Handler):
         # Look up sys.stderr each time, since the progress bar replaces it.
         with suppress(OSError, AttributeError):
             sys.stderr.write(self.format(record) + "\n")
+
+
+def hide_announcements() -> None:
+    for handler in logging.getLogger("logferry").handlers:
+        handler.addFilter(lambda record: not hasattr(record, "announcement"))
 
 
 def log_to_stderr() -> None:

@@ -27,6 +27,7 @@ class ControlResponse(msgspec.Struct):
     """The response to `reload`, and the first line of the response to `tap`."""
 
     mistakes: list[str] = []
+    announcements: list[str] = []
 
 
 @contextmanager

@@ -54,14 +54,14 @@ class ServiceHost:
             stack.callback(self._stopping.set)
             yield
 
-    def reload(self) -> list[str]:
-        """Reload the config, on the agent's thread. Return any mistakes; the old config then stays."""
+    def reload(self) -> ControlResponse:
+        """Reload the config, on the agent's thread. If there are mistakes, the old config stays."""
         self._systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
-        mistakes = []
+        mistakes, announcements = [], []
         try:
             config = self._load()
             self._serve_metrics(config)
-            self._agent.topology.switch(config)
+            announcements = list(map(safe, self._agent.topology.switch(config)))
             log.info("reloaded the config", extra=ALWAYS_LOG)
         except (ConfigError, Fatal) as error:
             mistakes = list(map(safe, error.lines if isinstance(error, ConfigError) else [explain(error)]))
@@ -73,7 +73,7 @@ class ServiceHost:
                 log.error("%s", lost)
         self._reload_failed = bool(mistakes)
         self._systemd.notify("READY=1", "STATUS=The last reload was refused" if mistakes else "STATUS=")
-        return mistakes
+        return ControlResponse(mistakes, announcements)
 
     def _serve_metrics(self, config: Config | None) -> None:
         """Start, move or stop the metrics server to match the config. None stops it."""
@@ -103,9 +103,9 @@ class ServiceHost:
 
             yield from tap(self._agent.topology, request.port, request.rate)
         else:
-            results: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
+            results: queue.SimpleQueue[ControlResponse] = queue.SimpleQueue()
             self._agent.call_soon(lambda: results.put(self.reload()))
             while not self._stopping.is_set():
                 with suppress(queue.Empty):
-                    yield msgspec.json.encode(ControlResponse(results.get(timeout=1))) + b"\n"
+                    yield msgspec.json.encode(results.get(timeout=1)) + b"\n"
                     return

@@ -12,6 +12,7 @@ from logferry.api.errors import Fatal
 from logferry.config import Config, Node
 from logferry.engine.commit.step import Step
 from logferry.engine.runtime.meters import Meter
+from logferry.messages.log import ANNOUNCEMENT
 from logferry.messages.redaction import redact
 from logferry.state import DeadLetter, State
 from logferry_native.events.batch import Batch
@@ -40,6 +41,12 @@ class ComponentContext:
         self.spare_disk_space: Callable[[], int] = lambda: 0
         self.pauses_inputs = False
         self.on_pause: Callable[[], object] = lambda: None
+        self.on_announce: Callable[[str], object] = lambda message: None
+
+    def announce(self, message: str) -> None:
+        if not self.previewing:
+            self.log.info(message, extra=ANNOUNCEMENT)
+            self.on_announce(message)
 
     def count(self, what: str, number: int = 1) -> None:
         if number:
