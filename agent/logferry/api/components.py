@@ -57,6 +57,10 @@ class Component(Options):
 class Source(Component):
     kind: ClassVar[str] = "source"
 
+    renamed_from: Annotated[
+        str | None, Option("The source's previous name. Its positions are carried over, so nothing repeats.")
+    ] = None
+
     def run(self, feed: Feed) -> None:
         """Emit events until the input ends or `feed.stopping`. Raising stops the agent."""
         raise NotImplementedError(f"{type(self).__name__} must define run()")

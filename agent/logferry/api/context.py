@@ -23,7 +23,7 @@ class Context(Protocol):
     """The component's logger. It suppresses repeated messages and escapes control characters."""
 
     state_lost_since: int | None
-    """If the agent has run before but has no saved state, as after damage: when it first ran, in ns."""
+    """If this component has saved before but has nothing to load, as after damage: its first save, in ns."""
     previewing: bool
     """True in a dry run such as `logferry preview`, where a component must have no side effects."""
     once: bool

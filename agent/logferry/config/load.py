@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from logferry.api.components import MAIN, UNNAMED, Component, Transform
+from logferry.api.components import MAIN, UNNAMED, Component, Source, Transform
 from logferry.api.errors import explain
 from logferry.api.options import REQUIRED, Declared, Option, declared_options
 from logferry.config.convert import build, convert
@@ -113,10 +113,26 @@ class _Loader:
                 self._fill(node, self._document.expand(table, node.place))
                 nodes.setdefault(name, node)
         self._link(nodes)
+        self._check_renames(nodes)
         graph = Graph(nodes, self._report)
         plan_graph(graph, self._document, self._registry.functions)
         graph.check_wiring(self._report, inputs_known=self._inputs_known)
         return graph
+
+    def _check_renames(self, nodes: dict[str, Node]) -> None:
+        renamed: dict[str, Node] = {}
+        for node in nodes.values():
+            if not isinstance(node.component, Source) or (old := node.component.renamed_from) is None:
+                continue
+            place = f"{node.place}.renamed_from"
+            if not _NAME.fullmatch(old):
+                self._report(place, 'give only the old name, such as "app" for [sources.app]')
+            elif old in nodes:
+                self._report(
+                    place, f"{nodes[old].place} is in the config; give a name that is no longer used"
+                )
+            elif renamed.setdefault(old, node) is not node:
+                self._report(place, f'{renamed[old].place} is renamed from "{old}" too; remove one')
 
     def _link(self, nodes: dict[str, Node]) -> None:
         """Connect the sinks that transforms name in their options."""

@@ -85,6 +85,7 @@ class Agent:
                     topology.start()
                     self._watched_at = time.monotonic()
                     with service or nullcontext():
+                        topology.finish_start(succeeded=True)
                         self._watch()
             except Fatal as error:
                 threads.fail(error)
@@ -172,6 +173,7 @@ class Agent:
 
     def _shut_down(self) -> None:
         began, topology = time.monotonic(), self.topology
+        topology.finish_start(succeeded=False)
         for runner, _ in topology.sources.values():
             runner.stop()
         join([thread for _, thread in topology.sources.values()], began + SOURCES_STOP_BY)

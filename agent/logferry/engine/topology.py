@@ -61,6 +61,8 @@ class Topology:
         self.sink_threads: list[threading.Thread] = []
         self.closing_threads: list[threading.Thread] = []
         self._handover: dict[str, SupportsClose] = {}
+        self._first_gates: list[Gate] = []
+        self._held_gates: list[Gate] = []
         self._announced: deque[str] = deque(maxlen=0)
         """What the components of the latest reload have announced."""
         self._check_removed_sinks(config, timeout=0)
@@ -69,8 +71,21 @@ class Topology:
         graph = self.config.graph
         self.call(functools.partial(self._apply, self.config))
         for node in graph.of_kind("sink"):
-            self.schedulers[node.name] = self._start_sink(node, Gate(is_open=True))
-        self._start_sources(graph.of_kind("source"))
+            self._first_gates.append(Gate(is_open=True))
+            self.schedulers[node.name] = self._start_sink(node, self._first_gates[-1])
+        self._first_gates += self._start_sources(graph.of_kind("source"), hold_renamed=True)
+        self._state.first_saves.assumed = None  # a component that a reload adds is new
+
+    def finish_start(self, *, succeeded: bool) -> None:
+        """Let the renamed sources run and take over their positions, unless the start has failed."""
+        held, self._held_gates = self._held_gates, []
+        if held and succeeded and not self._once:  # with --once, a failure does not cut the others short
+            deadline = time.monotonic() + FIRST_OPENS_WITHIN
+            for gate in self._first_gates:
+                gate.is_reached_within(max(0, deadline - time.monotonic()))
+            succeeded = not any(gate.error for gate in self._first_gates)
+        for gate in held:
+            gate.decide(succeeded or gate.error is not None)  # a source reports its own error
 
     def switch(self, config: Config) -> list[str]:
         """Reload to this config, and return what the new components announced as they opened.
@@ -184,13 +199,18 @@ class Topology:
         thread = self._threads.spawn(node.place, functools.partial(runner.run, gate), vital=not self._once)
         self.sources[node.name] = RunningSource(runner, thread)
 
-    def _start_sources(self, nodes: Iterable[Node]) -> None:
-        gates = {}
+    def _start_sources(self, nodes: Iterable[Node], *, hold_renamed: bool = False) -> list[Gate]:
+        gates = []
         for node in nodes if self._with_sources and not self._threads.stop_asked else ():
-            gates[node.name] = Gate(is_open=True)
-            self._start_source(node, gates[node.name])
-        for gate in gates.values():  # so that they listen by the time the agent says it is ready
+            assert isinstance(node.component, Source)
+            is_held = hold_renamed and node.component.renamed_from is not None
+            gates.append(Gate(is_open=not is_held))
+            if is_held:
+                self._held_gates.append(gates[-1])
+            self._start_source(node, gates[-1])
+        for gate in gates:  # so that they listen by the time the agent says it is ready
             gate.is_reached_within(FIRST_OPENS_WITHIN)
+        return gates
 
     def _await_opening(self, node: Node, gate: Gate) -> None:
         deadline = time.monotonic() + OPENS_WITHIN

@@ -23,11 +23,23 @@ def open_private(path: Path) -> int:
         descriptor = os.open(path, flags | os.O_EXCL, 0o600)
     except FileExistsError:
         return os.open(path, flags, 0o600)
+    _inherit_owner(descriptor, path.parent)
+    return descriptor
+
+
+def make_private_folder(path: Path) -> None:
+    with suppress(FileExistsError):
+        path.mkdir(0o700)
+        descriptor = os.open(path, os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC)
+        _inherit_owner(descriptor, path.parent)
+        os.close(descriptor)
+
+
+def _inherit_owner(descriptor: int, folder: Path) -> None:
     if os.geteuid() == 0:  # a run under sudo must not leave files that the service's user cannot open
         with suppress(OSError):
-            folder = path.parent.stat()
-            os.fchown(descriptor, folder.st_uid, folder.st_gid)
-    return descriptor
+            status = folder.stat()
+            os.fchown(descriptor, status.st_uid, status.st_gid)
 
 
 class Folder:

@@ -14,6 +14,7 @@ import msgspec
 from logferry.api.errors import Fatal
 from logferry.state import recovery, schema
 from logferry.state.dead_letters import DeadLetter, DeadLetters, StoredDeadLetter
+from logferry.state.first_saves import FirstSaves
 from logferry.state.folder import Folder, open_private
 from logferry_native.encode.spool import pack, unpack
 from logferry_native.events.batch import Batch
@@ -77,9 +78,10 @@ class State:
                 f"cannot use {path} for state: {error}; mend that, or set another state_dir"
             ) from None
         self._folder.keep_reserve()
-        has_positions = self._connection.execute("SELECT 1 FROM saved LIMIT 1").fetchone()
-        self.lost_since = None if has_positions else self._folder.first_used
-        """If the folder was used before but holds no positions: when it was first used, in nanoseconds."""
+        components = [
+            str(name) for (name,) in self._connection.execute("SELECT DISTINCT component FROM saved")
+        ]
+        self.first_saves = FirstSaves(path, self._folder.first_used, components)
         self._dead_letters = DeadLetters(self._connection)
         self._data_version = -1
         self.dead_letters_size = 0
@@ -103,6 +105,22 @@ class State:
                 else:
                     values[key] = msgspec.msgpack.decode(data)
         return values
+
+    def has_saved(self, component: str) -> bool:
+        """Whether `saved` would return anything."""
+        with self._using() as connection:
+            rows = connection.execute("SELECT value FROM saved WHERE component = ?", [component])
+            return any(schema.verified(blob) is not None for (blob,) in rows)
+
+    def move_of(self, old: str, new: str) -> dict[tuple[str, str], bytes | None]:
+        """The `Changes.saved` that replace one component's values with another's. Damaged ones are dropped."""
+        query = "SELECT key, value FROM saved WHERE component = ?"
+        with self._using() as connection:
+            moved, replaced = (connection.execute(query, [name]).fetchall() for name in (old, new))
+        changes: dict[tuple[str, str], bytes | None] = {(new, key): None for key, _ in replaced}
+        for key, blob in moved:
+            changes[old, key], changes[new, key] = None, schema.verified(blob)
+        return changes
 
     def spools(self) -> dict[tuple[str, int], SpoolSummary]:
         """Summarise what is spooled, by sink and lane."""

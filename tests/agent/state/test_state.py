@@ -38,12 +38,16 @@ def test_state_is_private_and_locked(rig):
         rig.run_once()
 
 
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def test_a_newer_format_is_refused_untouched(rig, spooled_lines):
     rig.query("PRAGMA user_version = 99")
-    before = {path: path.read_bytes() for path in rig.state.iterdir()}
+    before = contents(rig.state)
     with pytest.raises(Fatal, match="has format 99"):
         rig.run_once()
-    assert {path: path.read_bytes() for path in rig.state.iterdir()} == before
+    assert contents(rig.state) == before
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """The host's side of `logferry.Context`."""
 
+import functools
 import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from logferry.api.components import MAIN
+from logferry.api.components import MAIN, Source
 from logferry.api.context import SupportsClose
 from logferry.api.errors import Fatal
 from logferry.config import Config, Node
@@ -35,7 +37,15 @@ class ComponentContext:
         self._kind, self._state = node.kind, state
         self._in_flow, self.previewing = in_flow, state is None
         self._staged = Step()
-        self.state_lost_since = state.lost_since if state else None
+        self._old_name = node.component.renamed_from if isinstance(node.component, Source) else None
+        self._first_save: int | None = None
+        self._first_save_is_recorded = False
+        self.state_lost_since: int | None = None
+        if state:
+            names = list(filter(None, [self._old_name, self.name]))
+            self._first_save = min(filter(None, map(state.first_saves.time_of, names)), default=None)
+            if self._first_save and not any(map(state.has_saved, names)):
+                self.state_lost_since = self._first_save
         self.once, self.meter = once, meter
         self.handover: dict[str, SupportsClose] = {}
         self.spare_disk_space: Callable[[], int] = lambda: 0
@@ -53,7 +63,10 @@ class ComponentContext:
             self.meter.counts[what] += number
 
     def load(self) -> dict[str, Any]:
-        return self._state.saved(self.name) if self._state else {}
+        if not self._state:
+            return {}
+        inherited = self._state.saved(self._old_name) if self._old_name else {}
+        return inherited or self._state.saved(self.name)
 
     def save(self, key: str, value: Any) -> None:
         if self._kind == "sink":
@@ -65,6 +78,8 @@ class ComponentContext:
             None if value is None else msgspec.msgpack.encode(value)
         )
         self._staged.saved_size += len(encoded or b"")
+        if value is not None:
+            self._record_first_save()
 
     def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
         if not self._in_flow:
@@ -77,6 +92,24 @@ class ComponentContext:
     def pause_inputs(self, paused: bool) -> None:
         self.pauses_inputs = paused
         self.on_pause()
+
+    def stage_rename(self) -> bool:
+        """Stage the move of what was saved under `renamed_from`. False if there is nothing to do."""
+        if not (self._state and self._old_name):
+            return False
+        if self._state.has_saved(self._old_name):
+            # What `open` has saved is newer, so it wins.
+            self._staged.saved = self._state.move_of(self._old_name, self.name) | self._staged.saved
+        elif self._state.first_saves.time_of(self._old_name) is None:
+            return False
+        self._record_first_save()
+        self._staged.on_commit.append(functools.partial(self._state.first_saves.forget, self._old_name))
+        return True
+
+    def _record_first_save(self) -> None:
+        if self._state and not self._first_save_is_recorded:
+            self._first_save_is_recorded = True
+            self._state.first_saves.record(self.name, self._first_save or time.time_ns())
 
     def take_staged(self) -> Step:
         """The saved values and dead letters since the last call."""

@@ -36,6 +36,8 @@ class SourceRunner:
     def run(self, gate: Gate) -> None:
         try:
             if gate.pass_after(self._open):
+                if self.context.stage_rename():
+                    self.emit(Batch())
                 self.source.run(self)
                 self.emit(Batch())  # commits what the source saved after its last batch
         finally:
