@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from logferry.engine.status import ComponentStatus, status_of
+from logferry.engine.status import ComponentStatus, describe_losses, status_of
 from logferry.engine.topology import Topology
 
 REFRESH_INTERVAL = 0.2
@@ -54,6 +54,8 @@ def summary(topology: Topology, seconds: float) -> str:
         parts.append(f"kept {kept:,} for the next run")
     if dead_letters := sum(component.dead_letters for component in components):
         parts.append(f"{dead_letters:,} to the dead letters")
+    if losses := describe_losses(components):
+        parts.append(losses)
     return "logferry: " + "; ".join(parts)
 
 

@@ -22,7 +22,7 @@ from rich.text import Text
 from logferry.api.components import MAIN
 from logferry.api.errors import Fatal
 from logferry.cli.common import CONFIG, state_dir_of_agent
-from logferry.engine.status import ComponentStatus, Status, Traffic
+from logferry.engine.status import ComponentStatus, Status, Traffic, describe_losses
 from logferry.messages.log import printable
 from logferry.service import control
 
@@ -99,6 +99,8 @@ def frame(before: Status, now: Status) -> Group:
         if component.trouble:
             colour = "red" if component.kind == "sink" else "yellow"
             troubles.append(Text.assemble((f"{component.name}: ", f"bold {colour}"), component.trouble))
+        if losses := describe_losses([component]):
+            troubles.append(Text.assemble((f"{component.name}: ", "bold red"), losses))
     troubles += [Text(problem, "red") for problem in now.problems if not problem.startswith("sinks.")]
     return Group(table, Text(), *troubles) if troubles else Group(table)
 

@@ -43,12 +43,30 @@ class ComponentStatus(msgspec.Struct):
     spool_limit: int = 0
     failing_for: float | None = None
 
+    @property
+    def lost_files(self) -> int:
+        return self.counts.get("lost files", 0)
+
+    @property
+    def lost_bytes(self) -> int:
+        return self.counts.get("lost bytes", 0)
+
 
 class Status(msgspec.Struct):
     components: list[ComponentStatus]
     problems: list[str]
     """Why the health check fails, if it does."""
     at: float = msgspec.field(default_factory=time.monotonic)
+
+
+def describe_losses(components: list[ComponentStatus]) -> str:
+    """Say how many of these components' files vanished unread, or return "" if none did."""
+    files = sum(component.lost_files for component in components)
+    size = sum(component.lost_bytes for component in components)
+    if not files:
+        return ""
+    known = f" ({size:,} byte{'' if size == 1 else 's'} or more)" if size else ""
+    return f"{files:,} file{'' if files == 1 else 's'} vanished unread{known}"
 
 
 def status_of(topology: Topology) -> Status:

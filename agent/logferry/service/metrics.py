@@ -28,10 +28,16 @@ def _of_sinks(getter: Getter) -> Getter:
     return lambda status: getter(status) if status.kind == "sink" else None
 
 
+def _of_sources(getter: Getter) -> Getter:
+    return lambda status: getter(status) if status.kind == "source" else None
+
+
 _METRICS: list[tuple[Family, str, str, Getter]] = [
     (CounterMetricFamily, "errors", "Warnings and errors, logged or held back.", lambda c: c.errors),
     (CounterMetricFamily, "dead_letters", "Events set aside.", lambda c: c.dead_letters),
     (CounterMetricFamily, "retries", "Failures after which a sink waited.", _of_sinks(lambda c: c.retries)),
+    (CounterMetricFamily, "lost_files", "Files that vanished unread.", _of_sources(lambda c: c.lost_files)),
+    (CounterMetricFamily, "lost_bytes", "Their unread bytes, if known.", _of_sources(lambda c: c.lost_bytes)),
     (GaugeMetricFamily, "lag_bytes", "Input that waits to be read.", lambda c: c.lag),
     (GaugeMetricFamily, "undelivered_events", "In memory or spooled.", _of_sinks(lambda c: c.undelivered)),
     (GaugeMetricFamily, "spool_bytes", "The spool's size.", _of_sinks(lambda c: c.spool_size)),
