@@ -1,4 +1,5 @@
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Annotated, Any, Literal
 
 import msgspec
 import xxhash
@@ -27,7 +28,7 @@ _RENAMED |= {"_SYSTEMD_UNIT": "unit"}
 
 
 class Journald(logferry.Source, name="journald"):
-    """Read the systemd journal through `journalctl`, starting from its oldest entry."""
+    """Read the systemd journal through `journalctl`."""
 
     units: Annotated[
         tuple[str, ...], Option("Read only these systemd units, written as for `journalctl --unit`.")
@@ -38,6 +39,9 @@ class Journald(logferry.Source, name="journald"):
     directory: Annotated[
         Path | None, Option("Read the journal files in this directory instead of the system journal.")
     ] = None
+    start_at: Annotated[
+        Literal["beginning", "end"], Option("`end` skips the entries that exist at the source's first start.")
+    ] = "beginning"
 
     def check(self) -> Iterator[Problem]:
         if not all(unit.strip() and "\0" not in unit for unit in self.units):
@@ -62,7 +66,8 @@ class Journald(logferry.Source, name="journald"):
         return _batch(_entries(data.split(b"\n")))
 
     def open(self, context: logferry.Context) -> None:
-        self._context, self._cursor = context, context.load().get("cursor")
+        saved = context.load()
+        self._context, self._cursor = context, saved.get("cursor")
         self._machines: set[str] = set()
         command = [_journalctl(), f"--directory={self.directory}", "--field=_MACHINE_ID"]
         if self.directory:
@@ -71,8 +76,16 @@ class Journald(logferry.Source, name="journald"):
                 raise logferry.Fatal(f"journalctl: {listing.stderr.strip()}; check directory")
             if self._mixes_machines(listing.stdout.split()):
                 raise logferry.Fatal(SEVERAL_MACHINES_ERROR)
+        if self.start_at == "end" and not saved and context.state_lost_since is None:
+            self._cursor = self._last_cursor()
+        elif not self._cursor and (self.start_at == "beginning" or not saved):
+            self._announce_whole_journal()
 
     def run(self, feed: logferry.Feed) -> None:
+        # An empty journal gives no cursor, and the next start must still know that it is not the first.
+        self._context.save("started", True)
+        self._context.save("cursor", self._cursor)
+        feed.emit([], on_commit=lambda: None)  # the callback asks for a commit at once
         # --follow reads only the current boot, so first catch up with a run without it.
         follow = False
         while not feed.stopping:
@@ -90,6 +103,36 @@ class Journald(logferry.Source, name="journald"):
                 self._context.log.warning("%s, and is started again", exit_message)
                 feed.wait(RESTART_DELAY)
             follow = not status and not follow
+
+    def _last_cursor(self) -> str | None:
+        """Return the cursor of the newest entry that passes the filters, if there is one."""
+        result = subprocess.run(self._command("--lines=1"), stdin=subprocess.DEVNULL, capture_output=True)
+        if result.returncode:
+            reason = result.stderr.decode(errors="replace").strip()
+            self._context.log.warning("cannot find the journal's end, so nothing is skipped: %s", reason)
+        entries = _entries(result.stdout.split(b"\n"))
+        return entries[-1].get("__CURSOR") if entries else None
+
+    def _announce_whole_journal(self) -> None:
+        command = [
+            _journalctl(),
+            "--disk-usage",
+            *([f"--directory={self.directory}"] if self.directory else []),
+        ]
+        usage = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
+        what = "the whole journal"
+        if size := re.search(rb"take up ([\d.]+[A-Z]?)", usage):
+            what += f" ({size[1].decode()} on disk)"
+        if self.units or self.matches:
+            what = f"every matching entry of {what}"
+        if self._context.state_lost_since is None:
+            advice = (
+                "renamed_from keeps the cursor of a renamed source, "
+                'and start_at = "end" skips old entries at a first start'
+            )
+        else:
+            advice = "its saved state was lost, so neither renamed_from nor start_at can prevent that"
+        self._context.announce(f"it has no cursor, so it will send {what}; {advice}")
 
     def _mixes_machines(self, machines: Iterable[str]) -> bool:
         """Record these machine ids, and return whether this source reads more than one machine's entries."""
