@@ -113,7 +113,7 @@ class State:
             return any(schema.verified(blob) is not None for (blob,) in rows)
 
     def move_of(self, old: str, new: str) -> dict[tuple[str, str], bytes | None]:
-        """The `Changes.saved` that replace one component's values with another's. Damaged ones are dropped."""
+        """The `Changes.saved` that replace one component's values with another's intact ones."""
         query = "SELECT key, value FROM saved WHERE component = ?"
         with self._using() as connection:
             moved, replaced = (connection.execute(query, [name]).fetchall() for name in (old, new))

@@ -1,11 +1,14 @@
 import os
 import random
+import resource
 import shutil
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from logferry import Fatal, Retry
+from logferry.state import Changes, State, schema
 from support.paths import DATA
 from support.rig import numbered, wait_until
 
@@ -201,6 +204,32 @@ def test_format_1_opens_whole(rig):
         "ecef5112f7c1227ee191d704d73426f3",
         "ecef5112539842c4e73d6c5cf2632758",
     ]
+
+
+def test_format_1_is_migrated_by_the_agent_and_not_by_dead_letters(rig):
+    shutil.copytree(FORMAT_1, rig.folder, dirs_exist_ok=True)
+    rig.configure(sink={"type": "null"})
+    assert "refused" in rig.command("dead-letters", "list", "CONFIG").stdout
+    assert rig.query("PRAGMA user_version") == [(1,)]
+    State(rig.state).close()
+    assert rig.query("PRAGMA user_version") == [(2,)]
+
+
+def test_a_migration_that_cannot_be_written_waits_for_the_next_commit(rig):
+    State(rig.state).close()
+    rig.query("PRAGMA user_version = 1")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # An open connection keeps SQLite's shared memory file, which could not be made under the limit.
+    with closing(schema.connect(rig.state / schema.FILE_NAME)):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            state = State(rig.state)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with closing(state):
+        assert rig.query("PRAGMA user_version") == [(1,)]
+        state.commit(Changes())
+        assert rig.query("PRAGMA user_version") == [(2,)]
 
 
 def move_positions(rig, old, new):

@@ -84,6 +84,46 @@ def test_no_entry_is_skipped_when_the_cursors_own_is_gone(rig, journal):
     assert rig.messages() == ["a", "b", "c", "d"]
 
 
+@pytest.mark.parametrize("old", [[], ["other"], ["wanted", "wanted", "other"]])
+@pytest.mark.parametrize("once", [True, False])
+def test_start_at_end_skips_only_what_exists_at_the_first_start(rig, journal, old, once):
+    def write(message, tags=("wanted",)):
+        journal([[("MESSAGE", message), ("TAG", tag)] for tag in tags])
+
+    if old:
+        write("old", old)
+    rig.configure({"type": "journald", "directory": "journal", "matches": ["TAG=wanted"], "start_at": "end"})
+    if once:
+        assert rig.run_once().ok
+        write("a")
+    else:
+        rig.start()
+        write("a")
+        rig.wait_for(1)
+        assert rig.stop().ok
+    write("b")
+    assert rig.run_once().ok
+    assert rig.messages() == ["a", "b"]
+
+
+def test_start_at_end_does_not_apply_again_after_the_state_is_lost(rig, journal):
+    journal(["old"])
+    rig.configure({"type": "journald", "directory": "journal", "start_at": "end"})
+    assert rig.run_once().ok
+    journal(["new"])
+    (rig.state / "state.db").unlink()
+    assert rig.run_once().ok
+    assert rig.messages() == ["old", "new"]
+
+
+def test_it_announces_that_it_will_send_the_whole_journal(rig, journal):
+    journal(["a"])
+    rig.configure({"type": "journald", "directory": "journal"}, sink={"type": "null"})
+    first, second = (rig.command("run", "CONFIG", "--once").stderr for _ in range(2))
+    assert all(part in first for part in ("whole journal", "M on disk", "renamed_from", "start_at"))
+    assert "whole journal" not in second
+
+
 def test_units_and_matches(rig, journal):
     journal(
         [[("MESSAGE", u + p), ("_SYSTEMD_UNIT", f"{u}.service"), ("PRIORITY", p)] for u in "ab" for p in "36"]
