@@ -74,7 +74,10 @@ class Feed(Protocol):
     once: bool
     """True under `--once`: the source should read the input that exists now, then return."""
     has_successor: bool
-    """True if a reload is stopping this source, and will start one of the same name and type."""
+    """True if a reload is stopping this source, and will start one of the same type to replace it.
+
+    That one has the same name, or gives this one's as `renamed_from`.
+    """
 
     @property
     def stopping(self) -> bool:

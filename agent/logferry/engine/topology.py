@@ -221,9 +221,12 @@ class Topology:
             if gate.error:
                 raise gate.error
 
-    def _stop_sources(self, nodes: Iterable[Node], successors: Iterable[Node]) -> None:
+    def _stop_sources(self, nodes: Iterable[Node], successors: Collection[Node]) -> None:
         stopping = {node.name: self.sources.pop(node.name) for node in nodes if node.name in self.sources}
         new_roles = set(map(_role, successors))
+        for node in successors:
+            if isinstance(node.component, Source) and node.component.renamed_from:
+                new_roles.add((node.component.renamed_from, type(node.component)))
         for name, (runner, _) in stopping.items():
             runner.has_successor = (name, type(runner.source)) in new_roles
             runner.stop()

@@ -91,6 +91,36 @@ def test_a_rename_in_a_reload_takes_effect_only_if_that_succeeds(rig, probe):
     assert rig.messages() == [0, 1, 2] and savers(rig) == {"new"}
 
 
+def test_a_renamed_syslog_source_keeps_its_connections(rig, probe):
+    port = free_port()
+    syslog = {"type": "syslog", "listen": [f"tcp://127.0.0.1:{port}"]}
+    configure(rig, old=syslog)
+    rig.start()
+    with socket.create_connection(("127.0.0.1", port)) as client:
+        client.sendall(b"<13>a\n<13>b")
+        rig.wait_for(1)
+        configure(rig, new=syslog | {"renamed_from": "old"}, other={"fails": True})
+        assert rig.reload()
+        configure(rig, new=syslog | {"renamed_from": "old"})
+        assert rig.reload() == []
+        client.sendall(b"c\n")
+        rig.wait_for(2)
+    assert rig.messages() == ["a", "bc"]
+
+
+def test_a_renamed_file_source_repeats_and_loses_nothing(rig):
+    files = {"type": "file", "paths": ["logs/*.log"]}
+    rig.write(b"a\nb")
+    configure(rig, old=files)
+    rig.start()
+    rig.wait_for(1)
+    configure(rig, new=files | {"renamed_from": "old"})
+    assert rig.reload() == []
+    rig.write(["c"])
+    rig.wait_for(2)
+    assert rig.messages() == ["a", "bc"]
+
+
 @pytest.mark.parametrize("failing", ["itself", "source", "metrics"])
 def test_a_start_that_fails_moves_nothing(rig, failing, probe):
     run(rig, old={})

@@ -77,10 +77,15 @@ class Syslog(logferry.Source, name="syslog"):
 
     def open(self, context: logferry.Context) -> None:
         self._context, self._listeners = context, Listeners(self._endpoints, context)
-        inherited = context.handover.pop(f"connections of {context.name}", None)
+        # The old name stays until `run`, so that a refused reload gives the connections back.
+        old_key = f"connections of {self.renamed_from}"
+        is_renamed = self.renamed_from and old_key in context.handover
+        self._handover_key = old_key if is_renamed else f"connections of {context.name}"
+        inherited = context.handover.pop(self._handover_key, None)
         self._connections = inherited if isinstance(inherited, Connections) else Connections()
 
     def run(self, feed: logferry.Feed) -> None:
+        self._handover_key = f"connections of {self._context.name}"
         if self._listeners:
             pending = MessageBuffer(self._parser())
             Collector(self._listeners, self._connections, pending, self.max_message_size, self._context).run(
@@ -89,7 +94,7 @@ class Syslog(logferry.Source, name="syslog"):
 
     def close(self) -> None:
         self._listeners.hand_over()
-        self._context.handover[f"connections of {self._context.name}"] = self._connections
+        self._context.handover[self._handover_key] = self._connections
 
     def _zone(self) -> tzinfo | None:
         return zoneinfo.ZoneInfo(self.timezone) if self.timezone else None
