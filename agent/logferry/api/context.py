@@ -23,7 +23,7 @@ class Context(Protocol):
     """The component's logger. It suppresses repeated messages and escapes control characters."""
 
     state_lost_since: int | None
-    """If the agent has run before but has no saved state, as after damage: when it first ran, in ns."""
+    """If this component has saved before but has nothing to load, as after damage: its first save, in ns."""
     previewing: bool
     """True in a dry run such as `logferry preview`, where a component must have no side effects."""
     once: bool
@@ -32,11 +32,24 @@ class Context(Protocol):
     """Passes resources, such as listening sockets, between sources across a reload.
 
     The old source puts one here in `close`, and the new source takes it out in `open`. All sources share this
-    dict, and the host closes whatever is left in it.
+    dict, and the host closes whatever is left in it, each on its own thread. That `close` may take up to
+    10 s, and may write to `state_dir`.
     """
+
+    def announce(self, message: str) -> None:
+        """Tell the operator something that is not a problem. It is logged, and never suppressed as a repeat.
+
+        If `open` calls it during a reload that succeeds, `logferry reload` prints it too.
+        """
 
     def count(self, what: str, number: int = 1) -> None:
         """Add to a counter of this component, which `preview` and the metrics show."""
+
+    def spare_disk_space(self) -> int:
+        """Return how many bytes may be written to `state_dir` now, leaving the spools their room.
+
+        It is 0 in a preview. Any thread may call it, even after `close`.
+        """
 
     def load(self) -> dict[str, Any]:
         """Return everything that this component had saved when the agent started."""
@@ -61,7 +74,10 @@ class Feed(Protocol):
     once: bool
     """True under `--once`: the source should read the input that exists now, then return."""
     has_successor: bool
-    """True if a reload is stopping this source, and will start one of the same name and type."""
+    """True if a reload is stopping this source, and will start one of the same type to replace it.
+
+    That one has the same name, or gives this one's as `renamed_from`.
+    """
 
     @property
     def stopping(self) -> bool:

@@ -28,6 +28,7 @@ FREE_MEMORY_INTERVAL = 20.0
 SOURCES_STOP_BY = 4.0
 PIPELINE_STOPS_BY = 8.0
 SENDERS_STOP_BY = 22.0
+HANDOVER_CLOSES_BY = 25.0
 # Seconds for which a stop lets healthy sinks deliver, before it spools the rest.
 DRAIN_FOR = 2.0
 
@@ -84,6 +85,7 @@ class Agent:
                     topology.start()
                     self._watched_at = time.monotonic()
                     with service or nullcontext():
+                        topology.finish_start(succeeded=True)
                         self._watch()
             except Fatal as error:
                 threads.fail(error)
@@ -171,6 +173,7 @@ class Agent:
 
     def _shut_down(self) -> None:
         began, topology = time.monotonic(), self.topology
+        topology.finish_start(succeeded=False)
         for runner, _ in topology.sources.values():
             runner.stop()
         join([thread for _, thread in topology.sources.values()], began + SOURCES_STOP_BY)
@@ -194,3 +197,5 @@ class Agent:
             self._commit_log.commit_everything()
         except Fatal as error:
             self._threads.fail(Fatal(f"{error}; what was not saved is read again at the next start"))
+        topology.close_handover()  # a source that was slow to stop may have left more
+        join(topology.closing_threads, began + HANDOVER_CLOSES_BY)

@@ -5,15 +5,17 @@ have opened, so a config that fails leaves the old pipeline as it was.
 """
 
 import functools
+import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from logferry.api.components import Sink, Source
 from logferry.api.context import SupportsClose
-from logferry.api.errors import Fatal
+from logferry.api.errors import Fatal, explain
 from logferry.config import Config, Node
 from logferry.config.planning import rebuild_component
 from logferry.engine.commit.commit_log import CommitLog
@@ -27,11 +29,15 @@ from logferry.engine.runtime.meters import Meters
 from logferry.engine.runtime.threads import Gate, Threads, join
 from logferry.state import State, WriteFailed
 
+log = logging.getLogger("logferry")
+
 FIRST_OPENS_WITHIN = 5.0
 OPENS_WITHIN = 60.0
 SOURCE_STOPS_WITHIN = 15.0
+HANDOVER_CLOSES_WITHIN = 15.0
 REMOVED_SINK_DRAINS_WITHIN = 3.0
 POLL_INTERVAL = 0.01
+MAX_ANNOUNCEMENTS = 1000
 
 
 class RunningSource(NamedTuple):
@@ -53,18 +59,39 @@ class Topology:
         self.sources: dict[str, RunningSource] = {}
         self.schedulers: dict[str, LaneScheduler] = {}
         self.sink_threads: list[threading.Thread] = []
+        self.closing_threads: list[threading.Thread] = []
         self._handover: dict[str, SupportsClose] = {}
+        self._first_gates: list[Gate] = []
+        self._held_gates: list[Gate] = []
+        self._announced: deque[str] = deque(maxlen=0)
+        """What the components of the latest reload have announced."""
         self._check_removed_sinks(config, timeout=0)
 
     def start(self) -> None:
         graph = self.config.graph
         self.call(functools.partial(self._apply, self.config))
         for node in graph.of_kind("sink"):
-            self.schedulers[node.name] = self._start_sink(node, Gate(is_open=True))
-        self._start_sources(graph.of_kind("source"))
+            self._first_gates.append(Gate(is_open=True))
+            self.schedulers[node.name] = self._start_sink(node, self._first_gates[-1])
+        self._first_gates += self._start_sources(graph.of_kind("source"), hold_renamed=True)
+        self._state.first_saves.assumed = None  # a component that a reload adds is new
 
-    def switch(self, config: Config) -> None:
-        """Reload to this config. If that raises Fatal, the old one keeps running."""
+    def finish_start(self, *, succeeded: bool) -> None:
+        """Let the renamed sources run and take over their positions, unless the start has failed."""
+        held, self._held_gates = self._held_gates, []
+        if held and succeeded and not self._once:  # with --once, a failure does not cut the others short
+            deadline = time.monotonic() + FIRST_OPENS_WITHIN
+            for gate in self._first_gates:
+                gate.is_reached_within(max(0, deadline - time.monotonic()))
+            succeeded = not any(gate.error for gate in self._first_gates)
+        for gate in held:
+            gate.decide(succeeded or gate.error is not None)  # a source reports its own error
+
+    def switch(self, config: Config) -> list[str]:
+        """Reload to this config, and return what the new components announced as they opened.
+
+        If it raises Fatal, the old config keeps running.
+        """
         if config.state_dir != self.config.state_dir:
             raise Fatal("state_dir cannot change while the agent runs; restart it to apply that")
         old, new = self.config.graph.nodes, config.graph.nodes
@@ -74,6 +101,7 @@ class Topology:
         self._check_removed_sinks(config, timeout=0, only_failing=True)
         added = [node for name, node in new.items() if name not in kept]
         removed = [old[name] for name in self.sources if name not in kept]
+        self._announced = deque(maxlen=MAX_ANNOUNCEMENTS)
         gates: list[Gate] = []
         schedulers: dict[str, LaneScheduler] = {}
         try:
@@ -93,11 +121,15 @@ class Topology:
         except Fatal:
             self._roll_back(gates, added, [node for node in removed if not self._is_running(node)])
             raise
+        else:
+            announced = list(self._announced)
+            self.schedulers |= schedulers
+            for gate in gates:
+                gate.decide(True)
         finally:
             self.close_handover()
-        self.schedulers |= schedulers
-        for gate in gates:
-            gate.decide(True)
+            self._await_closing()
+        return announced
 
     def call(self, job: Callable[[], object]) -> None:
         """Run it on the pipeline's thread, after what was submitted before. Its Fatal is raised here."""
@@ -118,13 +150,33 @@ class Topology:
             raise errors[0]
 
     def close_handover(self) -> None:
+        """Start to close what no source took. Each gets a thread, since one may take 10 s."""
+
+        def close(name: str, resource: SupportsClose) -> None:
+            try:
+                resource.close()
+            except Exception as error:
+                log.warning("cannot close the %s: %s", name, explain(error))
+
+        self.closing_threads = [thread for thread in self.closing_threads if thread.is_alive()]
         while self._handover:
-            with suppress(Exception):
-                self._handover.popitem()[1].close()
+            name, resource = self._handover.popitem()
+            job = functools.partial(close, name, resource)
+            self.closing_threads.append(self._threads.spawn(f"closing the {name}", job, vital=False))
+
+    def _await_closing(self) -> None:
+        """A stop ends this wait, and waits for the same threads itself."""
+        deadline = time.monotonic() + HANDOVER_CLOSES_WITHIN
+        for thread in self.closing_threads:
+            while thread.is_alive() and not self._threads.stop_asked and time.monotonic() < deadline:
+                thread.join(POLL_INTERVAL * 5)
 
     def _context(self, node: Node, *, in_flow: bool = False) -> ComponentContext:
-        meter = self.meters.of(node.name)
-        return ComponentContext(node, self.config, self._state, meter, in_flow=in_flow, once=self._once)
+        meter, announced = self.meters.of(node.name), self._announced
+        context = ComponentContext(node, self.config, self._state, meter, in_flow=in_flow, once=self._once)
+        context.spare_disk_space = self.commit_log.spare_disk_space
+        context.on_announce = lambda message: announced.append(f"{node.place}: {message}")
+        return context
 
     def _start_sink(self, node: Node, gate: Gate) -> LaneScheduler:
         def spawn(job: Callable[[], None]) -> None:
@@ -147,13 +199,18 @@ class Topology:
         thread = self._threads.spawn(node.place, functools.partial(runner.run, gate), vital=not self._once)
         self.sources[node.name] = RunningSource(runner, thread)
 
-    def _start_sources(self, nodes: Iterable[Node]) -> None:
-        gates = {}
+    def _start_sources(self, nodes: Iterable[Node], *, hold_renamed: bool = False) -> list[Gate]:
+        gates = []
         for node in nodes if self._with_sources and not self._threads.stop_asked else ():
-            gates[node.name] = Gate(is_open=True)
-            self._start_source(node, gates[node.name])
-        for gate in gates.values():  # so that they listen by the time the agent says it is ready
+            assert isinstance(node.component, Source)
+            is_held = hold_renamed and node.component.renamed_from is not None
+            gates.append(Gate(is_open=not is_held))
+            if is_held:
+                self._held_gates.append(gates[-1])
+            self._start_source(node, gates[-1])
+        for gate in gates:  # so that they listen by the time the agent says it is ready
             gate.is_reached_within(FIRST_OPENS_WITHIN)
+        return gates
 
     def _await_opening(self, node: Node, gate: Gate) -> None:
         deadline = time.monotonic() + OPENS_WITHIN
@@ -164,9 +221,12 @@ class Topology:
             if gate.error:
                 raise gate.error
 
-    def _stop_sources(self, nodes: Iterable[Node], successors: Iterable[Node]) -> None:
+    def _stop_sources(self, nodes: Iterable[Node], successors: Collection[Node]) -> None:
         stopping = {node.name: self.sources.pop(node.name) for node in nodes if node.name in self.sources}
         new_roles = set(map(_role, successors))
+        for node in successors:
+            if isinstance(node.component, Source) and node.component.renamed_from:
+                new_roles.add((node.component.renamed_from, type(node.component)))
         for name, (runner, _) in stopping.items():
             runner.has_successor = (name, type(runner.source)) in new_roles
             runner.stop()
