@@ -22,7 +22,7 @@ from hypothesis.stateful import (
 from logferry import Reject, Retry, TooLarge
 from logferry.engine.graph.source_runner import SourceRunner
 from logferry.state import State, WriteFailed
-from logferry_plugins.sources.file import discovery
+from logferry_plugins.sources.file import watcher
 from support.rig import Rig, wait_until
 from support.rotating_log import RotatingLog
 
@@ -176,7 +176,7 @@ class Shipping(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("steps", [12, 40])
 def test_every_line_arrives_once_and_in_order(hurry, monkeypatch, steps):
-    monkeypatch.setattr(discovery, "QUICKEST_SWEEP", 0.01)
+    monkeypatch.setattr(watcher, "MIN_SWEEP_INTERVAL", 0.01)
     examples = settings().max_examples // 10
     phases = [Phase.generate]  # threads make a failure too unsteady to shrink
     run_state_machine_as_test(

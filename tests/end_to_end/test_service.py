@@ -33,8 +33,15 @@ def shipping(rig, receiver):
         ["copytruncate"],
         ["copytruncate", "compress"],
         ["create", "dateext", "dateformat -%Y%m%d-%s", "compress"],
+        ["create", "dateext", "dateformat _%d.%m.%Y_%s"],
+        ["create", "olddir old", "createolddir", "compress", "delaycompress"],
+        ["create", "extension .log", "compress"],
+        ["create", "compress", "compresscmd /usr/bin/zstd", "compressext .zst"],
+        ["copytruncate", "olddir old", "createolddir"],
+        ["copytruncate", "compress", "compresscmd /usr/bin/xz", "compressext .xz"],
+        ["nocreate", "compress", "compresscmd /usr/bin/bzip2", "compressext .bz2"],
     ],
-    ids="+".join,
+    ids=lambda directives: "+".join(directives).replace("/", ""),
 )
 def test_logrotate_while_running_and_while_down(rig, receiver, shipping, directives):
     shipping()
@@ -46,7 +53,7 @@ def test_logrotate_while_running_and_while_down(rig, receiver, shipping, directi
         time.sleep(1.05 if "dateext" in directives else 0.1 * turn)
     assert rig.command("run", "CONFIG", "--once").returncode == 0
     assert receiver.messages == numbered(0, 18_001)
-    assert rig.said() == ""
+    assert rig.warnings() == []
 
 
 def test_copytruncate_under_a_busy_writer_repeats_nothing_and_loses_only_what_logrotate_does(
@@ -138,7 +145,7 @@ def test_many_more_files_than_descriptors(rig, receiver, shipping):
     assert collections.Counter(receiver.messages) == collections.Counter(
         [*numbered(0, 1), *(path.name for path in paths + paths[::10])]
     )
-    assert rig.said() == ""
+    assert rig.warnings() == []
 
 
 def test_an_unreadable_file_is_read_when_it_becomes_readable(rig, receiver, shipping):

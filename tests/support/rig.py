@@ -217,3 +217,6 @@ class Rig:
 
     def said(self):
         return (self.folder / "stderr").read_text()
+
+    def warnings(self):
+        return [line for line in self.said().splitlines() if not line.startswith("logferry: info: ")]

@@ -1,8 +1,8 @@
 from collections.abc import Iterable
 from typing import final
 
-def created_ns(path: str) -> int:
-    """When the file was created, or 0 if the system does not say."""
+def created_ns(descriptor: int) -> int:
+    """When the open file was created, or 0 if the system does not say."""
 
 @final
 class Sweep:

@@ -16,20 +16,20 @@ cdef extern from *:
     """
     #include <fcntl.h>
     #include <sys/stat.h>
-    static int64_t lf_created_ns(const char *path) {
+    static int64_t lf_created_ns(int descriptor) {
     #ifdef STATX_BTIME
         struct statx status;
-        if (statx(AT_FDCWD, path, 0, STATX_BTIME, &status) == 0 && status.stx_mask & STATX_BTIME)
+        if (statx(descriptor, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 && status.stx_mask & STATX_BTIME)
             return status.stx_btime.tv_sec * INT64_C(1000000000) + status.stx_btime.tv_nsec;
     #endif
         return 0;
     }
     """
-    int64_t lf_created_ns(const char* path)
+    int64_t lf_created_ns(int descriptor)
 
 
-def created_ns(path):
-    return lf_created_ns(os.fsencode(path))
+def created_ns(int descriptor):
+    return lf_created_ns(descriptor)
 
 
 cdef struct FileStat:  # All zero if stat fails for the path.

@@ -5,6 +5,7 @@ import re
 import socket
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Literal
 
 import msgspec
@@ -154,6 +155,15 @@ class Framing:
             held.progress, *self._origin_and_fields(stream, name, fields), line=line, joins=joins
         )
         return events
+
+    def state_at(self, offset: int, start: bytes) -> FramingState:
+        """For a stream that is first read at `offset`. Its `start` may have a byte order mark."""
+        state = FramingState(kernels.Progress(offset, cut_short=offset > 0))
+        if not self.is_utf8:
+            with suppress(EncodingError):
+                self._to_utf8(state, start)
+            state.decoder = state.decoder and (self._encoding, b"", state.decoder[2])
+        return state
 
     def frame_sample(
         self, data: bytes, name: str, fields: Mapping[str, str], *, whole: bool = True

@@ -163,7 +163,8 @@ def test_top_on_a_terminal_quits_at_q_and_gives_the_screen_back(rig):
 def test_once_ends_with_a_summary_and_shows_a_bar_only_on_a_terminal(rig, receiver):
     rig.configure(sink={"type": "http", "url": receiver.url})
     rig.write(numbered(0, 1200))
-    said = rig.command("run", "CONFIG", "--once").stderr
+    announced, said = rig.command("run", "CONFIG", "--once").stderr.splitlines(keepends=True)
+    assert "no saved positions, so it will send the 18,000 bytes" in announced
     assert said.startswith("logferry: read 1,200 events in ") and said.endswith(
         " s; delivered 1,200 to out\n"
     )

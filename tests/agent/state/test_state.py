@@ -1,8 +1,10 @@
+import lzma
 import os
 import random
 import resource
 import shutil
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -206,6 +208,33 @@ def test_format_1_opens_whole(rig):
     ]
 
 
+def test_format_1_sends_an_archive_that_it_could_not_read_only_from_where_it_stopped(rig):
+    rig.configure({"paths": ["logs/app.log*"]})
+    rig.write(["read"])
+    rig.run_once()
+    format_1 = ("name", "log", "path", "inode", "modified", "fingerprint", "offset", "held")
+    rig.edit_saved(lambda record: {key: record[key] for key in format_1}, "generation:%")
+    rig.query("DELETE FROM saved WHERE key = 'archives_since'")
+    rig.write(lzma.compress(b"read long ago\n"), old := rig.logs / "app.log.2.xz")
+    os.utime(old, (time.time() - 30,) * 2)
+    rig.write(["unread"])
+    rig.write(lzma.compress(rig.log.read_bytes()), rig.logs / "app.log.1.xz")
+    rig.log.unlink()
+    rig.run_once()
+    assert rig.messages() == ["read", "unread"]
+
+
+def test_format_2_opens_whole(rig, caplog):
+    """It was stored with a full spool, half a line, a deleted file, a backup and an old archive."""
+    shutil.copytree(DATA / "state-format-2", rig.folder, dirs_exist_ok=True)
+    move_positions(rig, b"/var/log/app", bytes(rig.logs))
+    rig.configure()
+    rig.write(b" line\n")
+    assert rig.run_once().ok
+    assert sorted(rig.messages()) == ["half a line", "saved at the stop", "spooled"]
+    assert "could not be sent" not in caplog.text
+
+
 def test_format_1_is_migrated_by_the_agent_and_not_by_dead_letters(rig):
     shutil.copytree(FORMAT_1, rig.folder, dirs_exist_ok=True)
     rig.configure(sink={"type": "null"})
@@ -235,7 +264,8 @@ def test_a_migration_that_cannot_be_written_waits_for_the_next_commit(rig):
 def move_positions(rig, old, new):
     """Positions are saved by path, and the stored state was made in another folder than the test's."""
     rig.edit_saved(
-        lambda saved: {k: v.replace(old, new) if isinstance(v, bytes) else v for k, v in saved.items()}
+        lambda saved: {k: v.replace(old, new) if isinstance(v, bytes) else v for k, v in saved.items()},
+        "generation:%",
     )
 
 

@@ -1,27 +1,49 @@
+"""The `file` source.
+
+`tailer` is its loop. `watcher` says when to look, `scan` and `search` look, and `sampler` reads a little of
+what they find. `decide` turns that into actions, which `tracker` applies to the `catalog`. `reader` makes the
+events.
+"""
+
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, Literal
 
 import logferry
-from logferry import Option, Problem
-from logferry_plugins.sources.file.bodies import OpenBodies
+from logferry import Duration, Option, Problem
 from logferry_plugins.sources.file.globs import Globs
+from logferry_plugins.sources.file.history import History
 from logferry_plugins.sources.file.names import fields_of
+from logferry_plugins.sources.file.open_files import OpenFiles
+from logferry_plugins.sources.file.records import load_catalog
 from logferry_plugins.sources.file.scan import Scan
+from logferry_plugins.sources.file.snapshot import Place
 from logferry_plugins.sources.file.tailer import Tailer
 from logferry_plugins.sources.framing import READ_SIZE, Framing, LineSource
 
 
-class File(LineSource, name="file"):
-    """Tail files through their rotations. Events have `message`, `file`, `host` and `timestamp`."""
+class FileSource(LineSource, name="file"):
+    """Tail log files, and follow their rotation. Events have `message`, `file`, `host` and `timestamp`."""
 
     paths: Annotated[
         list[str], Option("The files, as globs: `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any folders.")
     ]
     exclude: Annotated[
         tuple[str, ...],
-        Option("Globs of files or folders never to read. One with no `/` matches a name anywhere."),
+        Option("Globs of files or folders never to open. One with no `/` matches a name anywhere."),
     ] = ()
+    rotated: Annotated[
+        tuple[str, ...],
+        Option("Globs of where rotated files go, if that is outside the log's folder and its subfolders."),
+    ] = ()
+    start_at: Annotated[
+        Literal["beginning", "end"],
+        Option("Where to start in the files that exist at the first start. Later files are read whole."),
+    ] = "beginning"
+    ignore_older: Annotated[
+        Duration | None,
+        Option("At the first start, skip what is in files that were last written this long ago.", min=0.001),
+    ] = None
     max_deleted_size: Annotated[
         logferry.Size | None,
         Option("Give up unread bytes of deleted files beyond this, to free their disk space.", min=0),
@@ -31,57 +53,71 @@ class File(LineSource, name="file"):
         yield from super().check()
         if not self.paths:
             yield Problem("paths", 'it is empty; name some files, like ["/var/log/app/*.log"]')
-        for option, patterns in (("paths", self.paths), ("exclude", self.exclude)):
-            if any(not pattern or "\0" in pattern for pattern in patterns):
+        for option, globs in (("paths", self.paths), ("exclude", self.exclude), ("rotated", self.rotated)):
+            if any(not glob or "\0" in glob for glob in globs):
                 yield Problem(option, "a glob cannot be empty or hold a NUL")
+        if self.ignore_older and self.start_at == "end":
+            yield Problem(
+                "ignore_older", 'start_at = "end" skips all that exists already; remove one of them'
+            )
 
     def plan(self, plan: logferry.Plan) -> None:
-        plan.reads("file", Globs(self.paths, self.exclude, plan.config_dir).may_read)
+        plan.reads("file", Globs(self.paths, self.rotated, self.exclude, plan.config_dir).may_read)
         from_path = () if self.format == "lines" else ("namespace", "pod", "container")
         plan.outputs[logferry.MAIN] = self.schema("file", *from_path)
 
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
         if data is not None:
             return Framing(self).frame_sample(data, "sample", {"file": "sample"})
-        parts, room = [], READ_SIZE
-        for found in Scan(self._globs(context), context.log).files.values():
-            if found.live and room > 0:
-                with open(found.path, "rb") as file:
-                    start = file.read(room)
-                fields = fields_of(found.name, found.path, containers=self.format != "lines")
-                parts.append(Framing(self).frame_sample(start, found.name, fields, whole=len(start) < room))
+        parts, room, globs = [], READ_SIZE, self._globs(context)
+        scan = Scan(globs, {}, History(globs, load_catalog({}), {}, None, None), context.log)
+        for file in scan.files.values():
+            if file.place is Place.LIVE and room > 0:
+                with open(file.path, "rb") as opened:
+                    start = opened.read(room)
+                fields = fields_of(file.name, file.path, containers=self.format != "lines")
+                parts.append(Framing(self).frame_sample(start, file.name, fields, whole=len(start) < room))
                 room -= len(start)
         return logferry.concat(parts)
 
     def _globs(self, context: logferry.Context) -> Globs:
-        return Globs(self.paths, self.exclude, context.config_dir, context.state_dir)
+        return Globs(self.paths, self.rotated, self.exclude, context.config_dir, context.state_dir)
 
     def open(self, context: logferry.Context) -> None:
         self._context = context
-        self._tailer: Tailer | None = None
-        left = context.handover.pop(f"files of {context.name}", None)
-        self._bodies = left if isinstance(left, OpenBodies) else OpenBodies()
-
-    def close(self) -> None:
-        self._context.handover[f"files of {self._context.name}"] = self._bodies
-
-    def lag(self) -> int | None:
-        return self._tailer.lag() if self._tailer else None
-
-    def run(self, feed: logferry.Feed) -> None:
-        tailer = self._tailer = Tailer(
-            self._globs(self._context),
+        keys = [f"files of {name}" for name in (self.renamed_from, context.name) if name]
+        self._key = next((key for key in keys if key in context.handover), keys[-1])
+        left = context.handover.get(self._key)
+        self._files = left if isinstance(left, OpenFiles) else OpenFiles()
+        self._tailer = Tailer(
+            self._globs(context),
             Framing(self),
-            self._context,
-            feed,
-            self._bodies,
+            context,
+            self._files,
             containers=self.format != "lines",
+            max_age=0 if self.start_at == "end" else self.ignore_older,
             max_deleted_size=self.max_deleted_size,
         )
-        with closing(tailer):
-            tailer.run()
+        context.handover.pop(self._key, None)
+        if size := self._tailer.unknown_bytes():
+            context.announce(
+                f"it has no saved positions, so it will send the {size:,} bytes that its files hold now; "
+                "if they were sent before, set renamed_from to its old name, or state_dir to the old folder"
+            )
+
+    def run(self, feed: logferry.Feed) -> None:
+        self._key = f"files of {self._context.name}"  # until now, a refused reload could hand them back
+        with closing(self._tailer):
+            self._tailer.start(feed, self.renamed_from)
+            self._tailer.run()
+
+    def close(self) -> None:
+        self._context.handover[self._key] = self._files
+
+    def lag(self) -> int:
+        return self._tailer.lag()
 
 
 @logferry.hookimpl
 def logferry_components() -> list[type[logferry.Component]]:
-    return [File]
+    return [FileSource]

@@ -1,242 +1,157 @@
-"""The generations that a source knows, kept in step with the disk and with the saved state."""
+"""The generations and name patterns that a source knows. It applies changes, and touches no file or clock."""
 
-import os
-import resource
-import time
-from collections.abc import Container, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 
-import logferry
-from logferry_plugins.sources.file.bodies import Body, Moved, OpenBodies
-from logferry_plugins.sources.file.generation import Generation
-from logferry_plugins.sources.file.globs import Globs
-from logferry_plugins.sources.file.scan import Found, Inode
+from logferry_plugins.sources.file.actions import Add, Change, Forget, Learn, Miss, Move, Rename, Suspend
+from logferry_plugins.sources.file.fingerprint import Fingerprint
+from logferry_plugins.sources.file.generation import Cursor, Generation, State
+from logferry_plugins.sources.file.snapshot import File, Place
 
-GENERATION = "generation:"
-# Seconds for which a writer may go on using a file that was rotated, deleted or moved away.
-GRACE = 5.0
-MOVED_GRACE = 300.0
-# A file that is out of reach rather than gone, as on an unmounted volume, keeps its position so long.
-MAY_RETURN_FOR = 30 * 86400
-MOST_THAT_MAY_RETURN = 10_000
+MAX_PATTERNS_PER_LOG = 8
 
 
 class Catalog:
-    def __init__(self, globs: Globs, context: logferry.Context, saved: dict[str, object]) -> None:
-        self._globs, self._context = globs, context
+    def __init__(
+        self, generations: Iterable[Generation], patterns: Iterable[Learn], new_id: Callable[[], bytes]
+    ) -> None:
+        self._new_id = new_id
         self.logs: dict[str, list[Generation]] = {}
-        self.changed: set[Generation] = set()
-        """Those to save with the next batch."""
-        self.troubled = False
-        """A file could not be read since the last scan began."""
-        self._open: dict[Generation, None] = {}
-        self._most_open = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
-        for key, record in saved.items():
-            if key.startswith(GENERATION):
-                generation = Generation.load(bytes.fromhex(key.removeprefix(GENERATION)), record)
-                self.logs.setdefault(generation.log, []).append(generation)
+        for generation in generations:
+            self.logs.setdefault(generation.log, []).append(generation)
+        self.patterns = {learned.pattern: learned for learned in patterns}
+        self.unsaved: dict[Generation, bool] = {}
+        """The generations that have changed. False for one that has been removed."""
+        self.unsaved_patterns: set[str] = set()
+        self.uncommitted: list[Generation] = []
+        """Those that must not be read until their next save has been committed."""
 
     def __iter__(self) -> Iterator[Generation]:
         return iter([generation for generations in self.logs.values() for generation in generations])
 
-    def add(self, generation: Generation) -> None:
-        self.logs.setdefault(generation.log, []).append(generation)
-        self.changed.add(generation)
+    def apply(self, change: Change, now: float) -> None:
+        match change:
+            case Add():
+                self.add(change, now)
+            case Move():
+                self._move(change, now)
+            case Rename(generation):
+                generation.name = generation.file.name
+                self._move(Move(generation, generation.file, generation.fingerprint, generation.packed), now)
+            case Miss(generation, was_truncated):
+                generation.may_have_grown, generation.was_truncated = generation.is_open_ended, was_truncated
+                if generation.state is not State.LOST:
+                    self._enter(generation, State.MISSING, now)
+            case Suspend(generation, state):
+                self._enter(generation, state, now)
+            case Forget(generation):
+                self._enter(generation, State.ENDED, now)
+                self.note_progress(generation)
+            case Learn(pattern, log):
+                self.patterns[pattern] = change
+                self.unsaved_patterns.add(pattern)
+                self._drop_patterns(log, keep=MAX_PATTERNS_PER_LOG)
 
-    def remove(self, generation: Generation) -> None:
-        self.close(generation)
+    def add(self, change: Add, now: float, cursor: Cursor | None = None) -> Generation:
+        file, original = change.file, change.original
+        log = original.log if original else file.log
+        others = self.logs.setdefault(log, [])
+        # Times can be equal or rounded. Then a file that is added later comes later.
+        earlier = [other for other in others if file.is_current or file.written_since(other.began)]
+        rank = max([file.modified, *(other.rank + 1 for other in earlier)])
+        generation = Generation(
+            self._new_id(),
+            file.name,
+            log,
+            State.COPY if original else _state_in(file, file.name),
+            now,
+            file,
+            change.fingerprint,
+            change.packed,
+            file.modified,
+            rank,
+            cursor or Cursor(),
+            original.stream if original else None,
+        )
+        others.append(generation)
+        self.unsaved[generation] = True
+        if original:  # whose truncation must be noticed even if only the copy has seen these bytes
+            self.grow(original, change.fingerprint)
+        elif generation.unread:
+            self._await_commit(generation)
+        return generation
+
+    def grow(self, generation: Generation, fingerprint: Fingerprint) -> None:
+        """More of its content has been seen, and not yet read."""
+        if fingerprint.length > generation.fingerprint.length:
+            if generation.is_guarded:
+                generation.cursor.guarded_writes -= 1
+                self._await_commit(generation)
+            generation.fingerprint, self.unsaved[generation] = fingerprint, True
+
+    def note_read(self, generation: Generation, file: File, fingerprint: Fingerprint) -> None:
+        """Its file was just checked, and perhaps read."""
+        generation.file, generation.fingerprint, self.unsaved[generation] = file, fingerprint, True
+
+    def note_progress(self, generation: Generation) -> None:
+        """Its cursor has changed."""
+        is_kept = self.unsaved[generation] = (
+            generation.state is not State.ENDED or generation.cursor.holds_text
+        )
+        if not is_kept and generation in self.logs.get(generation.log, ()):
+            self._leave_log(generation)
+
+    def drop_unused_patterns(self) -> None:
+        for log in {learned.log for learned in self.patterns.values()} - self.logs.keys():
+            self._drop_patterns(log, keep=0)
+
+    def _move(self, move: Move, now: float) -> None:
+        generation, file = move.generation, move.file
+        if file.name == generation.name and file.log != generation.log and file.place is not Place.NOWHERE:
+            self._leave_log(generation)
+            generation.log, self.unsaved[generation] = file.log, True
+            self.logs.setdefault(file.log, []).append(generation)
+        last = generation.file
+        if (file.path, file.inode, file.size, file.changed) != (
+            last.path,
+            last.inode,
+            last.size,
+            last.changed,
+        ):
+            generation.cursor.is_drained, self.unsaved[generation] = False, True
+        # An empty file may have been made before the last write to the one before it.
+        if not generation.fingerprint.length:
+            generation.rank, generation.began = max(generation.rank, file.modified), file.modified
+        if move.fingerprint.length < generation.fingerprint.length:  # a copy made before the last read
+            generation.cursor.offset = min(generation.cursor.offset, move.fingerprint.length)
+            generation.cursor.recent = b""
+        self._enter(generation, State.COPY if generation.original else _state_in(file, generation.name), now)
+        self.grow(generation, move.fingerprint)
+        generation.file, generation.fingerprint, generation.packed = file, move.fingerprint, move.packed
+        generation.was_truncated = generation.may_have_grown = False
+
+    def _enter(self, generation: Generation, state: State, now: float) -> None:
+        if state is not generation.state:
+            generation.state, generation.since, self.unsaved[generation] = state, now, True
+
+    def _await_commit(self, generation: Generation) -> None:
+        generation.cursor.pending_commits += 1
+        self.uncommitted.append(generation)
+
+    def _leave_log(self, generation: Generation) -> None:
         self.logs[generation.log].remove(generation)
         if not self.logs[generation.log]:
             del self.logs[generation.log]
-        self.changed.discard(generation)
-        self._context.save(GENERATION + generation.stream.hex(), None)
 
-    def save(self) -> None:
-        for generation in self.changed:
-            self._context.save(GENERATION + generation.stream.hex(), generation.record())
-        self.changed.clear()
-
-    def complain(self, path: str, error: Exception) -> None:
-        self.troubled = True
-        advice = "; let the agent's user read it, or exclude it" * isinstance(error, PermissionError)
-        cause = getattr(error, "strerror", None) or error
-        self._context.log.warning("cannot read %s: %s%s", path, cause, advice)
-
-    # Descriptors
-
-    def keep_open(self, generation: Generation) -> None:
-        """An open file can be read to its end whatever happens to it, so close only what must be."""
-        if generation.body is None:
-            return
-        self._open.pop(generation, None)
-        self._open[generation] = None
-        while len(Body.everywhere) > self._most_open:
-            idle = (other for other in self._open if other.found and not other.unread)
-            spare = next(idle, generation if generation.found and not generation.inflater else None)
-            if spare is None or spare.body is None:
-                return
-            self.close(spare)
-
-    def close(self, generation: Generation) -> None:
-        generation.close()
-        self._open.pop(generation, None)
-
-    def hand_over(self, bodies: OpenBodies) -> None:
-        """Some of these may be all that still leads to a file."""
-        for generation in self:
-            if generation.body:
-                bodies[generation.stream], generation.body = generation.body, None
-            self.close(generation)
-
-    def take_over(self, bodies: OpenBodies) -> None:
-        for generation in self:
-            is_wanted = self._globs.covers(generation.log) and not self._globs.excludes(generation.path)
-            if is_wanted and generation.stream in bodies:
-                generation.body, generation.stale = bodies.pop(generation.stream), not generation.packed
-                if generation.packed:
-                    generation.size = generation.fingerprint.length
-                self._open[generation] = None
-        bodies.close()
-
-    # Where each generation is
-
-    def lose(self, generation: Generation, *, overwritten: bool) -> None:
-        self.close(generation)
-        generation.found, generation.overwritten = None, overwritten
-        generation.moved_at = time.monotonic()
-        self.changed.add(generation)
-
-    def verify(self, generation: Generation) -> bool:
-        """Whether its file still holds it. If not, it is left homeless."""
-        try:
-            if generation.is_in(generation.open()):
-                self.keep_open(generation)
-                return True
-            # A gzip file that grew is the same generation, once it has been surveyed again.
-            self.lose(generation, overwritten=not generation.packed)
-        except Moved:
-            self.lose(generation, overwritten=False)
-        except OSError as error:
-            self.close(generation)
-            if (
-                generation.found
-                and generation.found.size > generation.offset
-                and generation.fingerprint.length
-            ):
-                self.complain(generation.path, error)
-            return generation.found is not None
-        return False
-
-    def attach(self, files: dict[Inode, Found]) -> list[Found]:
-        """Find each generation by its inode. Returns the files that are left over."""
-        unknown = dict(files)
-        # Those that were at home come first, since an inode may have been reused.
-        for generation in sorted(self, key=lambda generation: generation.homeless):
-            before, generation.troubled = generation.found, False
-            found = unknown.get(generation.inode) or self._where_it_was(generation, files)
-            if (
-                found is None
-                or not self.may_be(generation, found)
-                or generation.overwritten
-                or (found.inode in files and _has_reused_inode(found, generation))
-            ):
-                self._miss(generation)
-                continue
-            if (found.path, generation.missing_since) != (generation.path, None):
-                self.changed.add(generation)
-            generation.move_to(found)
-            if (
-                before
-                and (before.size, before.changed) == (found.size, found.changed)
-                and not generation.stale
-            ) or self.verify(generation):
-                unknown.pop(found.inode, None)
-        return [found for found in unknown.values() if found.size]
-
-    @staticmethod
-    def may_be(generation: Generation, found: Found) -> bool:
-        """A file that is written anew is a new generation, even if its lines are the same."""
-        if generation.overwritten:
-            return found.inode != generation.inode or not found.live
-        was_deleted = (
-            generation.homeless and generation.missing_since is not None and not generation.may_return
+    def _drop_patterns(self, log: str, keep: int) -> None:
+        own = sorted(
+            (each for each in self.patterns.values() if each.log == log), key=lambda each: -each.since
         )
-        return not (was_deleted and found.live)
-
-    def _where_it_was(self, generation: Generation, files: dict[Inode, Found]) -> Found | None:
-        """A file that a link no longer points to is read to its end all the same."""
-        if (
-            generation.inode in files
-            or not self._globs.covers(generation.log)
-            or self._globs.excludes(generation.path)
-        ):
-            return None
-        found = Found(generation.path, generation.name, generation.log, "", matched=False, live=False)
-        with suppress(OSError):
-            found.note(os.stat(generation.path))
-        recent = time.time() - found.modified / 1e9 < MOVED_GRACE
-        unread = not generation.packed and found.size > generation.offset
-        return found if found.inode == generation.inode and (recent or unread) else None
-
-    def _miss(self, generation: Generation) -> None:
-        if generation.found:
-            generation.found, generation.moved_at = None, time.monotonic()
-            generation.stale = generation.body is not None
-
-    def note_missing(self, seen: Container[Inode]) -> None:
-        """After a scan has placed all that it could."""
-        for generation in self:
-            if generation.found is None and generation.missing_since is None:
-                generation.missing_since = time.time()
-                generation.may_return = (
-                    generation.homeless
-                    and not generation.overwritten
-                    and generation.inode not in seen  # which then holds something else
-                    and _out_of_reach(generation)
-                )
-                self.changed.add(generation)
-
-    def release(self, generation: Generation) -> None:
-        """Close a departed generation. One that was moved, not deleted, may come back."""
-        with suppress(OSError):
-            generation.may_return = generation.open().status().st_nlink > 0
-        self.lose(generation, overwritten=False)
-
-    def rename(self, generation: Generation, found: Found) -> None:
-        """It was moved to another watched name, and is a log of its own from now on."""
-        self.remove(generation)
-        generation.name = generation.log = found.name
-        self.add(generation)
-
-    def gone_for_good(self) -> list[Generation]:
-        missing = [g for g in self if g.homeless and g.missing_since is not None]
-        away = sorted((g for g in missing if g.may_return), key=lambda g: -(g.missing_since or 0))
-        expired = [
-            g for g in away[:MOST_THAT_MAY_RETURN] if time.time() - (g.missing_since or 0) > MAY_RETURN_FOR
-        ]
-        return [g for g in missing if not g.may_return] + expired + away[MOST_THAT_MAY_RETURN:]
+        for learned in own[keep:]:
+            del self.patterns[learned.pattern]
+            self.unsaved_patterns.add(learned.pattern)
 
 
-def _has_reused_inode(found: Found, generation: Generation) -> bool:
-    """It was created after the generation's last known write. Its content may be the same."""
-    return (
-        not (generation.body or generation.packed)
-        and found.modified != generation.modified
-        and logferry.kernels.created_ns(found.path) > generation.modified
-    )
-
-
-def _out_of_reach(generation: Generation) -> bool:
-    """Its volume is away or unreadable, or it is still there and the config has stopped naming it."""
-    path = generation.path
-    while True:
-        try:
-            status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            path = os.path.dirname(path)
-        except OSError:
-            return True
-        else:
-            if path == generation.path:
-                return (status.st_dev, status.st_ino) == generation.inode
-            return status.st_dev != generation.inode[0]
+def _state_in(file: File, name: str) -> State:
+    if file.place is Place.NOWHERE:
+        return State.OPEN_ONLY
+    return State.LIVE if file.place is Place.LIVE and file.name == name else State.ROTATED

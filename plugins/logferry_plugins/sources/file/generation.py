@@ -1,193 +1,152 @@
-"""One generation of a log: the bytes that were written to one file, wherever they are by now."""
+"""A generation: the bytes that were written to a log between two rotations, whichever file holds them now."""
 
-from __future__ import annotations
+import enum
+from collections.abc import Iterable, Iterator
 
-import os
-import time
-from contextlib import suppress
-from typing import Any
+from msgspec import Struct, field
 
-import msgspec
-
-from logferry_plugins.sources.file.bodies import INFLATE_AT_ONCE, Body, Inflater, Moved
-from logferry_plugins.sources.file.fingerprint import Fingerprint
-from logferry_plugins.sources.file.names import age_by_name
-from logferry_plugins.sources.file.scan import Found, Inode
+from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint
+from logferry_plugins.sources.file.snapshot import File, Place
 from logferry_plugins.sources.framing import FramingState
 
+# Event ids are offsets in a generation. A header does not tell one generation from the next, so the first few
+# additions to a small file are fingerprinted and committed before they are sent. Otherwise a crash and a
+# truncation could give the same ids to other lines.
+GUARDED_WRITES = 3
 
-class Replaced(Exception):
-    """The file no longer holds this generation."""
+
+class State(enum.Enum):
+    LIVE = "live"
+    """In the file that its writer opens."""
+    ROTATED = "rotated"
+    """In a file of another name."""
+    OPEN_ONLY = "open only"
+    """Its file was deleted or moved out of sight, and we hold it open."""
+    COPY = "copy"
+    """A duplicate of the start of another generation. It is not read, but that one may move into its file."""
+    MISSING = "missing"
+    """Its file is gone or was truncated, and it is being looked for."""
+    AWAITED = "awaited"
+    """It may be in a file that cannot be read yet, such as an unfinished archive."""
+    AWAY = "away"
+    """Its volume or its glob is gone. It may come back."""
+    LOST = "lost"
+    """Its loss was reported. It is still recognised if it turns up."""
+    ENDED = "ended"
+    """It is gone, and all of it was read. It is forgotten once its half line is sent."""
 
 
-class Record(msgspec.Struct, omit_defaults=True):
-    """What is saved of a generation. docs/state.md explains the fields."""
+READABLE = (State.LIVE, State.ROTATED, State.OPEN_ONLY)
+WITH_FILE = (*READABLE, State.COPY)
 
-    name: bytes
-    log: bytes
-    path: bytes
-    inode: Inode
-    modified: int
+
+class Cursor(Struct):
+    """How far a generation has been read."""
+
+    offset: int = 0
+    framing: FramingState = field(default_factory=FramingState)
+    last_read: float = 0.0
+    recent: bytes = b""
+    """The bytes just before `offset`, if it is small and was read lately."""
+    is_stale: bool = False
+    """Its file has changed since it was last looked at."""
+    is_drained: bool = False
+    """The rest of its file is NULs."""
+    is_growing: bool = False
+    """It has been written to since the last scan."""
+    has_failed: bool = False
+    """It could not be read, and waits for the next scan."""
+    pending_commits: int = 0
+    guarded_writes: int = GUARDED_WRITES
+
+    @property
+    def holds_text(self) -> bool:
+        return bool(self.framing.progress.text or self.framing.progress.joins)
+
+
+class Generation(Struct, eq=False):
+    """The catalog changes it, and the reader its cursor."""
+
+    stream: bytes
+    """Its id, from which its events' ids are made."""
+    name: str
+    """What its events give as `file`."""
+    log: str
+    state: State
+    since: float
+    """When it entered that state."""
+    file: File
+    """Where it was last seen."""
     fingerprint: Fingerprint
-    offset: int
-    held: FramingState
-    packed: Fingerprint | None = None
-    missing_since: float | None = None
-    overwritten: bool = False
+    """Of all that is known of its content, which includes all that was read."""
+    packed: Fingerprint | None
+    """Of the compressed bytes, if its file is an archive."""
+    began: int
+    """Its file's modification time when it was first seen."""
+    rank: int
+    """Its place in the order of its log's generations."""
+    cursor: Cursor
+    original: bytes | None = None
+    """For a COPY: the stream id of the generation that it duplicates."""
+    was_truncated: bool = False
+    """Without a file: its last file still exists, with other content."""
+    may_have_grown: bool = False
+    """Without a file: a writer may have added to it after we last saw it."""
 
+    def is_live_in(self, file: File) -> bool:
+        return file.place is Place.LIVE and file.name == self.name
 
-class Generation:
-    def __init__(self, stream: bytes, name: str, log: str, path: str, inode: Inode) -> None:
-        self.stream, self.name, self.log, self.path, self.inode = stream, name, log, path, inode
-        self.fingerprint = Fingerprint()
-        self.packed: Fingerprint | None = None
-        """Of the compressed bytes, once it lives in a gzip file."""
-        self.modified = self.offset = self.size = 0
-        self.held = FramingState()
-        self.found: Found | None = None
-        """Where the last scan saw it."""
-        self.body: Body | None = None
-        self.inflater: Inflater | None = None
-        self.missing_since: float | None = None
-        self.overwritten = False
-        """Its file was seen to hold something else."""
-        self.may_return = False
-        self.copied = False
-        """It lives in a copy, which no writer has open."""
-        self.stale = False
-        """Its file changed since `size` was taken."""
-        self.troubled = False
-        """It could not be read, and waits for the next scan."""
-        self.committed = False
-        self.born = 0.0
-        self.last_read = self.moved_at = time.monotonic()
+    @property
+    def unread(self) -> int:
+        """The bytes that it is known to have beyond the cursor."""
+        if self.original or self.cursor.is_drained:
+            return 0
+        return max(0, (self.fingerprint.length if self.packed else self.file.size) - self.cursor.offset)
 
-    @classmethod
-    def load(cls, stream: bytes, saved: Any) -> Generation:
-        record = msgspec.convert(saved, Record)
-        self = cls(
-            stream, os.fsdecode(record.name), os.fsdecode(record.log), os.fsdecode(record.path), record.inode
-        )
-        self.modified, self.fingerprint, self.packed = record.modified, record.fingerprint, record.packed
-        self.offset, self.held, self.size = record.offset, record.held, record.offset
-        self.missing_since, self.overwritten = record.missing_since, record.overwritten
-        self.may_return, self.committed = record.missing_since is not None, True
-        # The times are another boot's, and the wait for more lines starts anew.
-        joins = [
-            msgspec.structs.replace(join, begun=self.last_read, touched=self.last_read)
-            for join in self.held.progress.joins
-        ]
-        self.held.progress = msgspec.structs.replace(self.held.progress, joins=tuple(joins))
-        return self
+    @property
+    def is_at_another_name(self) -> bool:
+        """It was moved to a watched name that is not a rotation's."""
+        return self.state is State.ROTATED and self.file.place is Place.LIVE and not self.packed
 
-    def record(self) -> Record:
-        name, log, path = map(os.fsencode, (self.name, self.log, self.path))
-        missing_since = self.missing_since if self.may_return else None
-        return Record(
-            name,
-            log,
-            path,
-            self.inode,
-            self.modified,
-            self.fingerprint,
-            self.offset,
-            self.held,
-            self.packed,
-            missing_since,
-            self.overwritten,
+    @property
+    def is_open_ended(self) -> bool:
+        """If its file is gone, it may have held more than we know."""
+        return self.state is State.LIVE or self.may_have_grown
+
+    @property
+    def needs_reading(self) -> bool:
+        cursor = self.cursor
+        return cursor.framing.progress.backlog or (
+            self.state in READABLE and (cursor.is_stale or self.unread > 0)
         )
 
     @property
-    def homeless(self) -> bool:
-        return self.found is None and self.body is None
+    def is_small(self) -> bool:
+        """What is known of it may be just a header, which its log's other generations have too."""
+        return self.fingerprint.length < MAX_HEADER
 
     @property
-    def departed(self) -> bool:
-        """It was deleted or moved out of sight, and only its descriptor leads to it."""
-        return self.found is None and self.body is not None
+    def is_guarded(self) -> bool:
+        return self.cursor.guarded_writes > 0 and self.is_small and not self.packed
 
     @property
-    def live(self) -> bool:
-        return self.found is not None and self.found.live and self.found.name == self.name
+    def has_not_grown(self) -> bool:
+        """We have seen no write to it since its first, which may have been just a header."""
+        return self.cursor.guarded_writes == GUARDED_WRITES
 
-    @property
-    def unread(self) -> bool:
-        return self.held.progress.backlog or (not self.homeless and (self.stale or self.offset < self.size))
 
-    @property
-    def holding(self) -> bool:
-        return bool(self.held.progress.text or self.held.progress.joins)
+def age(generation: Generation) -> tuple[bool, int]:
+    return generation.state is State.LIVE and generation.name == generation.log, generation.rank
 
-    def lag(self) -> int:
-        size, progress = self.size, self.held.progress
-        if self.stale and not self.packed:  # while reading waits, nothing else looks at the size
-            with suppress(OSError):
-                status = os.stat(self.path)
-                size = status.st_size if (status.st_dev, status.st_ino) == self.inode else size
-        return max(0, size - self.offset) * (not self.homeless) + len(progress.text) * progress.backlog
 
-    def age_order(self) -> tuple[object, ...]:
-        is_current = self.live and self.name == self.log  # a rotation is live too while its log is missing
-        return is_current, not self.offset, self.modified, self.born, age_by_name(self.path)
-
-    def move_to(self, found: Found) -> None:
-        if found.path != self.path:
-            self.moved_at = time.monotonic()
-        self.found, self.path, self.inode = found, found.path, found.inode
-        self.size = self.fingerprint.length if self.packed else found.size
-        self.missing_since, self.may_return, self.overwritten = None, False, False
-
-    def open(self) -> Body:
-        if self.body is None:
-            self.body = Body(self.path, self.inode)
-        return self.body
-
-    def close(self) -> None:
-        if self.body:
-            self.body.close()
-        self.body = self.inflater = None
-
-    def is_in(self, body: Body) -> bool:
-        if (self.packed and not self.packed.length) or self.offset > self.fingerprint.length:
-            return body.status().st_mtime_ns == self.modified  # it was passed over while unreadable
-        if self.packed:
-            return self.packed.length == body.status().st_size and self.packed.begins(body)
-        return self.fingerprint.begins(body)
-
-    def read(self, limit: int, *, skip_holes: bool, follow: bool) -> tuple[int, bytes]:
-        """The next bytes and where they begin. `offset` stays, until the caller has used them.
-
-        Without `follow`, it reads no further than the size that it already knows.
-        """
-        body = self.open()
-        if self.packed:
-            return self.offset, self._inflate(body, limit)
-        if follow and self.stale:
-            self.size = body.status().st_size
-        self.stale = False
-        limit = max(0, min(limit, self.size - self.offset))
-        start, data = (
-            body.read_text(self.offset, limit) if skip_holes else (self.offset, body.read(self.offset, limit))
-        )
-        grown = self.fingerprint.grown(body, start + len(data))
-        modified = body.status().st_mtime_ns
-        # Checked last, so that a truncation during any of the reads above is noticed.
-        if grown is None or not self.fingerprint.still_begins(body):
-            raise Replaced
-        self.fingerprint, self.modified = grown, modified
-        if not data:
-            self.size = self.offset
-        return start, data
-
-    def _inflate(self, body: Body, limit: int) -> bytes:
-        if self.stale and not self.is_in(body):
-            raise Moved  # it grew or was rewritten, and has to be identified anew
-        self.stale = False
-        if self.offset >= self.size:
-            return b""
-        inflater = self.inflater = self.inflater or Inflater(body)
-        behind = self.offset - inflater.position
-        data = inflater.inflate(min(behind, INFLATE_AT_ONCE) or limit)
-        if not data:
-            self.size = self.offset
-        return b"" if behind else data
+def ready_to_read(generations: Iterable[Generation]) -> Iterator[Generation]:
+    """Those of a log's generations whose turn it is. Nothing else decides the order of reading."""
+    for generation in sorted(generations, key=age):
+        if generation.needs_reading and not generation.cursor.has_failed:
+            if not generation.cursor.pending_commits:
+                yield generation
+            # app.log.1042 and app.log.1043 may be the logs of two processes that write side by side.
+            if not (generation.state is State.LIVE and generation.cursor.is_growing):
+                return
+        elif generation.state is State.MISSING and (generation.unread or generation.may_have_grown):
+            return

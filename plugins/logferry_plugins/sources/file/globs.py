@@ -1,4 +1,4 @@
-"""Which paths the `paths` and `exclude` options mean."""
+"""Which paths the `paths`, `rotated` and `exclude` options mean."""
 
 import fnmatch
 import glob
@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from logferry_plugins.sources.file.names import rotated_from
+from logferry_plugins.sources.file.names import sibling_of
 
 ANY_FOLDERS = "**"
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
@@ -44,9 +44,15 @@ class Glob:
 
 class Globs:
     def __init__(
-        self, paths: Sequence[str], exclude: Sequence[str], base: Path, state_dir: Path | None = None
+        self,
+        paths: Sequence[str],
+        rotated: Sequence[str],
+        exclude: Sequence[str],
+        base: Path,
+        state_dir: Path | None = None,
     ) -> None:
         self.wanted = [Glob(_absolute(text, base)) for text in _expand_braces(paths)]
+        self.rotated = [Glob(_absolute(text, base)) for text in _expand_braces(rotated)]
         unwanted = [
             _absolute(text, base) if "/" in text else f"/{ANY_FOLDERS}/{text}"
             for text in _expand_braces(exclude)
@@ -63,16 +69,21 @@ class Globs:
         return self.excludes_itself(path) or (folder != path and self.excludes(folder))
 
     def is_own_state(self, folder: str, name: str) -> bool:
-        return folder == self._state_dir and name.startswith(("state.db", "damaged-", "reserve", "lock"))
+        """The state folder may hold logs too, so only what the agent keeps there counts."""
+        if not self._state_dir or not f"{folder}/".startswith(f"{self._state_dir}/"):
+            return False
+        top = os.path.join(folder, name)[len(self._state_dir) + 1 :]
+        return top.startswith(("state.db", "damaged-", "reserve", "lock", "deleted/", "first-saves/"))
 
     def covers(self, path: str) -> bool:
         return any(wanted.matches(path) for wanted in self.wanted) and not self.excludes(path)
 
     def may_read(self, path: str) -> bool:
-        """As a watched file, or as a sibling of one."""
+        """As a watched file, as a sibling of one, or because `rotated` lists it."""
         folder, name = os.path.split(path)
-        bases = [os.path.join(folder, base) for base in rotated_from(name)]
-        return not self.excludes(path) and any(map(self.covers, [path, *bases]))
+        bases = [os.path.join(folder, base) for base in sibling_of(name)]
+        is_listed = any(rotated.matches(path) for rotated in self.rotated)
+        return not self.excludes(path) and (is_listed or any(map(self.covers, [path, *bases])))
 
 
 def _absolute(text: str, base: Path) -> str:

@@ -17,7 +17,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 # Each folder costs threads and descriptors.
-MOST_FOLDERS = 8
+MAX_FOLDERS = 8
 # Not writes: on a busy file, their events would cost more than the reading.
 EVENTS: list[type[FileSystemEvent]] = [FileCreatedEvent, FileMovedEvent, DirCreatedEvent, DirMovedEvent]
 
@@ -31,7 +31,7 @@ class Hints(FileSystemEventHandler):
 
     def watch(self, folders: Iterable[tuple[str, int]]) -> None:
         """Each is a path and its inode number, so that a replaced folder is watched anew."""
-        wanted = list(folders)[:MOST_FOLDERS]
+        wanted = list(folders)[:MAX_FOLDERS]
         for folder in self._watches.keys() - wanted:
             if watch := self._watches.pop(folder):
                 with suppress(KeyError, OSError):

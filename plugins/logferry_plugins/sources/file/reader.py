@@ -1,40 +1,58 @@
-"""Reads the logs in turns, each one's generations oldest first."""
+"""Reads the logs in turns, and frames their bytes into events."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 
-import msgspec
+from msgspec.structs import replace
 
 import logferry
-from logferry_plugins.sources.file.bodies import Moved
-from logferry_plugins.sources.file.catalog import GRACE, Catalog
-from logferry_plugins.sources.file.generation import Generation, Replaced
+from logferry_plugins.sources.file.actions import Miss
+from logferry_plugins.sources.file.catalog import Catalog
+from logferry_plugins.sources.file.content import DECOMPRESS_AT_ONCE, Decompressor, Moved, OpenFile
+from logferry_plugins.sources.file.fingerprint import MAX_HEADER
+from logferry_plugins.sources.file.generation import Generation, State, ready_to_read
 from logferry_plugins.sources.file.names import fields_of
-from logferry_plugins.sources.file.succession import Succession
+from logferry_plugins.sources.file.open_files import OpenFiles
+from logferry_plugins.sources.file.problems import Problems
+from logferry_plugins.sources.file.sampler import sample_of
+from logferry_plugins.sources.file.snapshot import SECOND, File
 from logferry_plugins.sources.framing import READ_SIZE, EncodingError, Framing
 
-MOST_LOGS_IN_A_BATCH = 256
-MOST_EVENTS_IN_A_BATCH = 8192
-MOST_INFLATERS = 16
+MAX_LOGS_PER_BATCH = 256
+MAX_EVENTS_PER_BATCH = 8192
+MAX_DECOMPRESSORS = 16
+# The last bytes of the last few small files prove a copy that ends among them (see evidence.is_start_of).
+RECENT_BYTES, MAX_WITH_RECENT_BYTES = 32 << 10, 64
+# Seconds for which a writer may go on using a file that was rotated or deleted.
+GRACE = 5.0
+
+
+class Truncated(Exception):
+    """The file no longer holds this generation."""
 
 
 class Reader:
     def __init__(
         self,
         catalog: Catalog,
+        files: OpenFiles,
         framing: Framing,
+        problems: Problems,
         want_scan: Callable[[], None],
+        needs_scan: Callable[[Generation], bool],
         *,
         once: bool,
         containers: bool,
     ) -> None:
-        self._catalog, self._framing, self._want_scan = catalog, framing, want_scan
+        self._catalog, self._files, self._framing, self._problems = catalog, files, framing, problems
+        self._want_scan, self._needs_scan = want_scan, needs_scan
         self._once, self._containers = once, containers
-        self._inflating: set[Generation] = set()
-        self.succession = Succession(catalog)
+        self._decompressing: set[OpenFile] = set()
+        self._with_recent_bytes: deque[Generation] = deque()
         self.queue: dict[str, None] = {}
         """The logs that may have something to read, in the order of their turns."""
-        self.holding = {generation for generation in catalog if generation.holding}
+        self.holding = {generation for generation in catalog if generation.cursor.holds_text}
 
     def enqueue(self, generation: Generation) -> None:
         self.queue.setdefault(generation.log)
@@ -43,121 +61,194 @@ class Reader:
         """Give logs their turns until there is about one batch."""
         parts: list[logferry.Batch] = []
         room, events = READ_SIZE, 0
-        for _ in range(min(len(self.queue), MOST_LOGS_IN_A_BATCH)):
+        for _ in range(min(len(self.queue), MAX_LOGS_PER_BATCH)):
             log = next(iter(self.queue))
             del self.queue[log]
-            unread = [g for g in self.unread_of(log) if g not in self.succession.waiting]
-            generation = (
-                unread[0] if len(unread) == 1 else min(unread, key=Generation.age_order, default=None)
-            )
-            if generation is None or not generation.committed:
+            generations = self._catalog.logs.get(log, ())
+            generation = min(ready_to_read(generations), key=lambda each: each.cursor.last_read, default=None)
+            if generation is None:
                 continue
+            if generation.state is State.LIVE and generation.name != log and not self._once:
+                generation.cursor.is_stale = True  # to see at once if it is written side by side with another
             before = len(parts)
-            room -= self._take_turn(generation, room, parts)
+            room -= self.take_turn(generation, room, parts)
             events += sum(map(len, parts[before:]))
-            if generation.unread or len(unread) > 1:
+            if generation.needs_reading or len(generations) > 1:
                 self.queue[log] = None
-            if heir := self.succession.after_turn(generation):
-                self.enqueue(heir)
-            if room < READ_SIZE // 8 or events >= MOST_EVENTS_IN_A_BATCH:
+            if room < READ_SIZE // 8 or events >= MAX_EVENTS_PER_BATCH:
                 break
         return logferry.concat(parts)
 
-    def unread_of(self, log: str) -> list[Generation]:
-        return [g for g in self._catalog.logs.get(log, ()) if g.unread and not g.troubled]
+    def take_turn(self, generation: Generation, room: int, parts: list[logferry.Batch]) -> int:
+        """Returns the bytes that it read. With no `room`, it only opens and checks the file."""
+        try:
+            size = self._read_into(parts, generation, room)
+        except (Moved, Truncated) as error:
+            self._files.release(generation.file.inode)
+            self._catalog.apply(Miss(generation, isinstance(error, Truncated)), time.time())
+            self._want_scan()
+            return 0
+        except (OSError, EncodingError) as error:
+            if generation.unread or generation.state is State.LIVE:
+                self._problems.complain(generation.file.path, error)
+            generation.cursor.has_failed = True
+            if generation.state is not State.OPEN_ONLY:
+                self._files.release(generation.file.inode)
+            return 0
+        is_finished = self.is_finished(generation)
+        if is_finished and room and generation.cursor.framing.progress.text:
+            parts.append(self.flush(generation, joins=[]))
+        if is_finished and generation.state is State.ROTATED:
+            self._files.release(generation.file.inode)
+        else:
+            self._files.keep(generation)
+        return size
 
     def is_finished(self, generation: Generation) -> bool:
-        """No writer is likely to add to it."""
-        if generation.live or generation.unread or generation.found is None:
-            return False
-        changed = max(generation.found.changed, generation.modified)  # a rename counts
-        written_long_ago = time.time() - changed / 1e9 > GRACE
-        quiet = time.monotonic() - max(generation.last_read, generation.moved_at) > GRACE
-        return bool(self._once or generation.packed or generation.copied or written_long_ago or quiet)
+        """All of it has been read, and no writer is likely to add to it."""
+        if generation.needs_reading or generation.state in (State.LIVE, State.MISSING, State.OPEN_ONLY):
+            return bool(generation.packed) and not generation.needs_reading
+        file = generation.file
+        # A writer cannot have a copy open, and a copy is made after the generation was first seen.
+        is_a_copy = generation.packed or 0 < generation.began < file.created
+        quiet_for = max(time.time() - file.changed / SECOND, self.quiet_for(generation))
+        return bool(self._once or is_a_copy or quiet_for > GRACE or generation.state is not State.ROTATED)
+
+    @staticmethod
+    def quiet_for(generation: Generation) -> float:
+        return min(time.monotonic() - generation.cursor.last_read, time.time() - generation.since)
 
     def flush(
         self, generation: Generation, *, line: bool = True, joins: list[logferry.kernels.Join] | None = None
     ) -> logferry.Batch:
-        events = self._framing.flush(generation.held, *self._stream_of(generation), line=line, joins=joins)
+        events = self._framing.flush(
+            generation.cursor.framing, *self._stream_of(generation), line=line, joins=joins
+        )
         self._note_progress(generation)
         return events
 
-    def _take_turn(self, generation: Generation, room: int, parts: list[logferry.Batch]) -> int:
-        """Returns the bytes that it read."""
-        if generation.packed and not self._may_inflate(generation):
-            return 0
-        try:
-            size = self._read_into(parts, generation, room)
-        except (Moved, Replaced) as error:
-            self._catalog.lose(generation, overwritten=isinstance(error, Replaced))
-            self._want_scan()
-            return 0
-        except (OSError, EncodingError) as error:
-            self._catalog.complain(generation.path, error)
-            generation.inflater, generation.troubled = None, True
-            if isinstance(error, OSError):
-                self._catalog.close(generation)
-            return 0
-        if not self.is_finished(generation):
-            self._catalog.keep_open(generation)
-            return size
-        if generation.held.progress.text:
-            parts.append(self.flush(generation, joins=[]))
-        self._catalog.close(generation)
-        return size
-
-    def _may_inflate(self, generation: Generation) -> bool:
-        """An archive stays open between its turns, so only a few are read at a time."""
-        self._inflating = {other for other in self._inflating if other.inflater}
-        if len(self._inflating) < MOST_INFLATERS:
-            self._inflating.add(generation)
-        return generation in self._inflating
-
     def _read_into(self, parts: list[logferry.Batch], generation: Generation, room: int) -> int:
-        held, stream = generation.held, self._stream_of(generation)
-        if held.progress.backlog:
-            start, data = generation.offset, b""
+        cursor = generation.cursor
+        framing, stream = cursor.framing, self._stream_of(generation)
+        if framing.progress.backlog and room:
+            start, data = cursor.offset, b""
         else:
-            start, data = generation.read(room, skip_holes=self._framing.is_utf8, follow=not self._once)
+            read = self._read_archive if generation.packed else self._read_plain
+            start, data = read(generation, self._files.open(generation), room)
             if not data:
-                return room if generation.inflater and generation.unread else 0  # catching up takes a turn
-        if generation.offset == 0:
+                return room if generation.packed and generation.unread else 0  # catching up takes a turn
+        if cursor.offset == 0:
             self._inherit_joins(generation)
-        if start > generation.offset:  # a hole ends a line
-            parts.append(self._framing.flush(held, *stream, joins=[]))
-            held.progress = msgspec.structs.replace(held.progress, offset=start, cut_short=False)
-        parts.append(self._framing.feed(held, data, *stream))
-        generation.offset, generation.last_read = start + len(data), time.monotonic()
+        if start > cursor.offset:  # a hole ends a line
+            parts.append(self._framing.flush(framing, *stream, joins=[]))
+            framing.progress = replace(framing.progress, offset=start, cut_short=False)
+            cursor.recent = b""
+        parts.append(self._framing.feed(framing, data, *stream))
+        cursor.offset, cursor.last_read = start + len(data), time.monotonic()
+        self._keep_recent_bytes(generation, data)
         self._note_progress(generation)
         return len(data)
+
+    def _read_plain(self, generation: Generation, opened: OpenFile, room: int) -> tuple[int, bytes]:
+        cursor, file, known = generation.cursor, generation.file, generation.fingerprint
+        if cursor.is_stale:
+            cursor.is_stale = cursor.is_drained = False
+            file = self._refreshed(generation, opened)
+        limit = 0 if cursor.pending_commits else max(0, min(room, file.size - cursor.offset))
+        if self._framing.is_utf8 and limit:
+            start, data = opened.read_text(cursor.offset, limit)
+        else:
+            start, data = cursor.offset, opened.read(cursor.offset, limit)
+        grown = generation.fingerprint.grown(opened.digest_at, start + len(data))
+        # Checked last, so that a truncation during any of the reads above is noticed.
+        if grown is None or not known.still_begins(opened.digest_at):
+            raise Truncated
+        cursor.is_drained |= limit > 0 and not data
+        self._catalog.note_read(generation, file, grown)
+        return start, data
+
+    def _refreshed(self, generation: Generation, opened: OpenFile) -> File:
+        """Its file as it is now; or as it was, if only a scan can tell that it is the same generation."""
+        last, known = generation.file, generation.fingerprint
+        file = last.with_status(opened.status())
+        if (file.size, file.modified) == (last.size, last.modified):
+            return file
+        generation.cursor.is_growing = True
+        if generation.state is not State.LIVE or not generation.is_small:
+            return file
+        is_rewritten = file.size <= last.size == known.length
+        if not (is_rewritten or generation.is_guarded):
+            return file
+        try:
+            sample = sample_of(opened, file)
+        except Moved:
+            raise Truncated from None
+        if not known.still_begins(opened.digest_at):
+            raise Truncated
+        if is_rewritten or not known.length or self._needs_scan(generation):
+            self._want_scan()
+            return last
+        self._catalog.grow(generation, sample.head)
+        return sample.file
+
+    def _read_archive(self, generation: Generation, opened: OpenFile, room: int) -> tuple[int, bytes]:
+        cursor, last = generation.cursor, generation.file
+        if cursor.is_stale:
+            cursor.is_stale, status = False, opened.status()
+            if (status.st_size, status.st_mtime_ns) != (last.size, last.modified):
+                raise Moved  # it has to be identified anew
+        # A decompressor takes memory and keeps its file open, so only a few are at work at a time.
+        self._decompressing = {each for each in self._decompressing if each.decompressor}
+        is_next = opened in self._decompressing or len(self._decompressing) < MAX_DECOMPRESSORS
+        if not (room and generation.unread and is_next):
+            return cursor.offset, b""
+        if opened.decompressor is None or opened.decompressor.position > cursor.offset:
+            opened.decompressor = Decompressor(opened)
+            self._decompressing.add(opened)
+        behind = cursor.offset - opened.decompressor.position
+        data = opened.decompressor.read(min(behind, DECOMPRESS_AT_ONCE) or min(room, generation.unread))
+        if not data:
+            raise Moved
+        if len(data) == generation.unread and not behind:
+            opened.decompressor = None
+        return cursor.offset, b"" if behind else data
+
+    def _keep_recent_bytes(self, generation: Generation, data: bytes) -> None:
+        cursor = generation.cursor
+        if cursor.offset > 2 * MAX_HEADER + RECENT_BYTES:
+            cursor.recent = b""
+            return
+        if not cursor.recent:
+            self._with_recent_bytes.append(generation)
+        cursor.recent = (cursor.recent + data)[-RECENT_BYTES:]
+        if len(self._with_recent_bytes) > MAX_WITH_RECENT_BYTES:
+            self._with_recent_bytes.popleft().cursor.recent = b""
 
     def _inherit_joins(self, generation: Generation) -> None:
         """An event may begin in one generation and end in the next."""
         earlier = [
-            g
-            for g in self._catalog.logs[generation.log]
-            if g.held.progress.joins and not g.live and not g.unread
+            each
+            for each in self._catalog.logs[generation.log]
+            if each.cursor.framing.progress.joins and each.state is not State.LIVE and not each.needs_reading
         ]
-        if not earlier or generation.held.progress.joins:
+        framing = generation.cursor.framing
+        if not earlier or framing.progress.joins:
             return
-        before = max(earlier, key=lambda g: g.last_read)
-        # Offsets in the old file would collide with this one's; no record of its own has these branches.
-        joins = [
-            msgspec.structs.replace(join, offset=0, branch=number << 32)
-            for number, join in enumerate(before.held.progress.joins, 1)
-        ]
-        generation.held.progress = msgspec.structs.replace(generation.held.progress, joins=tuple(joins))
-        before.held.progress = msgspec.structs.replace(before.held.progress, joins=())
+        before = max(earlier, key=lambda each: each.rank)
+        theirs = before.cursor.framing
+        # Offsets in the old file would collide with this one's. No record of its own has these branches.
+        joins = [replace(join, offset=0, branch=n << 32) for n, join in enumerate(theirs.progress.joins, 1)]
+        framing.progress = replace(framing.progress, joins=tuple(joins))
+        theirs.progress = replace(theirs.progress, joins=())
         self._note_progress(before)
-        self._note_progress(generation)
 
     def _stream_of(self, generation: Generation) -> tuple[bytes, str, Mapping[str, str]]:
-        fields = fields_of(generation.name, generation.path, containers=self._containers)
+        fields = fields_of(generation.name, generation.file.path, containers=self._containers)
         return generation.stream, generation.name, fields
 
     def _note_progress(self, generation: Generation) -> None:
-        self._catalog.changed.add(generation)
-        if generation.holding:
+        self._catalog.note_progress(generation)
+        if generation.cursor.holds_text:
             self.holding.add(generation)
         else:
             self.holding.discard(generation)

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import logferry
-from logferry_plugins.sources.file.bodies import OpenBodies
-from logferry_plugins.sources.file.catalog import GRACE, MOVED_GRACE, Catalog
-from logferry_plugins.sources.file.discovery import STARTED, Discovery
-from logferry_plugins.sources.file.generation import Generation
+from logferry_plugins.sources.file.actions import Miss
+from logferry_plugins.sources.file.deleted import DeletedFiles
+from logferry_plugins.sources.file.generation import READABLE, WITH_FILE, Generation, State, age
 from logferry_plugins.sources.file.globs import Globs
-from logferry_plugins.sources.file.reader import Reader
+from logferry_plugins.sources.file.history import History
+from logferry_plugins.sources.file.open_files import OpenFiles
+from logferry_plugins.sources.file.problems import Problems
+from logferry_plugins.sources.file.reader import GRACE, Reader
+from logferry_plugins.sources.file.records import load_catalog, save_changes
+from logferry_plugins.sources.file.scan import Scan
+from logferry_plugins.sources.file.tracker import MOVED_GRACE, Tracker
+from logferry_plugins.sources.file.watcher import Watcher
 from logferry_plugins.sources.framing import READ_SIZE, Framing
 
 if TYPE_CHECKING:
     from logferry_plugins.sources.file.hints import Hints
 
-MOST_HELD_BYTES = 16 << 20
-BACK_PRESSURE_WAIT = 0.05
+MAX_HELD_BYTES = 16 << 20
+BACKPRESSURE_WAIT = 0.05
 
 
 class Tailer:
@@ -30,169 +37,248 @@ class Tailer:
         globs: Globs,
         framing: Framing,
         context: logferry.Context,
-        feed: logferry.Feed,
-        bodies: OpenBodies,
+        files: OpenFiles,
         *,
         containers: bool,
+        max_age: float | None,
         max_deleted_size: int | None,
     ) -> None:
-        self._framing, self._log, self._feed, self._max_deleted_size = (
-            framing,
-            context.log,
-            feed,
-            max_deleted_size,
-        )
+        self._globs, self._framing, self._context, self._files = globs, framing, context, files
+        self._max_deleted_size = max_deleted_size
         saved = context.load()
-        self._catalog = Catalog(globs, context, saved)
-        self._bodies = bodies
-        self._catalog.take_over(bodies)
+        catalog = self._catalog = load_catalog(saved)
+        self._history = History(globs, catalog, saved, context.state_lost_since, max_age)
+        self._problems = Problems(context)
+        self._deleted = DeletedFiles(context, catalog, files, max_deleted_size)
+        self._tracker = Tracker(globs, catalog, files, framing, self._problems)
+        self._watcher = Watcher(self._note_change)
         self._reader = Reader(
-            self._catalog, framing, lambda: self._discovery.want_scan(), once=feed.once, containers=containers
-        )
-        self._discovery: Discovery = Discovery(
-            globs, self._catalog, context, saved.get(STARTED, {}), self._reader.enqueue
+            *(catalog, files, framing, self._problems, self._watcher.want_scan, self._needs_scan),
+            once=context.once,
+            containers=containers,
         )
         self._hints: Hints | None = None
-        self._uncommitted: list[Generation] = []
+        self._changed: dict[Generation, None] = {}
+        """Those that sweeps have found changed, since the reader last had a turn."""
+        self._committed: deque[Generation] = deque()
+        self._pending_commits = 0
         self._leaving: list[Generation] = []
-        """Those that are open or unnamed, and no longer where they were written."""
-        self._gone: list[Generation] = []
-        self._caught_up_at = time.monotonic()
+        """Those that are open, and no longer where they were written."""
+        self._caught_up_at, self._scan_failed = time.monotonic(), False
+        self._first_scan = None if saved else self._take_scan()
 
-    def close(self) -> None:
-        if self._hints:
-            self._hints.close()
-        self._discovery.identifier.close()
-        self._catalog.hand_over(self._bodies)
+    def unknown_bytes(self) -> int:
+        """How much it is about to send, if it has no positions. Archives count by their compressed size."""
+        files = self._first_scan.files.values() if self._first_scan else ()
+        return sum(file.size for file in files if not file.is_history)
 
     def lag(self) -> int:
         """For any thread."""
-        return sum(g.lag() for generations in list(self._catalog.logs.values()) for g in generations.copy())
+        generations = (each for log in list(self._catalog.logs.values()) for each in log.copy())
+        return sum(_lag_of(generation) for generation in generations if generation.needs_reading)
+
+    def start(self, feed: logferry.Feed, renamed_from: str | None) -> None:
+        self._feed = feed
+        for loss in self._deleted.restore(renamed_from):
+            self._problems.report_loss(loss)
+        self._files.before_closing = self._deleted.save
+        self._scan()
 
     def run(self) -> None:
-        self._scan()
-        while not self._feed.stopping:
-            if self._feed.once and self._has_read_all():
-                self._finish()
-                return
+        feed = self._feed
+        while not feed.stopping and not (feed.once and self._has_read_all()):
             self.turn()
+        if not feed.stopping:
+            self._finish()
+        elif not feed.has_successor:
+            self._look_once_more()
+
+    def close(self) -> None:
+        self._tracker.sampler.keep_current({})
+        if self._hints:
+            self._hints.close()
 
     def turn(self) -> None:
-        discovery, now = self._discovery, time.monotonic()
-        swept = not self._feed.once and (now >= discovery.next_sweep or discovery.hinted)
-        if swept:
-            if discovery.next_sweep and not self._hints:  # the first lines need not wait for its slow import
+        feed, watcher, sampler, now = self._feed, self._watcher, self._tracker.sampler, time.monotonic()
+        is_sweeping = not feed.once and (now >= watcher.next_sweep or watcher.is_hinted)
+        if is_sweeping:
+            if watcher.next_sweep and not self._hints:  # the first lines need not wait for its slow import
                 self._start_hints()
-            discovery.sweep()
+            watcher.sweep()
             self._watch_leaving()
-        if now >= discovery.next_scan and (not self._feed.once or self._is_unsettled()):
+        if now >= watcher.next_scan and (not feed.once or self._is_undecided()):
             self._scan()
-        if discovery.identifier.surveys and discovery.identifier.advance_survey():
-            discovery.want_scan()
-        self._enqueue_committed()
+        if sampler.jobs and sampler.advance():
+            watcher.want_scan()
+        while self._committed:
+            generation = self._committed.popleft()
+            generation.cursor.pending_commits -= 1
+            self._pending_commits -= 1
+            self._reader.enqueue(generation)
         if not self._reader.queue:
             self._caught_up_at = now
-        busy = bool(discovery.identifier.surveys)
-        if self._reader.queue and self._feed.ready(0 if busy else BACK_PRESSURE_WAIT):
+        elif feed.ready(0 if sampler.jobs else BACKPRESSURE_WAIT):
             self._emit(self._reader.read())
-        if swept and self._feed.ready():
-            self._flush_overdue()
-        if not self._reader.queue and not busy and not (self._feed.once and self._has_read_all()):
-            next_look = (
-                discovery.next_scan if self._feed.once else min(discovery.next_sweep, discovery.next_scan)
-            )
-            self._feed.wait(max(0, next_look - time.monotonic()))
+        if is_sweeping:
+            self._check_changed()
+            if self._reader.holding and feed.ready():
+                self._emit_all(self._overdue())
+        if not self._reader.queue and not sampler.jobs and not (feed.once and self._has_read_all()):
+            next_look = watcher.next_scan if feed.once else min(watcher.next_sweep, watcher.next_scan)
+            feed.wait(max(0, next_look - time.monotonic()))
 
-    def _emit(self, events: logferry.Batch) -> None:
-        if events or self._catalog.changed:
-            self._catalog.save()
-            self._feed.emit(events)
+    def _emit(self, events: logferry.Batch, then: Callable[[], object] | None = None) -> None:
+        """`then` is called, on another thread, once the catalog as it is now has been committed."""
+        catalog = self._catalog
+        uncommitted, catalog.uncommitted = catalog.uncommitted, []
+        self._pending_commits += len(uncommitted)
+
+        def on_commit() -> None:
+            self._committed.extend(uncommitted)
+            self._feed.wake()
+            if then:
+                then()
+
+        if events or catalog.unsaved or catalog.unsaved_patterns or then:
+            save_changes(catalog, self._context)
+            self._feed.emit(events, on_commit if uncommitted or then else None)
+
+    def _take_scan(self) -> Scan:
+        return Scan(self._globs, self._catalog.patterns, self._history, self._context.log)
+
+    def _next_scan(self) -> Scan:
+        scan, self._first_scan = self._first_scan or self._take_scan(), None
+        return scan
 
     def _scan(self) -> None:
-        born = self._discovery.scan()
-        self._reader.succession.line_up(self._discovery.identifier.waiting)
-        self._leaving = [g for g in self._catalog if not g.live and (g.body or (g.found and g.found.live))]
-        self._gone = self._catalog.gone_for_good()
-        self._uncommitted += born
-
-        def committed() -> None:
-            for generation in born:
-                generation.committed = True
-            self._feed.wake()
-
-        # Event ids come from a generation's stream id, which must outlive a crash before any is sent.
-        self._catalog.save()
-        self._feed.emit([], committed if born else None)
+        spent, is_first = time.thread_time(), not self._watcher.folders and not self._watcher.next_sweep
+        scan = self._tracker.update(self._next_scan)
+        if self._catalog.unsaved_patterns:  # a pattern was just learned, so there is more to see
+            scan = self._tracker.update(self._next_scan)
+        self._history.end_first_scan(self._context)
+        generations = list(self._catalog)
+        self._watcher.watch(
+            scan,
+            (each for each in generations if each.state in WITH_FILE and each.state is not State.OPEN_ONLY),
+        )
+        self._scan_failed, self._leaving = scan.has_failed, []
+        is_unsettled = any(each.state is State.AWAITED or each.is_at_another_name for each in generations)
+        self._watcher.schedule_scan(
+            time.thread_time() - spent,
+            is_waiting=bool(self._tracker.waiting),
+            has_trouble=scan.has_failed
+            or self._problems.has_failed
+            or is_unsettled
+            or bool(self._tracker.sampler.samples),
+        )
+        for generation in generations:
+            self._hold_open(generation)
+        if is_first and not scan.files:
+            self._context.log.warning(
+                "no file matches %s yet", ", ".join(each.text for each in self._globs.wanted)
+            )
+        self._emit(logferry.Batch())
         if self._hints:
-            self._hints.watch(self._discovery.folders)
+            self._hints.watch(self._watcher.folders)
+
+    def _hold_open(self, generation: Generation) -> None:
+        cursor = generation.cursor
+        cursor.has_failed = cursor.is_growing = False
+        if generation.needs_reading:
+            self._reader.enqueue(generation)
+        if generation.state not in READABLE:
+            return
+        is_in_use = generation.state is State.LIVE or not self._reader.is_finished(generation)
+        is_worth_opening = is_in_use and (generation.needs_reading or self._files.has_room)
+        if is_worth_opening and not self._files.get(generation.file.inode):
+            self._reader.take_turn(generation, 0, [])
+        if generation.state is not State.LIVE and self._files.get(generation.file.inode):
+            self._leaving.append(generation)
+
+    def _note_change(self, generation: Generation) -> None:
+        generation.cursor.is_stale = True
+        self._changed[generation] = None
+        self._reader.enqueue(generation)
+
+    def _check_changed(self) -> None:
+        """While reading is held up, changed files are still opened, and a truncation is still noticed."""
+        for generation in self._changed:
+            if generation.cursor.is_stale and generation.state in READABLE:
+                self._reader.take_turn(generation, 0, [])
+        self._changed.clear()
+        self._emit(logferry.Batch())
+
+    def _needs_scan(self, generation: Generation) -> bool:
+        return generation.log in self._tracker.waiting or self._watcher.may_have_missed_rotation(generation)
+
+    def _look_once_more(self) -> None:
+        """At a stop, so that the next start knows what became of each file, and how long it was."""
+        if not self._feed.once:
+            self._watcher.sweep()
+            self._watch_leaving()
+            self._check_changed()
+        if self._watcher.is_scan_pending or self._feed.once:
+            self._scan()
 
     def _start_hints(self) -> None:
         from logferry_plugins.sources.file.hints import Hints
 
         def look_soon() -> None:
-            if not self._discovery.scan_pending:
-                self._discovery.hinted = True
+            if not self._watcher.is_scan_pending:
+                self._watcher.is_hinted = True
                 self._feed.wake()
 
-        self._hints = Hints(look_soon, self._log)
-        self._hints.watch(self._discovery.folders)
-
-    def _enqueue_committed(self) -> None:
-        while self._uncommitted and self._uncommitted[0].committed:
-            self._reader.enqueue(self._uncommitted.pop(0))
+        self._hints = Hints(look_soon, self._context.log)
+        self._hints.watch(self._watcher.folders)
 
     def _watch_leaving(self) -> None:
-        now, deleted = time.monotonic(), []
+        deleted = []
         for generation in self._leaving:
-            if generation.departed:
-                if self._watch_departed(generation, now):
-                    deleted.append(generation)
-            elif generation.found and generation.found.live and not generation.live:
-                if not generation.unread and now - generation.moved_at > GRACE:
-                    self._catalog.rename(generation, generation.found)
-            elif generation.body and self._reader.is_finished(generation):
-                self._catalog.close(generation)
-        self._limit_deleted(deleted, now)
+            opened = self._files.get(generation.file.inode)
+            if opened and generation.state is State.OPEN_ONLY:
+                with suppress(OSError):
+                    status = opened.status()
+                    if (status.st_size, status.st_mtime_ns) != (
+                        generation.file.size,
+                        generation.file.modified,
+                    ):
+                        self._note_change(generation)
+                    grace = (
+                        0
+                        if self._deleted.saved_path(generation)
+                        else MOVED_GRACE
+                        if status.st_nlink
+                        else GRACE
+                    )
+                    if not generation.needs_reading and self._reader.quiet_for(generation) >= grace:
+                        self._let_go(generation)
+                    elif not status.st_nlink:
+                        deleted.append(generation)
+            elif opened and generation.state is State.ROTATED and self._reader.is_finished(generation):
+                self._files.release(generation.file.inode)
+        self._limit_deleted(deleted)
 
-    def _watch_departed(self, generation: Generation, now: float) -> bool:
-        """True if it is deleted and still open."""
-        links = 0
-        with suppress(OSError):
-            status = generation.open().status()
-            links = status.st_nlink
-            if (not generation.packed and status.st_mtime_ns != generation.modified) or (
-                not generation.packed and status.st_size > generation.size
-            ):
-                generation.stale = True
-        if generation.unread:
-            self._reader.enqueue(generation)
-        elif now - max(generation.last_read, generation.moved_at) > (MOVED_GRACE if links else GRACE):
-            self._catalog.release(generation)
-            self._discovery.want_scan()
-        return generation.departed and not links
+    def _let_go(self, generation: Generation) -> None:
+        saved = self._deleted.saved_path(generation)
+        self._files.release(generation.file.inode)
+        self._catalog.apply(Miss(generation), time.time())
+        self._watcher.want_scan()
+        if saved:
+            self._emit(logferry.Batch(), then=lambda: _remove(saved))
 
-    def _limit_deleted(self, deleted: list[Generation], now: float) -> None:
-        pinned = sum(max(0, g.size - g.offset) for g in deleted)
-        for generation in sorted(deleted, key=Generation.age_order):
-            unread = generation.size - generation.offset
-            if self._max_deleted_size is not None and pinned > self._max_deleted_size and unread > 0:
-                self._log.error(
-                    "gave up %s unread bytes of the deleted %s, as max_deleted_size asks",
-                    unread,
-                    generation.path,
-                )
-                self._catalog.release(generation)
-                self._discovery.want_scan()
-                pinned -= unread
-        if pinned and now - self._caught_up_at > GRACE:
-            self._log.warning(
+    def _limit_deleted(self, deleted: list[Generation]) -> None:
+        pinned = sum(generation.unread for generation in deleted)
+        for generation in sorted(deleted, key=age):
+            if self._max_deleted_size is not None and pinned > self._max_deleted_size and generation.unread:
+                pinned -= generation.unread
+                self._problems.given_up.add(generation)
+                self._let_go(generation)
+        if pinned and time.monotonic() - self._caught_up_at > GRACE:
+            self._context.log.warning(
                 "deleted files are kept open, and on disk, for the %s bytes that are unread", pinned
             )
 
-    def _flush_overdue(self) -> None:
-        self._emit_all(self._overdue())
-
-    def _emit_all(self, flushes: Iterator[logferry.Batch]) -> None:
+    def _emit_all(self, flushes: Iterable[logferry.Batch]) -> None:
         parts, size = [], 0
         for events in flushes:
             parts.append(events)
@@ -203,65 +289,70 @@ class Tailer:
         self._emit(logferry.concat(parts))
 
     def _overdue(self) -> Iterator[logferry.Batch]:
-        identifier, reader = self._discovery.identifier, self._reader
-        waiting = [g for g in reader.holding if not g.unread]
-        excess = sum(map(_held_bytes, waiting)) - MOST_HELD_BYTES
-        for generation in sorted(waiting, key=lambda g: g.last_read):
+        """The half lines and unfinished events whose end is no longer waited for."""
+        reader = self._reader
+        waiting = [generation for generation in reader.holding if not generation.needs_reading]
+        excess = sum(map(_held_bytes, waiting)) - MAX_HELD_BYTES
+        for generation in sorted(waiting, key=lambda each: each.cursor.last_read):
+            cursor, log = generation.cursor, self._catalog.logs[generation.log]
             if excess > 0:
-                self._log.warning(
+                self._context.log.warning(
                     "too much text is waiting for its line's end, so the oldest is sent as it is"
                 )
                 excess -= _held_bytes(generation)
                 yield reader.flush(generation)
-            elif not (generation.log in identifier.waiting or reader.unread_of(generation.log)):
-                line, joins = self._framing.overdue(generation.held, generation.last_read)
-                line |= bool(generation.held.progress.text) and reader.is_finished(generation)
+            elif generation.log in self._tracker.waiting or any(map(_is_being_read, log)):
+                continue  # the next generation may finish its event
+            elif generation.state in (State.ENDED, State.LOST):
+                yield reader.flush(generation)
+            else:
+                line, joins = self._framing.overdue(cursor.framing, cursor.last_read)
+                line |= bool(cursor.framing.progress.text) and reader.is_finished(generation)
                 if line or joins:
                     yield reader.flush(generation, line=line, joins=joins)
-        yield from self._forget_gone()
 
-    def _forget_gone(self) -> Iterator[logferry.Batch]:
-        """Only once a scan that began after the loss has found no copy."""
-        discovery = self._discovery
-        gone, self._gone = self._gone, []
-        for generation in gone:
-            settled = self._feed.once or discovery.scanned_at - generation.moved_at > GRACE / 5
-            if not settled or os.path.dirname(generation.path) in discovery.identifier.undecided_folders:
-                continue
-            if generation.holding and self._reader.unread_of(
-                generation.log
-            ):  # a successor may finish its joins
-                continue
-            if generation.holding:
-                yield self._reader.flush(generation)
-            self._catalog.remove(generation)
-
-    def _is_unsettled(self) -> bool:
-        return self._discovery.scan_pending or bool(self._discovery.identifier.waiting)
+    def _is_undecided(self) -> bool:
+        return self._watcher.is_scan_pending or bool(self._tracker.waiting)
 
     def _has_read_all(self) -> bool:
-        return not (self._reader.queue or self._uncommitted or self._is_unsettled())
+        return not (self._reader.queue or self._pending_commits or self._is_undecided())
 
     def _finish(self) -> None:
         """The end of --once: nothing more is waited for."""
-        waiting = sorted(self._reader.holding, key=Generation.age_order)
-        self._emit_all(self._reader.flush(g) for g in waiting if not g.unread and not _has_grown(g))
-        self._emit_all(self._forget_gone())
-        for path in self._discovery.identifier.unfinished_archives():
-            self._catalog.complain(path, ValueError("it is unfinished, or not gzip"))
-        if self._catalog.troubled or self._discovery.troubled:
+        waiting = sorted(self._reader.holding, key=age)
+        self._emit_all(
+            self._reader.flush(each) for each in waiting if not each.needs_reading and not _has_grown(each)
+        )
+        for generation in self._leaving:
+            if self._deleted.saved_path(generation) and not generation.needs_reading:
+                self._let_go(generation)
+        for path in self._tracker.unfinished_archives():
+            self._problems.complain(path, "it is unfinished, or not an archive")
+        if self._problems.has_failed or self._scan_failed:
             raise logferry.Fatal("not every file could be read; mend that, or exclude them")
 
 
+def _is_being_read(generation: Generation) -> bool:
+    return generation.needs_reading and not generation.cursor.has_failed
+
+
+def _lag_of(generation: Generation) -> int:
+    progress = generation.cursor.framing.progress
+    return generation.unread + (len(progress.text) if progress.backlog else 0)
+
+
 def _held_bytes(generation: Generation) -> int:
-    progress = generation.held.progress
+    progress = generation.cursor.framing.progress
     return len(progress.text) + sum(len(join.text) for join in progress.joins)
 
 
 def _has_grown(generation: Generation) -> bool:
     """The rest of its half line may be in the file already."""
     with suppress(OSError):
-        return bool(
-            generation.found and generation.live and os.stat(generation.path).st_size > generation.found.size
-        )
+        return generation.state is State.LIVE and os.stat(generation.file.path).st_size > generation.file.size
     return False
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.remove(path)

@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from logferry_plugins.sources.file.names import rotated_from
+from logferry_plugins.sources.file.names import sibling_of
 from support.rig import numbered, wait_until
 
 
@@ -90,7 +90,7 @@ def test_a_file_with_several_names_is_read_once(rig):
     ],
 )
 def test_rotation_suffixes(suffix):
-    assert rotated_from(f"app.log{suffix}")[0] == "app.log"
+    assert sibling_of(f"app.log{suffix}")[0] == "app.log"
 
 
 def test_a_copy_with_a_short_date_supplies_what_a_truncation_took(rig):

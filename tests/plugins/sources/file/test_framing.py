@@ -46,7 +46,7 @@ def test_half_a_line_survives_its_files_deletion(rig):
 
 
 def test_half_lines_are_bounded_in_all(rig, monkeypatch):
-    monkeypatch.setattr(tailer, "MOST_HELD_BYTES", 2500)
+    monkeypatch.setattr(tailer, "MAX_HELD_BYTES", 2500)
     for name in "abcde":
         rig.write(b"x" * 1000, rig.logs / f"{name}.log")
     rig.configure()

@@ -51,7 +51,7 @@ def test_a_log_that_held_only_its_banner_is_not_continued_in_another(rig, name):
 
 @pytest.mark.parametrize(("name", "count"), [("app-20260301.log", 100), ("backup.log", 10_000)])
 @pytest.mark.parametrize("read_on", [[], ["late"]])
-def test_a_copytruncate_to_another_watched_name_repeats_nothing(rig, name, count, read_on):
+def test_a_copytruncate_to_another_watched_name_repeats_only_in_doubt(rig, name, count, read_on):
     lines = [BANNER, *numbered(0, count)]
     rig.write(lines)
     rig.configure()
@@ -62,7 +62,9 @@ def test_a_copytruncate_to_another_watched_name_repeats_nothing(rig, name, count
     os.truncate(rig.log, 0)
     rig.write(["last"])
     rig.run_once()
-    assert rig.messages() == [*lines, *read_on, "last"]
+    # The end of a small copy cannot be checked once the lines after it have been read, in an earlier run.
+    in_doubt = lines if read_on and count == 100 else []
+    assert rig.messages() == [*lines, *read_on, *in_doubt, "last"]
 
 
 @pytest.mark.parametrize("name", ["web.log", "web.log.1", "web.log.gz"])

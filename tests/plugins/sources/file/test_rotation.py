@@ -9,9 +9,11 @@ import time
 
 import pytest
 
-from logferry_plugins.sources.file import catalog, identify, reader
-from logferry_plugins.sources.file.bodies import Survey
+from logferry_plugins.sources.file import open_files, reader
+from logferry_plugins.sources.file.catalog import Catalog
+from logferry_plugins.sources.file.decide import new_files
 from logferry_plugins.sources.file.reader import Reader
+from logferry_plugins.sources.file.sampler import Sampler
 from logferry_plugins.sources.file.scan import Scan
 from logferry_plugins.sources.file.tailer import Tailer
 from support.rig import numbered, wait_until
@@ -239,7 +241,7 @@ def test_the_unread_rest_of_a_gzipped_generation_is_sent(rig, count):
 
 
 def test_a_half_written_archive_is_waited_for(rig, monkeypatch):
-    monkeypatch.setattr(identify, "ROTATION_PAUSE", 0.2)
+    monkeypatch.setattr(new_files, "MAX_WAIT_FOR_ARCHIVE", 0.2)
     rig.write(numbered(0, 3000))
     rig.configure()
     rig.run_once()
@@ -367,7 +369,7 @@ def test_a_generation_that_is_compressed_during_a_stop_keeps_its_turn(rig, block
 
 @pytest.mark.parametrize("move", [compress, lambda path: path.rename(path.with_suffix(".3"))])
 def test_a_generation_that_moves_while_it_is_closed_keeps_its_turn(rig, blocked, monkeypatch, move):
-    monkeypatch.setattr(catalog.resource, "getrlimit", lambda which: (0, 0))
+    monkeypatch.setattr(open_files.resource, "getrlimit", lambda which: (0, 0))
     released = rotate_twice_while_reading_waits(rig, blocked)
     read = Reader.read
 
@@ -392,10 +394,10 @@ def test_the_archive_of_a_generation_that_was_read_holds_up_no_later_line(rig, m
     rig.write("b")
     rig.wait_for(2)
     wait_until(lambda: len(open_logs(rig)) == 1)
-    surveying = threading.Event()
-    monkeypatch.setattr(Survey, "advance", lambda survey: surveying.set())
-    compress(sibling(rig, ".1"))
-    wait_until(surveying.is_set)
+    decompressing = threading.Event()
+    monkeypatch.setattr(Sampler, "advance", lambda sampler: decompressing.set())
+    gzip_in_place(sibling(rig, ".1"))
+    wait_until(decompressing.is_set)
     rig.write("c")
     rig.wait_for(3)
     assert rig.messages() == ["a", "b", "c"]
@@ -492,17 +494,17 @@ def test_a_copytruncate_just_as_a_file_is_first_opened_keeps_the_order(rig, monk
     rig.configure()
     rig.run_once()
     rig.write(lines)
-    bear = identify.Identifier._bear
+    add = Catalog.add
 
-    def rotate_and_bear(identifier, candidate):
-        monkeypatch.setattr(identify.Identifier, "_bear", bear)
+    def rotate_and_add(*arguments):
+        monkeypatch.setattr(Catalog, "add", add)
         shutil.copy(rig.log, sibling(rig, ".1"))
         os.truncate(rig.log, 0)
         compress(sibling(rig, ".1"))
         rig.write(["last"])
-        bear(identifier, candidate)
+        return add(*arguments)
 
-    monkeypatch.setattr(identify.Identifier, "_bear", rotate_and_bear)
+    monkeypatch.setattr(Catalog, "add", rotate_and_add)
     rig.start()
     rig.wait_for(len(lines) + 1)
     assert rig.messages() == [*lines, "last"]
@@ -528,11 +530,11 @@ def test_a_generation_that_scans_miss_while_it_is_renamed_keeps_its_turn(rig, bl
     stop_unread(rig, rotate_twice_while_reading_waits(rig, blocked))
     add, renames = Scan._add, {"2": ".3", "3": ".4"}
 
-    def rename_and_add(scan, found):
+    def rename_and_add(scan, found, *arguments):
         if suffix := renames.pop(found.path[-1], None):
             time.sleep(0.02)  # so that the folder's time stamp changes
             os.rename(found.path, sibling(rig, suffix))
-        add(scan, found)
+        add(scan, found, *arguments)
 
     monkeypatch.setattr(Scan, "_add", rename_and_add)
     rig.configure()
@@ -583,7 +585,7 @@ def test_an_unread_rotation_keeps_its_turn_when_the_live_file_goes(rig, blocked,
     rig.write(["older"], older := rig.folder / "older")
     os.utime(older, (time.time() - 10,) * 2)
     older.rename(sibling(rig, "-20260301"))
-    wait_until(lambda: known_generations(rig) == 2 + newer_was_seen)
+    wait_until(lambda: known_generations(rig) == 3)
     stop_unread(rig, released)
     rig.write(["newer"] * (not newer_was_seen))
     rig.log.rename(sibling(rig, "-20260302"))

@@ -1,0 +1,151 @@
+"""Step 2: which files hold the generations that have lost their own, as after copytruncate or compression."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from logferry_plugins.sources.file.actions import Forget, Move, ReportLoss
+from logferry_plugins.sources.file.decide.decision import Decision
+from logferry_plugins.sources.file.decide.evidence import (
+    could_be_copied_from,
+    is_of_log,
+    is_related,
+    is_start_of,
+)
+from logferry_plugins.sources.file.decide.new_files import original_of
+from logferry_plugins.sources.file.fingerprint import MAX_HEADER
+from logferry_plugins.sources.file.generation import Generation, State
+from logferry_plugins.sources.file.snapshot import File, Inode, Place, Sample
+
+
+class Match(NamedTuple):
+    generation: Generation
+    sample: Sample
+    shared: int
+    """The bytes of the generation that the file is proved to start with."""
+    replaces: Generation | None = None
+    """The record of the file, if it is a known copy."""
+
+
+def find_by_content(decision: Decision) -> None:
+    if not decision.missing and not decision.suspects:
+        return
+    copies: dict[bytes, list[Generation]] = {}
+    for copy in decision.generations:
+        if copy.original:
+            copies.setdefault(copy.original, []).append(copy)
+    matches = [
+        match
+        for generation in [*decision.missing, *decision.suspects]
+        for match in _among_copies(decision, generation, copies.get(generation.stream, []))
+    ]
+    for sample in list(decision.samples.values()):
+        with decision.examining(sample.file):
+            matches += list(_in_file(decision, sample, copies))
+    order = {inode: number for number, inode in enumerate(decision.samples)}
+    taken: set[Inode] = set()
+    for match in sorted(matches, key=lambda each: _precedence(each, order.get(each.sample.file.inode, -1))):
+        is_free = match.generation in decision.missing or match.generation in decision.suspects
+        if is_free and match.sample.file.inode not in taken:
+            taken.add(match.sample.file.inode)
+            _move_in(decision, match)
+
+
+def _precedence(match: Match, file_order: int) -> tuple[int, ...]:
+    """The longest proof wins. A header is in later generations too, so the oldest file with it is its own."""
+    generation, file, whole = match.generation, match.sample.file, match.sample.whole
+    assert whole
+    return (
+        -match.shared,
+        generation.original is not None,
+        generation.state in (State.AWAY, State.LOST),
+        generation.rank,
+        file.place is Place.LIVE,
+        not file.written_since(generation.file.modified) if generation.is_small else -whole.length,
+        file_order,
+    )
+
+
+def _among_copies(decision: Decision, generation: Generation, copies: list[Generation]) -> Iterator[Match]:
+    """These were compared with the generation while it still had its file."""
+    for copy in copies:
+        if copy not in decision.located:
+            continue
+        sample = Sample(decision.located[copy], copy.packed, copy.fingerprint)
+        live = decision.located.get(generation)
+        if not live or (
+            copy.fingerprint == generation.fingerprint
+            and not could_be_copied_from(sample, generation, live, live.size)
+        ):
+            yield Match(generation, sample, min(copy.fingerprint.length, generation.fingerprint.length), copy)
+
+
+def _in_file(decision: Decision, sample: Sample, copies: dict[bytes, list[Generation]]) -> Iterator[Match]:
+    file, whole = sample.file, sample.whole
+    assert whole
+    relatives = decision.relatives.of(file, whole)
+    has_own_log = any(each.name == file.log and each.fingerprint.length for each in relatives)
+    for generation in relatives:
+        is_suspect = generation in decision.suspects
+        if not (
+            generation in decision.missing or (is_suspect and _may_take_over(decision, file, generation))
+        ):
+            continue
+        shared = min(whole.length, generation.fingerprint.length)
+        is_anothers = has_own_log and file.place is not Place.LISTED and not is_of_log(generation, file.log)
+        if (is_anothers and shared < MAX_HEADER) or not is_related(sample, generation, shared):
+            continue
+        if generation.original:
+            is_proved = whole == generation.fingerprint
+        elif whole.length < generation.fingerprint.length and not is_suspect:
+            known = [copy.fingerprint for copy in copies.get(generation.stream, ())]
+            is_proved = whole in known or is_start_of(whole, generation)
+        else:
+            is_proved = decision.evidence.holds(sample, generation)
+        # A header that it shares with one generation counts for less than being all a copy of another.
+        if is_proved and not ((is_suspect or shared < whole.length) and original_of(decision, sample)):
+            yield Match(generation, sample, shared)
+
+
+def _may_take_over(decision: Decision, file: File, suspect: Generation) -> bool:
+    """The file may be what the suspect's live file held before a truncation."""
+    last_write, live = suspect.file.modified, decision.located[suspect]
+    was_made_between = not 0 < file.created < last_write and file.modified <= live.modified
+    return file.written_since(last_write) and (
+        was_made_between or file.place in (Place.ROTATED, Place.LISTED)
+    )
+
+
+def _move_in(decision: Decision, match: Match) -> None:
+    generation, sample, shared, replaced = match
+    file, whole, known = sample.file, sample.whole, generation.fingerprint
+    assert whole
+    logs = generation.log, file.log
+    was_truncated = decision.missing.pop(generation, True)
+    if decision.suspects.pop(generation, None):  # so its live file holds a new generation
+        live = decision.evidence.sample(decision.located[generation])
+        assert live
+        decision.samples[live.file.inode] = live
+    decision.located[generation] = file
+    decision.samples.pop(file.inode, None)
+    if replaced:
+        decision.do(Forget(replaced), *logs)
+    is_short = shared < known.length
+    lost = generation.unread - max(0, whole.length - generation.cursor.offset)
+    may_have_lost = is_short and generation.is_open_ended and not was_truncated
+    if (lost > 0 or may_have_lost) and generation.state is not State.LOST:
+        decision.do(ReportLoss(generation, max(lost, 0)), *logs)
+    if is_short or (sample.packed and sample.packed != generation.packed):
+        known = whole
+    decision.learn_name(generation, file)
+    decision.do(Move(generation, file, known, sample.packed), *logs)
+    if file.is_history and not generation.packed:
+        _send_newer_history(decision, generation, file)
+
+
+def _send_newer_history(decision: Decision, generation: Generation, file: File) -> None:
+    """Its place was not watched when the generation went there, so the later generations there are unread."""
+    for sample in decision.samples.values():
+        if sample.file.written_since(file.modified) and generation in decision.relatives.of(sample.file):
+            decision.samples[sample.file.inode] = replace(sample, file=replace(sample.file, is_history=False))

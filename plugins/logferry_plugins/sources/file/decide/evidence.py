@@ -1,0 +1,146 @@
+"""What a snapshot proves about a file and a generation. Nothing here reads a file or the clock.
+
+Equal content alone proves nothing, since logs share headers and jobs write the same lines. Nor does an inode,
+which is reused. Bytes are skipped only if the content is the same and the file is related to the generation.
+"""
+
+import os
+
+from logferry_plugins.sources.file.actions import TakeSample
+from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint, digests_of
+from logferry_plugins.sources.file.generation import Generation, State
+from logferry_plugins.sources.file.names import is_rotation_name, uncompressed
+from logferry_plugins.sources.file.snapshot import SECOND, Failure, File, Inode, Place, Sample, Snapshot
+
+
+class Unknown(Exception):
+    """The snapshot cannot tell yet."""
+
+
+class Evidence:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._samples = snapshot.samples
+        self.requests: dict[Inode, TakeSample] = {}
+        """What would answer the questions that raised Unknown."""
+
+    def sample(self, file: File, *offsets: int) -> Sample | None:
+        """None if it is unreadable. Only with `offsets` is an archive sure to have been decompressed."""
+        sample = self._samples.get(file.inode)
+        if sample is Failure.UNREADABLE:
+            return None
+        if isinstance(sample, Sample) and (sample.whole or not offsets):
+            return sample
+        raise self._ask(file, offsets)
+
+    def begins(self, start: Fingerprint, sample: Sample) -> bool:
+        """The sampled file starts with that content."""
+        whole = sample.whole
+        if whole and (start.length > whole.length or not start.agrees_with(whole)):
+            return False
+        if whole and start.length in (0, whole.length):
+            return True
+        if start.length not in sample.digests:
+            raise self._ask(sample.file, (start.length,))
+        return sample.digests[start.length] == start.last
+
+    def holds(self, sample: Sample, generation: Generation) -> bool:
+        """The file starts with all that is known of the generation."""
+        if generation.packed and (generation.packed == sample.packed or not generation.fingerprint.length):
+            return generation.packed == sample.packed
+        if generation.cursor.offset > generation.fingerprint.length:  # it was skipped while unreadable
+            return is_same_file(sample.file, generation) and sample.file.size >= generation.cursor.offset
+        return self.begins(generation.fingerprint, sample)
+
+    def _ask(self, file: File, offsets: tuple[int, ...]) -> Unknown:
+        if self._samples.get(file.inode) is not Failure.CHANGED:
+            self.requests.setdefault(file.inode, TakeSample(file, set())).offsets.update(offsets)
+        return Unknown()
+
+
+def is_start_of(content: Fingerprint, generation: Generation) -> bool:
+    """For a generation whose file is gone: a copy that was made before the last of it was read."""
+    if not (
+        0 < content.length < generation.fingerprint.length and content.agrees_with(generation.fingerprint)
+    ):
+        return False
+    if content.length >= 2 * MAX_HEADER:  # a mark that agrees lies beyond any header
+        return True
+    cursor = generation.cursor
+    return digests_of(cursor.recent, cursor.offset - len(cursor.recent))(content.length) == content.last
+
+
+def is_same_file(file: File, generation: Generation) -> bool:
+    """It is the file that the generation was last seen in, and not a later one with the same inode."""
+    last = generation.file
+    if file.created and last.created:  # a device's number can change at a reboot
+        return (file.inode[1], file.created) == (last.inode[1], last.created)
+    existed_then = file.created <= max(last.modified, last.changed) or file.modified == last.modified
+    return file.inode == last.inode and (existed_then or generation.packed is not None)
+
+
+def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
+    """Whether another file that starts with `shared` bytes of the generation does so by no coincidence."""
+    file, last = sample.file, generation.file
+    if is_same_file(file, generation):
+        return not generation.was_truncated
+    was_written_later = (
+        generation.state in (State.AWAY, State.LOST) and file.modified > generation.since * SECOND
+    )
+    if was_written_later and shared < MAX_HEADER:
+        return False
+    if not shared:  # an empty generation is the start of any file, which proves nothing
+        is_sent_anyway = file.place is not Place.ELSEWHERE or sample.whole == generation.fingerprint
+        is_of_its_log = file.log == generation.log and file.place is not Place.LIVE
+        may_have_content = generation.is_open_ended or generation.unread > 0 or generation.packed is not None
+        return is_sent_anyway and is_of_its_log and may_have_content and file.written_since(last.modified)
+    if file.place is Place.ELSEWHERE:
+        is_older = 0 < file.created < last.created
+        return file.log == generation.log and not is_older and _is_named_after(file, generation)
+    if file.place is Place.LISTED or (file.place is Place.ROTATED and is_of_log(generation, file.log)):
+        return True
+    if generation.is_open_ended and generation.is_live_in(file) and _is_in_another_folder(file, last):
+        return True
+    if not file.path.startswith(os.path.join(os.path.dirname(last.path), "")):
+        return False
+    if file.name != generation.name and _is_named_after(file, generation):
+        return True
+    kept_time = file.has_time_of(last) and shared == generation.fingerprint.length
+    is_anothers_rotation = file.log not in (generation.log, file.name, uncompressed(file.path))
+    return not is_anothers_rotation and (kept_time or shared >= MAX_HEADER)
+
+
+def _is_in_another_folder(file: File, last: File) -> bool:
+    """The path is the same, so the whole folder was restored or moved to another disk."""
+    return (file.inode[0], file.folder) != (last.inode[0], last.folder)
+
+
+def is_of_log(generation: Generation, log: str) -> bool:
+    """A glob may have matched it as a log of its own, before its name was known to be a rotation's."""
+    is_below = generation.log.startswith(os.path.join(os.path.dirname(log), ""))
+    return generation.log == log or (is_below and is_rotation_name(generation.log, log))
+
+
+def _is_named_after(file: File, generation: Generation) -> bool:
+    last = generation.file.path
+    if file.path != last and uncompressed(file.path) == uncompressed(last):
+        return True
+    return is_rotation_name(file.path, generation.name) or is_rotation_name(file.path, last)
+
+
+def could_be_copied_from(copy: Sample, generation: Generation, file: File, size: int) -> bool:
+    """Whether the times allow that a duplicate of the generation's start was copied from `file`.
+
+    If not, it is another generation that has the same lines. `size` is that of the file's content.
+    """
+    assert copy.whole
+    made, length = copy.file.modified, copy.whole.length
+    is_twin = uncompressed(copy.file.path) == uncompressed(file.path) and length == size
+    if is_twin and file.place is not Place.NOWHERE:  # as `gzip --keep` leaves
+        return True
+    if not copy.file.written_since(generation.began):
+        return False
+    if file.place is Place.LIVE:  # a file that was written after the copy, and did not grow, was rewritten
+        return length < size or copy.file.written_since(file.modified)
+    if file.place is Place.NOWHERE:  # `changed` is when it was deleted
+        return made <= file.changed
+    return length >= MAX_HEADER or (made <= file.modified and length < size) or copy.file.has_time_of(file)

@@ -1,0 +1,193 @@
+"""Steps 3 and 4: whether an unexplained file is a copy or a new generation.
+
+The times here, in seconds, limit how long an answer is waited for. None of them lets a byte be skipped.
+"""
+
+import os
+from collections.abc import Iterator
+
+from logferry_plugins.sources.file.actions import Add, Move, Skip, Wait
+from logferry_plugins.sources.file.decide.decision import Decision
+from logferry_plugins.sources.file.decide.evidence import Unknown, could_be_copied_from, is_related
+from logferry_plugins.sources.file.fingerprint import MAX_HEADER
+from logferry_plugins.sources.file.generation import Generation, State
+from logferry_plugins.sources.file.names import age_by_name, is_rotation_name, uncompressed, without_stamp
+from logferry_plugins.sources.file.snapshot import SECOND, File, Place, Sample
+
+# A copy or an archive that changed this recently may be part of a rotation that is under way.
+STILL_WRITTEN = 0.5
+MAX_WAIT_FOR_TRUNCATION = 5.0
+MAX_WAIT_FOR_ARCHIVE = MAX_WAIT_FOR_COPY = 2.0
+DAMAGED_AFTER = 60.0
+
+
+def sample_new_files(decision: Decision) -> None:
+    samples = []
+    for file in decision.unexplained.values():
+        if file.place is Place.NOWHERE or (not file.size and _may_become_a_copy(decision, file)):
+            continue
+        if (file.is_history or file.place is Place.ELSEWHERE) and not decision.seekers(file):
+            if file.is_history:
+                decision.do(Skip(file))
+            continue
+        with decision.examining(file):
+            if sample := _finished_sample(decision, file):
+                samples.append(sample)
+            elif file.place is not Place.ELSEWHERE or _is_fresh(decision, file):
+                decision.awaited.update(decision.seekers(file))
+    unit = 1 if all(sample.file.modified % SECOND for sample in samples) else SECOND
+
+    def oldest_first(sample: Sample) -> tuple[object, ...]:
+        file = sample.file
+        return (
+            file.is_current,
+            file.modified // unit,
+            age_by_name(file.path, file.log),
+        )
+
+    decision.samples = {sample.file.inode: sample for sample in sorted(samples, key=oldest_first)}
+
+
+def _may_become_a_copy(decision: Decision, empty: File) -> bool:
+    if empty.place is not Place.LIVE:
+        return True
+    is_new = abs(decision.snapshot.now - empty.changed / SECOND) < MAX_WAIT_FOR_COPY
+    return is_new and any(is_rotation_name(empty.path, each.name) for each in decision.relatives.of(empty))
+
+
+def _finished_sample(decision: Decision, file: File) -> Sample | None:
+    sample = decision.evidence.sample(file)
+    if not (sample and sample.packed):
+        return sample
+    waited = _waited_for(decision, file)
+    # An archive that is still growing would only have to be decompressed again.
+    if sample.whole or not (waited and _is_fresh(decision, file)):
+        decision.evidence.sample(file, 0, *(each.fingerprint.length for each in decision.seekers(file)))
+        if not sample.is_cut_short or abs(decision.snapshot.now - file.modified / SECOND) > DAMAGED_AFTER:
+            return sample
+    if waited < MAX_WAIT_FOR_ARCHIVE:
+        raise Unknown
+    if not sample.whole:
+        decision.do(Wait(file.log))
+    return None
+
+
+def explain_new_files(decision: Decision) -> None:
+    plain = {sample.file.path: sample for sample in decision.samples.values() if not sample.packed}
+    copied: set[Generation] = set()
+    for sample in list(decision.samples.values()):
+        file, logs = sample.file, decision.logs_of(sample.file)
+        assert sample.whole
+        with decision.examining(file):
+            if original := original_of(decision, sample):
+                copied.add(original)
+                if decision.located[original].place is Place.NOWHERE:
+                    decision.learn_name(original, file)
+                if file.place is not Place.ELSEWHERE:
+                    decision.do(Add(file, sample.whole, sample.packed, original), original.log, *logs)
+            elif file.place is Place.ELSEWHERE:
+                continue
+            elif file.is_history:
+                decision.do(Skip(file), *logs)
+            elif (replaced := _replaced_by(decision, sample)) and replaced not in copied:
+                decision.do(Move(replaced, file, replaced.fingerprint, None), *logs)
+            elif _is_copy_of_new_file(decision, sample, plain):
+                decision.do(Wait(file.log))  # at the next scan, it is a copy of a known generation
+            elif _may_be_mid_rotation(decision, sample, plain):
+                raise Unknown
+            else:
+                decision.do(Add(file, sample.whole if sample.packed else sample.head, sample.packed), *logs)
+
+
+def original_of(decision: Decision, sample: Sample) -> Generation | None:
+    """The generation that the file is proved to be a copy of, and that has a file of its own."""
+    file, whole = sample.file, sample.whole
+    assert whole
+    for generation, size in sorted(_starting_with(decision, sample), key=lambda each: each[1]):
+        # A watched name may be another log, which so far has the same lines.
+        is_rotation = file.place is not Place.LIVE or (
+            whole.length >= MAX_HEADER and is_rotation_name(file.path, generation.name)
+        )
+        if (
+            is_rotation
+            and is_related(sample, generation, whole.length)
+            and could_be_copied_from(sample, generation, decision.located[generation], size)
+        ):
+            return generation
+    return None
+
+
+def _starting_with(decision: Decision, sample: Sample) -> Iterator[tuple[Generation, int]]:
+    """The generations whose file starts with all that this one holds, and the sizes of their content."""
+    whole = sample.whole
+    for generation in decision.relatives.of(sample.file, whole):
+        file = decision.located.get(generation)
+        if not (
+            whole and whole.length and file and file.inode != sample.file.inode and not generation.original
+        ):
+            continue
+        if whole.agrees_with(generation.fingerprint) and (theirs := decision.evidence.sample(file)):
+            content = theirs.whole or generation.fingerprint
+            if whole == content or (not theirs.packed and decision.evidence.begins(whole, theirs)):
+                yield generation, content.length
+
+
+def _replaced_by(decision: Decision, sample: Sample) -> Generation | None:
+    """rsync and editors write a longer file, and then rename it over the old one."""
+    file = sample.file
+    for generation in decision.relatives.of(file) if file.place is Place.LIVE else ():
+        old = decision.located.get(generation)
+        if not (old and old.is_deleted and generation.state is State.LIVE and generation.name == file.name):
+            continue
+        theirs = decision.evidence.sample(old) if 0 < old.size < file.size else None
+        if (
+            theirs
+            and theirs.whole
+            and file.modified <= old.changed
+            and decision.evidence.begins(theirs.whole, sample)
+        ):
+            return generation
+    return None
+
+
+def _may_be_mid_rotation(decision: Decision, sample: Sample, new: dict[str, Sample]) -> bool:
+    """It looks like the fresh copy of a file that is about to be truncated or deleted."""
+    file, whole = sample.file, sample.whole
+    if not (whole and whole.length and _is_fresh(decision, file)):
+        return False
+    if _waited_for(decision, file) > MAX_WAIT_FOR_TRUNCATION:
+        return False
+    for generation, _ in _starting_with(decision, sample):
+        if decision.located[generation].place is Place.LIVE or sample.packed:
+            return True
+    originals = [original.file.log for original in _new_logs_starting_with(decision, sample, new)]
+    decision.undecided.update(originals)
+    return bool(originals)
+
+
+def _is_copy_of_new_file(decision: Decision, sample: Sample, new: dict[str, Sample]) -> bool:
+    """An earlier generation with the same lines would be older than the log's last write."""
+    file = sample.file
+    if sample.packed and (twin := new.get(uncompressed(file.path))) and twin.whole == sample.whole:
+        return True
+    originals = _new_logs_starting_with(decision, sample, new)
+    made = file.modified, file.created
+    return any(made > (original.file.modified, original.file.created) for original in originals)
+
+
+def _new_logs_starting_with(decision: Decision, sample: Sample, new: dict[str, Sample]) -> Iterator[Sample]:
+    """The new files that this one is named as a rotation of, and whose start it duplicates."""
+    file, whole = sample.file, sample.whole
+    folder, name = os.path.split(file.path)
+    logs = {file.log, *(os.path.join(folder, log) for log in without_stamp(name))} - {file.path}
+    for log in sorted(logs & new.keys()):
+        if whole and whole.length and decision.evidence.begins(whole, new[log]):
+            yield new[log]
+
+
+def _is_fresh(decision: Decision, file: File) -> bool:
+    return abs(decision.snapshot.now - file.changed / SECOND) < STILL_WRITTEN
+
+
+def _waited_for(decision: Decision, file: File) -> float:
+    return decision.snapshot.now - decision.snapshot.first_seen.get(file.inode, decision.snapshot.now)

@@ -1,0 +1,72 @@
+"""The files that a source holds open. An open file can be read to its end whatever happens to its name."""
+
+import resource
+from collections.abc import Callable, Container
+from typing import ClassVar
+
+from logferry_plugins.sources.file.content import OpenFile
+from logferry_plugins.sources.file.generation import Generation, State
+from logferry_plugins.sources.file.snapshot import Inode
+
+
+class OpenFiles:
+    """It lasts through a reload, since a descriptor may be all that still leads to a file."""
+
+    _of_all_sources: ClassVar[set[OpenFile]] = set()
+
+    def __init__(self) -> None:
+        self._files: dict[Inode, OpenFile] = {}
+        self._idle: dict[Inode, Generation] = {}
+        """Those that had nothing to read when they were last used, least recent first."""
+        self._limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+        self.before_closing: Callable[[], None] = lambda: None
+
+    def get(self, inode: Inode) -> OpenFile | None:
+        return self._files.get(inode)
+
+    def open(self, generation: Generation) -> OpenFile:
+        """Raises Moved or OSError."""
+        return self.adopt(generation.file.path, generation.file.inode)
+
+    def adopt(self, path: str, inode: Inode) -> OpenFile:
+        if inode not in self._files:
+            self._files[inode] = OpenFile(path, inode)
+            self._of_all_sources.add(self._files[inode])
+        return self._files[inode]
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._of_all_sources) < self._limit
+
+    def keep(self, generation: Generation) -> None:
+        """After its use. Over the limit on descriptors, an idle file is closed, or else this one."""
+        inode = generation.file.inode
+        self._idle.pop(inode, None)
+        if not generation.needs_reading:
+            self._idle[inode] = generation
+        while len(self._of_all_sources) > self._limit and self._idle:
+            oldest = next(iter(self._idle))
+            other = self._idle.pop(oldest)
+            if not other.needs_reading and other.state is not State.OPEN_ONLY:
+                self.release(oldest)
+        opened, is_over_limit = self.get(inode), len(self._of_all_sources) > self._limit
+        if is_over_limit and opened and not opened.decompressor and generation.state is not State.OPEN_ONLY:
+            self.release(inode)
+
+    def release(self, inode: Inode) -> None:
+        self._idle.pop(inode, None)
+        if opened := self._files.pop(inode, None):
+            self._of_all_sources.remove(opened)
+            opened.close()
+            opened.decompressor = None
+
+    def release_all_but(self, wanted: Container[Inode]) -> None:
+        for inode in [inode for inode in self._files if inode not in wanted]:
+            self.release(inode)
+
+    def close(self) -> None:
+        """The agent calls it when no source takes these files over."""
+        try:
+            self.before_closing()
+        finally:
+            self.release_all_but(())
