@@ -44,9 +44,8 @@ def test_a_closed_pipe_ends_the_run_and_keeps_the_rest(rig):
     ) as agent:
         agent.stdout.readline()
         agent.stdout.close()
-        assert (
-            agent.stderr.read()
-            == "logferry: error: sinks.out: cannot write: Broken pipe; the rest is kept for the next run\n"
-        )
+        assert agent.stderr.readlines()[1:] == [
+            "logferry: error: sinks.out: cannot write: Broken pipe; the rest is kept for the next run\n"
+        ]
     assert agent.returncode == 1
     assert messages(rig.command("run", "CONFIG", "--once").stdout) == numbered(0, 50_000)

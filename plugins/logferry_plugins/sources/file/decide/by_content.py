@@ -12,6 +12,7 @@ from logferry_plugins.sources.file.decide.evidence import (
     is_of_log,
     is_related,
     is_start_of,
+    was_restored,
 )
 from logferry_plugins.sources.file.decide.new_files import original_of
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER
@@ -58,6 +59,7 @@ def _precedence(match: Match, file_order: int) -> tuple[int, ...]:
     assert whole
     return (
         -match.shared,
+        not was_restored(file, generation),
         generation.original is not None,
         generation.state in (State.AWAY, State.LOST),
         generation.rank,

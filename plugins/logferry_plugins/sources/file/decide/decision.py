@@ -33,13 +33,16 @@ class Decision:
         self.awaited: set[Generation] = set()
         """Those that may be in a file which is unreadable or unfinished."""
         self.undecided: set[str] = set()
-        self._actions: list[tuple[Action, tuple[str, ...]]] = []
+        self._actions: list[tuple[Action, set[str]]] = []
 
     def do(self, action: Action, *unless_undecided: str) -> None:
         """The action is dropped if one of these logs turns out to be undecided."""
-        self._actions.append((action, unless_undecided))
+        self._actions.append((action, set(unless_undecided)))
 
     def actions(self) -> list[Action]:
+        # A log that loses one action loses them all, or its later generations would overtake that one.
+        while held := [logs for _, logs in self._actions if 0 < len(logs - self.undecided) < len(logs)]:
+            self.undecided.update(*held)
         standing = [action for action, logs in self._actions if self.undecided.isdisjoint(logs)]
         waits = map(Wait, sorted(self.undecided))
         return [*self.evidence.requests.values(), *self.suspects.values(), *standing, *waits]

@@ -98,7 +98,7 @@ def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
         return file.log == generation.log and not is_older and _is_named_after(file, generation)
     if file.place is Place.LISTED or (file.place is Place.ROTATED and is_of_log(generation, file.log)):
         return True
-    if generation.is_open_ended and generation.is_live_in(file) and _is_in_another_folder(file, last):
+    if generation.is_open_ended and was_restored(file, generation):
         return True
     if not file.path.startswith(os.path.join(os.path.dirname(last.path), "")):
         return False
@@ -109,9 +109,10 @@ def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
     return not is_anothers_rotation and (kept_time or shared >= MAX_HEADER)
 
 
-def _is_in_another_folder(file: File, last: File) -> bool:
-    """The path is the same, so the whole folder was restored or moved to another disk."""
-    return (file.inode[0], file.folder) != (last.inode[0], last.folder)
+def was_restored(file: File, generation: Generation) -> bool:
+    """It has the generation's path in another folder, as after a restore or a move to another disk."""
+    last = generation.file
+    return file.path == last.path and (file.inode[0], file.folder) != (last.inode[0], last.folder)
 
 
 def is_of_log(generation: Generation, log: str) -> bool:
