@@ -138,5 +138,6 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
         if not saved.get("packed")
         else saved["packed"][0],
         "rank": saved["modified"],
+        "folder": -1,  # it was not kept, so the file may have been restored
         "truncated": saved.get("overwritten", False),
     }

@@ -136,7 +136,7 @@ class Walk:
         paths = [f"/logs/{self.glob.format(log.stem)}" for log in self.logs]
         with mock.patch("resource.getrlimit", return_value=(self.descriptors,) * 2):
             self.files = self.files or OpenFiles()
-        framing = Framing(FileSource(paths=paths, host="test"))
+        framing = Framing(FileSource(paths=paths, host="test", partial_line_timeout=10**6))
         options = {"containers": False, "max_age": None, "max_deleted_size": None}
         self.tailer = Tailer(Globs(paths, [], [], Path("/")), framing, self.host, self.files, **options)
         self.tailer.start(self.host, None)
@@ -249,7 +249,9 @@ class Walk:
             # A copy of nothing but a header cannot always be told from a backup of the next generation.
             assert log.banners - log.bare_banners <= len(own) - len(lines) <= log.banners, "headers"
         assert total == len(once_each), "a stranger's lines were sent"
-        assert self.deletes or not self.host.counts["lost files"], "an ordinary rotation raised an alarm"
+        headers = sum(log.bare_banners * (len(log.banner) + 1) for log in self.logs)
+        is_quiet = not self.host.counts["lost files"] or 0 < self.host.counts["lost bytes"] <= headers
+        assert self.deletes or is_quiet, "an ordinary rotation raised an alarm"
 
 
 def walk(seed):

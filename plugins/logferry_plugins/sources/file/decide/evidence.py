@@ -112,7 +112,8 @@ def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
 def was_restored(file: File, generation: Generation) -> bool:
     """It has the generation's path in another folder, as after a restore or a move to another disk."""
     last = generation.file
-    return file.path == last.path and (file.inode[0], file.folder) != (last.inode[0], last.folder)
+    is_same_folder = (file.inode[0], file.folder) == (last.inode[0], last.folder)
+    return file.path == last.path and bool(file.folder and last.folder) and not is_same_folder
 
 
 def is_of_log(generation: Generation, log: str) -> bool:

@@ -6,7 +6,7 @@ from logferry_plugins.sources.file.actions import Forget, ReportLoss, Suspend, W
 from logferry_plugins.sources.file.decide.decision import Decision
 from logferry_plugins.sources.file.generation import WITH_FILE, Generation, State
 from logferry_plugins.sources.file.names import is_rotation_name
-from logferry_plugins.sources.file.snapshot import File
+from logferry_plugins.sources.file.snapshot import File, Place
 
 # A file that is being renamed can escape one scan, so a generation is given up only this many seconds later.
 MISSING_FOR = 0.5
@@ -21,7 +21,10 @@ def search_for_missing(decision: Decision) -> None:
     for generation in decision.missing:
         may_be_back = decision.snapshot.is_first or generation.log in logs_with_news
         if generation.state is not State.LOST and (generation.state is not State.AWAY or may_be_back):
-            decision.search(generation, thorough=generation.is_open_ended or generation.unread > 0)
+            # One that was out of sight gets a second search, since its archive may have been unfinished.
+            was_out_of_sight = generation.file.place is Place.NOWHERE
+            thorough = generation.is_open_ended or generation.unread > 0 or was_out_of_sight
+            decision.search(generation, thorough=thorough)
 
 
 def give_up_missing(decision: Decision) -> None:

@@ -51,7 +51,7 @@ def sample_new_files(decision: Decision) -> None:
 def _may_become_a_copy(decision: Decision, empty: File) -> bool:
     if empty.place is not Place.LIVE:
         return True
-    is_new = abs(decision.snapshot.now - empty.changed / SECOND) < MAX_WAIT_FOR_COPY
+    is_new = _is_fresh(decision, empty, MAX_WAIT_FOR_COPY)
     return is_new and any(is_rotation_name(empty.path, each.name) for each in decision.relatives.of(empty))
 
 
@@ -153,13 +153,18 @@ def _replaced_by(decision: Decision, sample: Sample) -> Generation | None:
 def _may_be_mid_rotation(decision: Decision, sample: Sample, new: dict[str, Sample]) -> bool:
     """It looks like the fresh copy of a file that is about to be truncated or deleted."""
     file, whole = sample.file, sample.whole
-    if not (whole and whole.length and _is_fresh(decision, file)):
+    if not (whole and whole.length) or _waited_for(decision, file) > MAX_WAIT_FOR_TRUNCATION:
         return False
-    if _waited_for(decision, file) > MAX_WAIT_FOR_TRUNCATION:
-        return False
-    for generation, _ in _starting_with(decision, sample):
-        if decision.located[generation].place is Place.LIVE or sample.packed:
+    is_fresh, is_recent = _is_fresh(decision, file), _is_fresh(decision, file, MAX_WAIT_FOR_TRUNCATION)
+    for generation, _ in _starting_with(decision, sample) if is_recent else ():
+        is_live = decision.located[generation].place is Place.LIVE
+        # logrotate syncs its copy before it truncates, which can take seconds.
+        if is_live and file.place is Place.LIVE and is_rotation_name(file.path, generation.name):
             return True
+        if is_fresh and (is_live or sample.packed):
+            return True
+    if not is_fresh:
+        return False
     originals = [original.file.log for original in _new_logs_starting_with(decision, sample, new)]
     decision.undecided.update(originals)
     return bool(originals)
@@ -185,8 +190,8 @@ def _new_logs_starting_with(decision: Decision, sample: Sample, new: dict[str, S
             yield new[log]
 
 
-def _is_fresh(decision: Decision, file: File) -> bool:
-    return abs(decision.snapshot.now - file.changed / SECOND) < STILL_WRITTEN
+def _is_fresh(decision: Decision, file: File, seconds: float = STILL_WRITTEN) -> bool:
+    return abs(decision.snapshot.now - file.changed / SECOND) < seconds
 
 
 def _waited_for(decision: Decision, file: File) -> float:
