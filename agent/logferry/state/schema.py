@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 import xxhash
 
 from logferry.api.errors import Fatal
@@ -63,12 +64,25 @@ def connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def migrate(connection: sqlite3.Connection) -> None:
+def last_write_to(path: Path) -> int:
+    """In nanoseconds, or 0 if there is no database. Call it before `connect`."""
+    return max((file.stat().st_mtime_ns for file in (path, Path(f"{path}-wal")) if file.exists()), default=0)
+
+
+def migrate(connection: sqlite3.Connection, last_write: int) -> None:
     """Bring an older database to FORMAT, within the caller's transaction."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version == 1:
         # The tables are the same. The number keeps out older releases, which would ignore `deleted/`.
         connection.execute("PRAGMA user_version = 2")
+        # A file source, which had `started`, read the lines of xz, zstd and bzip2 archives before they were
+        # compressed, but kept no record of them. It must not take the older ones for new.
+        for component, blob in connection.execute(
+            "SELECT component, value FROM saved WHERE key = 'started'"
+        ).fetchall():
+            if isinstance(msgspec.msgpack.decode(verified(blob) or b"\0"), dict):
+                row = [component, with_checksum(msgspec.msgpack.encode(last_write))]
+                connection.execute("INSERT OR IGNORE INTO saved VALUES (?, 'archives_since', ?)", row)
 
 
 def _refuse_newer(path: Path, version: int) -> None:

@@ -63,6 +63,7 @@ class State:
             try:
                 if not self._folder.has_space(0):
                     self._folder.release_reserve()
+                self._last_write = schema.last_write_to(path / schema.FILE_NAME)
                 self._connection = recovery.open_checked(path / schema.FILE_NAME)
             except sqlite3.OperationalError:
                 full = not self._folder.has_space(0)
@@ -164,7 +165,7 @@ class State:
         sizes = {}
         with self._using() as connection:
             with schema.transaction(connection):
-                schema.migrate(connection)
+                schema.migrate(connection, self._last_write)
                 for chunk_id, (sink, lane, events) in changes.spooled.items():
                     sizes[chunk_id] = self._write_chunk(chunk_id, sink, lane, events)
                 for (component, key), value in changes.saved.items():

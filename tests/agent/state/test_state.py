@@ -208,20 +208,24 @@ def test_format_1_opens_whole(rig):
     ]
 
 
-def test_format_1_sends_an_archive_that_it_could_not_read_only_from_where_it_stopped(rig):
+@pytest.mark.parametrize("was_empty", [False, True])
+def test_format_1_sends_an_archive_that_it_could_not_read_only_from_where_it_stopped(rig, was_empty):
     rig.configure({"paths": ["logs/app.log*"]})
-    rig.write(["read"])
+    read = [] if was_empty else ["read"]
+    rig.write(read)
     rig.run_once()
     format_1 = ("name", "log", "path", "inode", "modified", "fingerprint", "offset", "held")
     rig.edit_saved(lambda record: {key: record[key] for key in format_1}, "generation:%")
-    rig.query("DELETE FROM saved WHERE key = 'archives_since'")
+    rig.query("DELETE FROM saved WHERE key = 'archives_since' OR (key != 'started' AND ?)", was_empty)
+    rig.query("PRAGMA user_version = 1")
+    time.sleep(0.01)  # a tick of the file system's clock
     rig.write(lzma.compress(b"read long ago\n"), old := rig.logs / "app.log.2.xz")
     os.utime(old, (time.time() - 30,) * 2)
     rig.write(["unread"])
     rig.write(lzma.compress(rig.log.read_bytes()), rig.logs / "app.log.1.xz")
     rig.log.unlink()
     rig.run_once()
-    assert rig.messages() == ["read", "unread"]
+    assert rig.messages() == [*read, "unread"]
 
 
 def test_format_2_opens_whole(rig, caplog):

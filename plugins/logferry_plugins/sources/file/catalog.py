@@ -1,10 +1,12 @@
 """The generations and name patterns that a source knows. It applies changes, and touches no file or clock."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from logferry_plugins.sources.file.actions import Add, Change, Forget, Learn, Miss, Move, Rename, Suspend
 from logferry_plugins.sources.file.fingerprint import Fingerprint
 from logferry_plugins.sources.file.generation import Cursor, Generation, State
+from logferry_plugins.sources.file.order import rank_of
 from logferry_plugins.sources.file.snapshot import File, Place
 
 MAX_PATTERNS_PER_LOG = 8
@@ -16,7 +18,7 @@ class Catalog:
     ) -> None:
         self._new_id = new_id
         self.logs: dict[str, list[Generation]] = {}
-        for generation in generations:
+        for generation in sorted(generations, key=lambda each: each.rank):
             self.logs.setdefault(generation.log, []).append(generation)
         self.patterns = {learned.pattern: learned for learned in patterns}
         self.unsaved: dict[Generation, bool] = {}
@@ -46,18 +48,14 @@ class Catalog:
             case Forget(generation):
                 self._enter(generation, State.ENDED, now)
                 self.note_progress(generation)
-            case Learn(pattern, log):
+            case Learn(pattern):
                 self.patterns[pattern] = change
                 self.unsaved_patterns.add(pattern)
-                self._drop_patterns(log, keep=MAX_PATTERNS_PER_LOG)
 
     def add(self, change: Add, now: float, cursor: Cursor | None = None) -> Generation:
         file, original = change.file, change.original
         log = original.log if original else file.log
         others = self.logs.setdefault(log, [])
-        # Times can be equal or rounded. Then a file that is added later comes later.
-        earlier = [other for other in others if file.is_current or file.written_since(other.began)]
-        rank = max([file.modified, *(other.rank + 1 for other in earlier)])
         generation = Generation(
             self._new_id(),
             file.name,
@@ -68,7 +66,7 @@ class Catalog:
             change.fingerprint,
             change.packed,
             file.modified,
-            rank,
+            rank_of(file, others),
             cursor or Cursor(),
             original.stream if original else None,
         )
@@ -100,9 +98,15 @@ class Catalog:
         if not is_kept and generation in self.logs.get(generation.log, ()):
             self._leave_log(generation)
 
-    def drop_unused_patterns(self) -> None:
-        for log in {learned.log for learned in self.patterns.values()} - self.logs.keys():
-            self._drop_patterns(log, keep=0)
+    def drop_patterns(self, but_of: Container[str]) -> None:
+        """Those of logs that are forgotten, and all but the latest few of any log."""
+        kept: Counter[str] = Counter()
+        for learned in sorted(self.patterns.values(), key=lambda each: -each.since):
+            kept[learned.log] += 1
+            is_needed = learned.log in self.logs and kept[learned.log] <= MAX_PATTERNS_PER_LOG
+            if not is_needed and learned.log not in but_of:
+                del self.patterns[learned.pattern]
+                self.unsaved_patterns.add(learned.pattern)
 
     def _move(self, move: Move, now: float) -> None:
         generation, file = move.generation, move.file
@@ -141,14 +145,6 @@ class Catalog:
         self.logs[generation.log].remove(generation)
         if not self.logs[generation.log]:
             del self.logs[generation.log]
-
-    def _drop_patterns(self, log: str, keep: int) -> None:
-        own = sorted(
-            (each for each in self.patterns.values() if each.log == log), key=lambda each: -each.since
-        )
-        for learned in own[keep:]:
-            del self.patterns[learned.pattern]
-            self.unsaved_patterns.add(learned.pattern)
 
 
 def _state_in(file: File, name: str) -> State:

@@ -6,7 +6,7 @@ has only those that a fingerprint covers. So it can stand in for the deleted fil
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -119,11 +119,11 @@ class DeletedFiles:
 
     def restore(self, renamed_from: str | None) -> list[ReportLoss]:
         """Move each generation into its saved rest."""
-        for path in _files_in([self._folder_of(renamed_from)] if renamed_from else []):
+        for path in _files_in(self._folder_of(renamed_from)) if renamed_from else ():
             self._folder.mkdir(0o700, exist_ok=True)
             path.rename(self._folder / path.name)
         by_stream, losses = {each.stream.hex(): each for each in self._catalog}, []
-        for path in _files_in([self._folder]):
+        for path in _files_in(self._folder):
             stream, _, start = path.name.partition(".")
             try:
                 if start.isdigit():
@@ -155,5 +155,5 @@ class DeletedFiles:
         return []
 
 
-def _files_in(folders: Iterable[Path]) -> list[Path]:
-    return sorted(path for folder in folders if folder.is_dir() for path in folder.iterdir())
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir()) if folder.is_dir() else []

@@ -1,7 +1,6 @@
 """A generation: the bytes that were written to a log between two rotations, whichever file holds them now."""
 
 import enum
-from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, field
 
@@ -65,7 +64,7 @@ class Cursor(Struct):
 
 
 class Generation(Struct, eq=False):
-    """The catalog changes it, and the reader its cursor."""
+    """Only the catalog changes it, but for its cursor."""
 
     stream: bytes
     """Its id, from which its events' ids are made."""
@@ -131,22 +130,5 @@ class Generation(Struct, eq=False):
 
     @property
     def has_not_grown(self) -> bool:
-        """We have seen no write to it since its first, which may have been just a header."""
+        """Since the source started, we have seen no write to it but its first, which may be just a header."""
         return self.cursor.guarded_writes == GUARDED_WRITES
-
-
-def age(generation: Generation) -> tuple[bool, int]:
-    return generation.state is State.LIVE and generation.name == generation.log, generation.rank
-
-
-def ready_to_read(generations: Iterable[Generation]) -> Iterator[Generation]:
-    """Those of a log's generations whose turn it is. Nothing else decides the order of reading."""
-    for generation in sorted(generations, key=age):
-        if generation.needs_reading and not generation.cursor.has_failed:
-            if not generation.cursor.pending_commits:
-                yield generation
-            # app.log.1042 and app.log.1043 may be the logs of two processes that write side by side.
-            if not (generation.state is State.LIVE and generation.cursor.is_growing):
-                return
-        elif generation.state is State.MISSING and (generation.unread or generation.may_have_grown):
-            return

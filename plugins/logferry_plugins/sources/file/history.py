@@ -39,9 +39,10 @@ class History:
         self._watched_since: float = 0
         if max_age is not None and not saved and not lost_since:
             self._watched_since = now - max_age * SECOND if max_age else math.inf
-        # Format 1 kept no record of archives other than gzip. It had read those older than its newest file.
-        newest = max((generation.file.modified for generation in catalog), default=now)
-        self._archives_since: int = saved.get(ARCHIVES_SINCE, newest if STARTED in saved else 0)
+        # Format 1 kept no record of archives other than gzip. Its migration saves the time up to which their
+        # lines were read. If a rescue of the database took its place, the newest known file has to tell.
+        newest = max((generation.file.modified for generation in catalog), default=0)
+        self._archives_since: int = saved.get(ARCHIVES_SINCE, newest)
 
     def includes(self, file: File, glob: Glob, *, is_matched: bool) -> bool:
         if file.path.endswith(ARCHIVE_SUFFIXES[1:]) and file.modified < self._archives_since:

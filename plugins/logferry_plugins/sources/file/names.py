@@ -10,11 +10,14 @@ ARCHIVE_SUFFIXES = (".gz", ".zst", ".zstd", ".xz", ".bz2")
 UNSUPPORTED_SUFFIXES = (".lz4", ".zip", ".tgz", *(f".tar{suffix}" for suffix in ARCHIVE_SUFFIXES))
 _DATE = r"(?:\d{6,}|\d{4}[-_.]\d\d(?:[-_.]\d\d)?|\d\d[-_.]\d\d[-_.]\d{4})(?:[-_.T]\d[\d:]*)*Z?"
 _SIBLING = re.compile(rf"(.+?)(?:[-_.]{_DATE}|\.\d+|\.old)")
-_MONTH = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_DATE_WORD = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun|AM|PM"
 # A counter or a date, with the punctuation around it.
-_STAMP = rf"[-_. ]?(?:(?:{_MONTH})[-_.]?)?(?<!\d)\d(?:[-_.:+ T]?(?:\d|{_MONTH}))*Z?[-_]?"
+_STAMP = rf"[-_. ]?(?:(?:{_DATE_WORD})[-_.]?)?(?<!\d)\d(?:[-_.:+ T]?(?:\d|{_DATE_WORD}))*Z?[-_]?"
 _STAMPS = re.compile(f"(?=({_STAMP}))")  # a lookahead, so that they may overlap
-_NUMBER = re.compile(rf"(?P<long>[0-9a-f]{{16,}}|\d{{6,}})|\d+|{_MONTH}")
+# svlogd, multilog and s6-log rotate `current` to a TAI64N time.
+_SVLOGD = re.compile(r"@[0-9a-f]{24}\.[su]")
+_DAY = re.compile(r"(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:[-_.T]?\d\d)*")
+_NUMBER = re.compile(rf"(?P<long>[0-9a-f]{{16,}}|\d{{6,}})|\d+|{_DATE_WORD}")
 # A pattern is a path with these in place of its numbers. Two sizes tell app-7.log from app-20260301.log.
 _LONG, _SHORT = "\0l", "\0s"
 _KUBERNETES = (
@@ -41,6 +44,8 @@ def without_stamp(name: str) -> frozenset[str]:
     That is app.log for app-2026-03-01.0.log.gz, and both worker.log and worker-2.log for worker-2.1.log.
     """
     plain, left = uncompressed(name), set(sibling_of(name))
+    if _SVLOGD.fullmatch(plain):
+        left.add("current")
     for found in _STAMPS.finditer(plain):
         start, end = found.span(1)
         left.add(plain[:start] + plain[end:] if start else plain[end:].lstrip("."))
@@ -51,6 +56,20 @@ def is_rotation_name(path: str, log: str) -> bool:
     """The name is the log's with a counter or a date in it. An archive may lack the log's extension."""
     own, left = os.path.basename(log), without_stamp(os.path.basename(path))
     return own in left or (path.endswith(ARCHIVE_SUFFIXES) and os.path.splitext(own)[0] in left)
+
+
+def is_surely_rotation_name(path: str, log: str) -> bool:
+    """It is not a name like app-2.log, which another instance of the program may write."""
+    stem, extension = os.path.splitext(os.path.basename(log))
+    instance = rf"{re.escape(stem)}[-_]?\d{{1,5}}{re.escape(extension)}"
+    return is_rotation_name(path, log) and not re.fullmatch(instance, os.path.basename(path))
+
+
+def dated_series(path: str) -> str | None:
+    """The path without the date in its name, if it has one."""
+    folder, name = os.path.split(path)
+    rest, dates = _DAY.subn("", name)
+    return os.path.join(folder, rest) if dates else None
 
 
 def pattern_of(path: str, log: str) -> str:
@@ -96,7 +115,7 @@ class PatternIndex:
 
 @functools.lru_cache(MAX_CACHED_NAMES)
 def _regex_for(pattern: str) -> re.Pattern[str]:
-    return re.compile(fill_pattern(re.escape(pattern), "[0-9a-f]{6,}", rf"(?:\d{{1,5}}|{_MONTH})"))
+    return re.compile(fill_pattern(re.escape(pattern), "[0-9a-f]{6,}", rf"(?:\d{{1,5}}|{_DATE_WORD})"))
 
 
 def age_by_name(path: str, log: str) -> tuple[int, ...]:

@@ -11,15 +11,16 @@ from logferry_plugins.sources.file.actions import Miss
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.content import DECOMPRESS_AT_ONCE, Decompressor, Moved, OpenFile
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER
-from logferry_plugins.sources.file.generation import Generation, State, ready_to_read
+from logferry_plugins.sources.file.generation import READABLE, Generation, State
 from logferry_plugins.sources.file.names import fields_of
 from logferry_plugins.sources.file.open_files import OpenFiles
+from logferry_plugins.sources.file.order import Turns
 from logferry_plugins.sources.file.problems import Problems
 from logferry_plugins.sources.file.sampler import sample_of
 from logferry_plugins.sources.file.snapshot import SECOND, File
 from logferry_plugins.sources.framing import READ_SIZE, EncodingError, Framing
 
-MAX_LOGS_PER_BATCH = 256
+MAX_TURNS_PER_BATCH = 256
 MAX_EVENTS_PER_BATCH = 8192
 MAX_DECOMPRESSORS = 16
 # The last bytes of the last few small files prove a copy that ends among them (see evidence.is_start_of).
@@ -50,37 +51,48 @@ class Reader:
         self._once, self._containers = once, containers
         self._decompressing: set[OpenFile] = set()
         self._with_recent_bytes: deque[Generation] = deque()
-        self.queue: dict[str, None] = {}
-        """The logs that may have something to read, in the order of their turns."""
+        self.turns = Turns()
         self.holding = {generation for generation in catalog if generation.cursor.holds_text}
-
-    def enqueue(self, generation: Generation) -> None:
-        self.queue.setdefault(generation.log)
 
     def read(self) -> logferry.Batch:
         """Give logs their turns until there is about one batch."""
         parts: list[logferry.Batch] = []
-        room, events = READ_SIZE, 0
-        for _ in range(min(len(self.queue), MAX_LOGS_PER_BATCH)):
-            log = next(iter(self.queue))
-            del self.queue[log]
-            generations = self._catalog.logs.get(log, ())
-            generation = min(ready_to_read(generations), key=lambda each: each.cursor.last_read, default=None)
-            if generation is None:
-                continue
-            if generation.state is State.LIVE and generation.name != log and not self._once:
-                generation.cursor.is_stale = True  # to see at once if it is written side by side with another
-            before = len(parts)
-            room -= self.take_turn(generation, room, parts)
-            events += sum(map(len, parts[before:]))
-            if generation.needs_reading or len(generations) > 1:
-                self.queue[log] = None
-            if room < READ_SIZE // 8 or events >= MAX_EVENTS_PER_BATCH:
-                break
+        room, events, served = READ_SIZE, 0, 0
+        while self.turns and served < MAX_TURNS_PER_BATCH:
+            for generation in self.turns.next():
+                if generation.state is State.LIVE and generation.name != generation.log and not self._once:
+                    generation.cursor.is_stale = True  # to see if it is written side by side with another
+                before, served = len(parts), served + 1
+                room -= self._take_turn(generation, room, parts)
+                events += sum(map(len, parts[before:]))
+                if room < READ_SIZE // 8 or events >= MAX_EVENTS_PER_BATCH:
+                    return logferry.concat(parts)
         return logferry.concat(parts)
 
-    def take_turn(self, generation: Generation, room: int, parts: list[logferry.Batch]) -> int:
-        """Returns the bytes that it read. With no `room`, it only opens and checks the file."""
+    def note_change(self, generation: Generation) -> None:
+        generation.cursor.is_stale = True
+        self.turns.add(generation)
+
+    def note_commit(self, generation: Generation) -> None:
+        generation.cursor.pending_commits -= 1
+        self.turns.add(generation)
+
+    def note_scan(self, generations: list[Generation]) -> None:
+        """Files that could not be read are tried again, and those that a writer may use are opened."""
+        for generation in generations:
+            generation.cursor.has_failed = generation.cursor.is_growing = False
+            if generation.state not in READABLE or self._files.get(generation.file.inode):
+                continue
+            if generation.needs_reading or (self._files.has_room and not self.is_finished(generation)):
+                self.check(generation)
+        self.turns.reset(generations)
+
+    def check(self, generation: Generation) -> None:
+        """Open its file, and see whether that has grown or been truncated, but read nothing."""
+        self._take_turn(generation, 0, [])
+
+    def _take_turn(self, generation: Generation, room: int, parts: list[logferry.Batch]) -> int:
+        """Returns the bytes that it read."""
         try:
             size = self._read_into(parts, generation, room)
         except (Moved, Truncated) as error:
@@ -98,7 +110,7 @@ class Reader:
         is_finished = self.is_finished(generation)
         if is_finished and room and generation.cursor.framing.progress.text:
             parts.append(self.flush(generation, joins=[]))
-        if is_finished and generation.state is State.ROTATED:
+        if is_finished:
             self._files.release(generation.file.inode)
         else:
             self._files.keep(generation)
@@ -106,13 +118,13 @@ class Reader:
 
     def is_finished(self, generation: Generation) -> bool:
         """All of it has been read, and no writer is likely to add to it."""
-        if generation.needs_reading or generation.state in (State.LIVE, State.MISSING, State.OPEN_ONLY):
-            return bool(generation.packed) and not generation.needs_reading
         file = generation.file
+        if generation.needs_reading or generation.state is not State.ROTATED:
+            return False
         # A writer cannot have a copy open, and a copy is made after the generation was first seen.
         is_a_copy = generation.packed or 0 < generation.began < file.created
         quiet_for = max(time.time() - file.changed / SECOND, self.quiet_for(generation))
-        return bool(self._once or is_a_copy or quiet_for > GRACE or generation.state is not State.ROTATED)
+        return bool(self._once or is_a_copy or quiet_for > GRACE)
 
     @staticmethod
     def quiet_for(generation: Generation) -> float:
@@ -228,8 +240,11 @@ class Reader:
         """An event may begin in one generation and end in the next."""
         earlier = [
             each
-            for each in self._catalog.logs[generation.log]
-            if each.cursor.framing.progress.joins and each.state is not State.LIVE and not each.needs_reading
+            for each in min(self._catalog.logs[generation.log], self.holding, key=len)
+            if each.log == generation.log
+            and each.cursor.framing.progress.joins
+            and each.state is not State.LIVE
+            and not each.needs_reading
         ]
         framing = generation.cursor.framing
         if not earlier or framing.progress.joins:

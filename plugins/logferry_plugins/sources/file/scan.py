@@ -3,6 +3,7 @@
 import glob
 import logging
 import os
+import re
 import stat
 from collections.abc import Mapping
 
@@ -37,8 +38,8 @@ class Scan:
         self._matched: set[Inode] = set()
         self.files: dict[Inode, File] = {}
         self.folders: dict[str, Watched] = {}
-        self.links: list[Watched] = []
-        """Also the paths that could not be looked at."""
+        self.other_paths: list[Watched] = []
+        """Symlinks, and paths that could not be looked at."""
         self.has_failed = False
         for wanted in globs.wanted:
             for folder in wanted.folders(self._list, globs.excludes_itself):
@@ -54,8 +55,9 @@ class Scan:
     def has_changed(self, folder: str) -> bool:
         return folder in self.folders and watch(folder) != self.folders[folder]
 
-    def has_changed_below(self, folder: str, since: int) -> bool:
-        return any(watch(subfolder)[3] >= since for subfolder in self._subfolders.get(folder, ()))
+    def latest_change(self, folder: str) -> int:
+        """When a name last came or went in the folder, or in one of its subfolders."""
+        return max(watch(each)[3] for each in [folder, *self._subfolders.get(folder, ())])
 
     def is_current(self) -> bool:
         return all(self.still_holds(folder) for folder in self.folders if self.has_changed(folder))
@@ -115,7 +117,7 @@ class Scan:
         target = os.path.realpath(link.path)
         if self._globs.excludes(target):
             return
-        self.links.append(watch(link.path))  # a link further along may be repointed
+        self.other_paths.append(watch(link.path))  # a link further along may be repointed
         folder, name = os.path.split(target)
         siblings = self._siblings_in(folder).get(name, ()) if is_matched else ()
         self._add(replace(link, path=target), wanted, is_matched)
@@ -150,7 +152,7 @@ class Scan:
         in_use = {pattern: each for pattern, each in patterns.items() if self._globs.covers(each.log)}
         logs = {learned.log for learned in in_use.values()}
         for text in sorted({os.path.dirname(pattern) for pattern in in_use}):
-            anywhere = Glob(os.path.join(fill_pattern(glob.escape(text), "*", "*"), "*"))
+            anywhere = Glob(os.path.join(re.sub(r"\*+", "*", fill_pattern(glob.escape(text), "*", "*")), "*"))
             for folder in anywhere.folders(self._list, self._globs.excludes_itself):
                 for name in sorted(self._plain_files_in(folder)):
                     path = os.path.join(folder, name)
@@ -168,10 +170,14 @@ class Scan:
             self.files[file.inode] = replace(file, is_history=not is_newer)
 
     def _plain_files_in(self, folder: str) -> list[str]:
-        entries = self._list(folder).items()
-        return [
-            name for name, entry in entries if not entry.is_symlink() and not self._is_left_out(entry.path)
-        ]
+        """Not those that are excluded, under this path or under the folder's real one."""
+        real = os.path.realpath(folder)
+        if real != folder and self._globs.excludes(real):
+            return []
+        names = [name for name, entry in self._list(folder).items() if not entry.is_symlink()]
+        for each in {folder, real}:
+            names = [name for name in names if not self._is_left_out(os.path.join(each, name))]
+        return names
 
     def _is_left_out(self, path: str) -> bool:
         return self._globs.excludes_itself(path) or self._globs.is_own_state(*os.path.split(path))
@@ -189,7 +195,7 @@ class Scan:
             status = os.stat(file.path)
         except OSError as error:
             self._complain(file.path, error)
-            self.links.append((file.path, 0, 0, 0))
+            self.other_paths.append((file.path, 0, 0, 0))
             return None
         if stat.S_ISDIR(status.st_mode) and is_named_exactly:
             self._log.warning('%s is a folder; to read its files, write "%s/*"', file.name, file.name)

@@ -100,5 +100,7 @@ class Snapshot(Struct):
     samples: dict[Inode, Sample | Failure] = field(default_factory=dict)
     searched: dict[bytes, bool] = field(default_factory=dict)
     """By stream id, the generations that were searched for. False if their place is out of reach."""
+    folder_times: dict[str, int] = field(default_factory=dict)
+    """For the folders of files that have grown for the first time: when a name last changed in or below."""
     is_first: bool = False
     """Nothing was watching before it, as after a restart."""

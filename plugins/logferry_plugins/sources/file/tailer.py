@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 import logferry
 from logferry_plugins.sources.file.actions import Miss
 from logferry_plugins.sources.file.deleted import DeletedFiles
-from logferry_plugins.sources.file.generation import READABLE, WITH_FILE, Generation, State, age
+from logferry_plugins.sources.file.generation import READABLE, WITH_FILE, Generation, State
 from logferry_plugins.sources.file.globs import Globs
 from logferry_plugins.sources.file.history import History
 from logferry_plugins.sources.file.open_files import OpenFiles
+from logferry_plugins.sources.file.order import reading_order
 from logferry_plugins.sources.file.problems import Problems
 from logferry_plugins.sources.file.reader import GRACE, Reader
 from logferry_plugins.sources.file.records import load_catalog, save_changes
@@ -53,7 +54,12 @@ class Tailer:
         self._tracker = Tracker(globs, catalog, files, framing, self._problems)
         self._watcher = Watcher(self._note_change)
         self._reader = Reader(
-            *(catalog, files, framing, self._problems, self._watcher.want_scan, self._needs_scan),
+            catalog,
+            files,
+            framing,
+            self._problems,
+            self._watcher.want_scan,
+            self._needs_scan,
             once=context.once,
             containers=containers,
         )
@@ -82,7 +88,9 @@ class Tailer:
         for loss in self._deleted.restore(renamed_from):
             self._problems.report_loss(loss)
         self._files.before_closing = self._deleted.save
-        self._scan()
+        if not self._scan().files:
+            globs = ", ".join(glob.text for glob in self._globs.wanted)
+            self._context.log.warning("no file matches %s yet", globs)
 
     def run(self) -> None:
         feed = self._feed
@@ -111,11 +119,9 @@ class Tailer:
         if sampler.jobs and sampler.advance():
             watcher.want_scan()
         while self._committed:
-            generation = self._committed.popleft()
-            generation.cursor.pending_commits -= 1
+            self._reader.note_commit(self._committed.popleft())
             self._pending_commits -= 1
-            self._reader.enqueue(generation)
-        if not self._reader.queue:
+        if not self._reader.turns:
             self._caught_up_at = now
         elif feed.ready(0 if sampler.jobs else BACKPRESSURE_WAIT):
             self._emit(self._reader.read())
@@ -123,7 +129,7 @@ class Tailer:
             self._check_changed()
             if self._reader.holding and feed.ready():
                 self._emit_all(self._overdue())
-        if not self._reader.queue and not sampler.jobs and not (feed.once and self._has_read_all()):
+        if not self._reader.turns and not sampler.jobs and not (feed.once and self._has_read_all()):
             next_look = watcher.next_scan if feed.once else min(watcher.next_sweep, watcher.next_scan)
             feed.wait(max(0, next_look - time.monotonic()))
 
@@ -150,61 +156,41 @@ class Tailer:
         scan, self._first_scan = self._first_scan or self._take_scan(), None
         return scan
 
-    def _scan(self) -> None:
-        spent, is_first = time.thread_time(), not self._watcher.folders and not self._watcher.next_sweep
-        scan = self._tracker.update(self._next_scan)
+    def _scan(self) -> Scan:
+        spent, tracker = time.thread_time(), self._tracker
+        scan = tracker.update(self._next_scan)
         if self._catalog.unsaved_patterns:  # a pattern was just learned, so there is more to see
-            scan = self._tracker.update(self._next_scan)
+            scan = tracker.update(self._next_scan)
         self._history.end_first_scan(self._context)
-        generations = list(self._catalog)
-        self._watcher.watch(
-            scan,
-            (each for each in generations if each.state in WITH_FILE and each.state is not State.OPEN_ONLY),
+        generations, self._scan_failed = list(self._catalog), scan.has_failed
+        with_path = (
+            each for each in generations if each.state in WITH_FILE and each.state is not State.OPEN_ONLY
         )
-        self._scan_failed, self._leaving = scan.has_failed, []
+        self._watcher.watch(scan, with_path)
+        has_failed = scan.has_failed or self._problems.has_failed
         is_unsettled = any(each.state is State.AWAITED or each.is_at_another_name for each in generations)
         self._watcher.schedule_scan(
             time.thread_time() - spent,
-            is_waiting=bool(self._tracker.waiting),
-            has_trouble=scan.has_failed
-            or self._problems.has_failed
-            or is_unsettled
-            or bool(self._tracker.sampler.samples),
+            is_waiting=bool(tracker.waiting),
+            has_trouble=has_failed or is_unsettled or bool(tracker.sampler.samples),
         )
-        for generation in generations:
-            self._hold_open(generation)
-        if is_first and not scan.files:
-            self._context.log.warning(
-                "no file matches %s yet", ", ".join(each.text for each in self._globs.wanted)
-            )
+        self._reader.note_scan(generations)
+        self._leaving = [each for each in generations if each.state in (State.ROTATED, State.OPEN_ONLY)]
+        self._leaving = [each for each in self._leaving if self._files.get(each.file.inode)]
         self._emit(logferry.Batch())
         if self._hints:
             self._hints.watch(self._watcher.folders)
-
-    def _hold_open(self, generation: Generation) -> None:
-        cursor = generation.cursor
-        cursor.has_failed = cursor.is_growing = False
-        if generation.needs_reading:
-            self._reader.enqueue(generation)
-        if generation.state not in READABLE:
-            return
-        is_in_use = generation.state is State.LIVE or not self._reader.is_finished(generation)
-        is_worth_opening = is_in_use and (generation.needs_reading or self._files.has_room)
-        if is_worth_opening and not self._files.get(generation.file.inode):
-            self._reader.take_turn(generation, 0, [])
-        if generation.state is not State.LIVE and self._files.get(generation.file.inode):
-            self._leaving.append(generation)
+        return scan
 
     def _note_change(self, generation: Generation) -> None:
-        generation.cursor.is_stale = True
         self._changed[generation] = None
-        self._reader.enqueue(generation)
+        self._reader.note_change(generation)
 
     def _check_changed(self) -> None:
         """While reading is held up, changed files are still opened, and a truncation is still noticed."""
         for generation in self._changed:
             if generation.cursor.is_stale and generation.state in READABLE:
-                self._reader.take_turn(generation, 0, [])
+                self._reader.check(generation)
         self._changed.clear()
         self._emit(logferry.Batch())
 
@@ -237,26 +223,22 @@ class Tailer:
             opened = self._files.get(generation.file.inode)
             if opened and generation.state is State.OPEN_ONLY:
                 with suppress(OSError):
-                    status = opened.status()
-                    if (status.st_size, status.st_mtime_ns) != (
-                        generation.file.size,
-                        generation.file.modified,
-                    ):
-                        self._note_change(generation)
-                    grace = (
-                        0
-                        if self._deleted.saved_path(generation)
-                        else MOVED_GRACE
-                        if status.st_nlink
-                        else GRACE
-                    )
-                    if not generation.needs_reading and self._reader.quiet_for(generation) >= grace:
-                        self._let_go(generation)
-                    elif not status.st_nlink:
+                    if self._watch_open_only(generation, opened.status()):
                         deleted.append(generation)
-            elif opened and generation.state is State.ROTATED and self._reader.is_finished(generation):
+            elif opened and self._reader.is_finished(generation):
                 self._files.release(generation.file.inode)
         self._limit_deleted(deleted)
+
+    def _watch_open_only(self, generation: Generation, status: os.stat_result) -> bool:
+        """True if it is deleted and stays open."""
+        if (status.st_size, status.st_mtime_ns) != (generation.file.size, generation.file.modified):
+            self._note_change(generation)
+        if generation.needs_reading:
+            return not status.st_nlink
+        grace = MOVED_GRACE if status.st_nlink else GRACE
+        if self._deleted.saved_path(generation) or self._reader.quiet_for(generation) >= grace:
+            self._let_go(generation)
+        return False
 
     def _let_go(self, generation: Generation) -> None:
         saved = self._deleted.saved_path(generation)
@@ -268,7 +250,7 @@ class Tailer:
 
     def _limit_deleted(self, deleted: list[Generation]) -> None:
         pinned = sum(generation.unread for generation in deleted)
-        for generation in sorted(deleted, key=age):
+        for generation in sorted(deleted, key=reading_order):
             if self._max_deleted_size is not None and pinned > self._max_deleted_size and generation.unread:
                 pinned -= generation.unread
                 self._problems.given_up.add(generation)
@@ -294,14 +276,14 @@ class Tailer:
         waiting = [generation for generation in reader.holding if not generation.needs_reading]
         excess = sum(map(_held_bytes, waiting)) - MAX_HELD_BYTES
         for generation in sorted(waiting, key=lambda each: each.cursor.last_read):
-            cursor, log = generation.cursor, self._catalog.logs[generation.log]
+            cursor = generation.cursor
             if excess > 0:
                 self._context.log.warning(
                     "too much text is waiting for its line's end, so the oldest is sent as it is"
                 )
                 excess -= _held_bytes(generation)
                 yield reader.flush(generation)
-            elif generation.log in self._tracker.waiting or any(map(_is_being_read, log)):
+            elif generation.log in self._tracker.waiting or reader.turns.is_reading(generation.log):
                 continue  # the next generation may finish its event
             elif generation.state in (State.ENDED, State.LOST):
                 yield reader.flush(generation)
@@ -315,11 +297,11 @@ class Tailer:
         return self._watcher.is_scan_pending or bool(self._tracker.waiting)
 
     def _has_read_all(self) -> bool:
-        return not (self._reader.queue or self._pending_commits or self._is_undecided())
+        return not (self._reader.turns or self._pending_commits or self._is_undecided())
 
     def _finish(self) -> None:
         """The end of --once: nothing more is waited for."""
-        waiting = sorted(self._reader.holding, key=age)
+        waiting = sorted(self._reader.holding, key=reading_order)
         self._emit_all(
             self._reader.flush(each) for each in waiting if not each.needs_reading and not _has_grown(each)
         )
@@ -330,10 +312,6 @@ class Tailer:
             self._problems.complain(path, "it is unfinished, or not an archive")
         if self._problems.has_failed or self._scan_failed:
             raise logferry.Fatal("not every file could be read; mend that, or exclude them")
-
-
-def _is_being_read(generation: Generation) -> bool:
-    return generation.needs_reading and not generation.cursor.has_failed
 
 
 def _lag_of(generation: Generation) -> int:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import closing, suppress
 
 from msgspec.structs import replace
@@ -37,6 +37,8 @@ from logferry_plugins.sources.framing import READ_SIZE, Framing
 MAX_TRIES = 3
 # Seconds for which a writer may go on using a file that was moved out of sight, or that a link has left.
 MOVED_GRACE = 300.0
+# Seconds after which the half line at the end of a skipped file is not expected to be finished.
+LINE_ENDS_WITHIN = 300.0
 
 
 class Tracker:
@@ -47,6 +49,7 @@ class Tracker:
         self._framing, self._problems = framing, problems
         self.sampler = Sampler(files, self._complain)
         self._first_seen: dict[Inode, float] = {}
+        self._held: dict[Inode, File] = {}
         self._is_first = True
         self._searched_folders: list[Watched] = []
         self.waiting: set[str] = set()
@@ -71,9 +74,19 @@ class Tracker:
         }
         self._first_seen = {inode: self._first_seen.get(inode, snapshot.now) for inode in undecided}
         self.sampler.keep_current(undecided)
-        self._files.release_all_but(placed)
-        self._catalog.drop_unused_patterns()
+        self._hold_undecided(snapshot, placed)
+        self._files.release_all_but({*placed, *self._held})
+        self._catalog.drop_patterns(but_of=self.waiting)
         return scan
+
+    def _hold_undecided(self, snapshot: Snapshot, placed: Container[Inode]) -> None:
+        """A new live file may have to wait for its log's archives, and must not vanish meanwhile."""
+        held, self._held = self._held, {}
+        for inode, file in snapshot.files.items() if self.waiting else ():
+            if inode not in placed and (inode in held or (file.is_current and self._files.has_room)):
+                with suppress(Moved, OSError):
+                    self._files.adopt(file.path, inode)
+                    self._held[inode] = file
 
     def unfinished_archives(self) -> list[str]:
         samples = (sample for sample in self.sampler.samples.values() if isinstance(sample, Sample))
@@ -82,12 +95,30 @@ class Tracker:
         ]
 
     def _snapshot_of(self, scan: Scan) -> Snapshot:
-        files = dict(scan.files)
+        snapshot = Snapshot(time.time(), dict(scan.files), self._first_seen, self.sampler.samples)
+        snapshot.is_first = self._is_first
         for generation in self._catalog:
-            is_unseen = generation.state in WITH_FILE and generation.file.inode not in files
-            if is_unseen and (file := self._unwatched_file_of(generation)):
-                files[file.inode] = file
-        return Snapshot(time.time(), files, self._first_seen, self.sampler.samples, is_first=self._is_first)
+            file = snapshot.files.get(generation.file.inode)
+            if file is None:
+                if generation.state in WITH_FILE and (file := self._unwatched_file_of(generation)):
+                    snapshot.files[file.inode] = file
+            elif generation.has_not_grown and file.modified != generation.file.modified:
+                folder = os.path.dirname(file.path)
+                snapshot.folder_times[folder] = snapshot.folder_times.get(folder) or scan.latest_change(
+                    folder
+                )
+        for inode in self._held.keys() - snapshot.files.keys():
+            if file := self._through_descriptor(self._held[inode]):
+                snapshot.files[inode] = replace(file, is_open=True)
+        return snapshot
+
+    def _through_descriptor(self, last: File) -> File | None:
+        with suppress(OSError):
+            if opened := self._files.get(last.inode):
+                status = opened.status()
+                file = File(last.path, last.name, last.log, Place.NOWHERE, is_deleted=not status.st_nlink)
+                return file.with_status(status)
+        return None
 
     def _unwatched_file_of(self, generation: Generation) -> File | None:
         last = generation.file
@@ -102,11 +133,7 @@ class Tracker:
             )
             if file.inode == last.inode:
                 return file if is_in_use and not self._globs.excludes(last.path) else None
-        with suppress(OSError):
-            if opened := self._files.get(last.inode):
-                status = opened.status()
-                return replace(file.with_status(status), place=Place.NOWHERE, is_deleted=not status.st_nlink)
-        return None
+        return self._through_descriptor(replace(last, name=generation.name, log=generation.log))
 
     def _decide(self, snapshot: Snapshot) -> list[Action]:
         searched_for = {
@@ -151,24 +178,19 @@ class Tracker:
         if isinstance(action, Add | Move) and action.packed:
             sample = self.sampler.samples.get(action.file.inode)
             if isinstance(sample, Sample) and sample.is_cut_short:
-                self._problems.complain(
-                    action.file.path, "it is cut short or damaged, so only its start is read"
-                )
+                self._problems.report_damage(action.file.path)
 
     def _skip(self, file: File) -> None:
         """Record it as read, so that it is known through later rotations, and lines added to it are sent."""
-        change, cursor = (
-            Add(file, Fingerprint(), None),
-            Cursor(file.size, self._framing.state_at(file.size, b"")),
-        )
+        change = Add(file, Fingerprint(), None)
+        cursor = Cursor(file.size, self._framing.state_at(file.size, b""))
         try:
             with closing(OpenFile(file.path, file.inode)) as opened:
                 sample = sample_of(opened, file)
                 if sample.packed:
                     change, cursor = Add(sample.file, Fingerprint(), sample.packed), Cursor()
-                elif known := Fingerprint().grown(
-                    opened.digest_at, offset := self._end_of_history(opened, file)
-                ):
+                elif known := Fingerprint().grown(opened.digest_at, self._end_of_history(opened, file)):
+                    offset = known.length
                     change = Add(sample.file, known, None)
                     cursor = Cursor(offset, self._framing.state_at(offset, opened.read(0, min(offset, 4))))
         except Moved:
@@ -180,7 +202,7 @@ class Tracker:
     def _end_of_history(self, opened: OpenFile, file: File) -> int:
         """A line that is still being written is sent whole."""
         start = max(0, file.size - READ_SIZE)
-        if not self._framing.is_utf8 or time.time() - file.modified / SECOND > MOVED_GRACE:
+        if not self._framing.is_utf8 or time.time() - file.modified / SECOND > LINE_ENDS_WITHIN:
             return file.size
         last_line = opened.read(start, file.size - start).rfind(b"\n") + 1
         return start + last_line if last_line or not start else file.size

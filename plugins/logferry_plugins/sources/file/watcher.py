@@ -46,7 +46,7 @@ class Watcher:
         scan, folder = self._scan, os.path.dirname(generation.file.path)
         if scan is None or self.is_scan_pending or scan.has_changed(folder):
             return True
-        return generation.has_not_grown and scan.has_changed_below(folder, generation.file.modified)
+        return generation.has_not_grown and scan.latest_change(folder) >= generation.file.modified
 
     def sweep(self) -> None:
         began, spent = time.monotonic(), time.thread_time()
@@ -74,13 +74,15 @@ class Watcher:
         by_inode = {generation.file.inode: generation for generation in generations}
         files = {inode: generation.file for inode, generation in by_inode.items()} | scan.files
         entries = [(file.path, file.inode[1], file.size, file.changed) for file in files.values()]
-        by_number = {inode[1]: generation for inode, generation in by_inode.items()} if scan.links else {}
-        self._sweep = logferry.kernels.Sweep([*entries, *scan.folders.values(), *scan.links])
+        by_number = (
+            {inode[1]: generation for inode, generation in by_inode.items()} if scan.other_paths else {}
+        )
+        self._sweep = logferry.kernels.Sweep([*entries, *scan.folders.values(), *scan.other_paths])
         # A link changes with its target, and then the target's generation does the checking.
         self._swept = [
             *map(by_inode.get, files),
             *scan.folders,
-            *(by_number.get(link[1]) for link in scan.links),
+            *(by_number.get(link[1]) for link in scan.other_paths),
         ]
         self._scan, self._changed_folders = scan, set()
         self.folders = [(path, inode) for path, inode, _, _ in scan.folders.values() if inode]

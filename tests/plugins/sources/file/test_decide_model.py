@@ -105,7 +105,7 @@ class Walk:
 
     def run(self):
         for log in self.logs:
-            log.open() if log.banner else log.write(1, 0)
+            log.write(1, 0) if self.random.random() < 0.4 else log.open()
         self.pass_time(SECOND)
         self.start()
         self.settle()

@@ -223,6 +223,35 @@ def test_a_file_that_rsync_replaces_with_a_longer_one_is_continued(rig):
     assert rig.messages() == numbered(0, 20)
 
 
+def test_a_rotation_that_rsync_mirrors_is_continued(rig):
+    rig.write(numbered(0, 10))
+    rig.configure()
+    rig.start()
+    rig.wait_for(10)
+    rig.write(numbered(0, 20), rig.logs / ".rotated")
+    rig.write(["last"], rig.logs / ".live")
+    (rig.logs / ".live").rename(rig.log)
+    (rig.logs / ".rotated").rename(sibling(rig, ".1"))
+    rig.wait_for(21)
+    assert sorted(rig.messages()) == ["last", *numbered(0, 20)]
+
+
+def test_a_file_that_is_shredded_after_its_compression_is_not_sent(rig, caplog):
+    rig.write("a")
+    rig.configure()
+    rig.start()
+    rig.wait_for(1)
+    rig.log.rename(sibling(rig, ".1"))
+    sibling(rig, ".1.gz").write_bytes(gzip.compress(b"a\n"))
+    wait_until(lambda: known_generations(rig) == 2)
+    sibling(rig, ".1").write_bytes(b"random\n" * 600)
+    time.sleep(0.7)
+    sibling(rig, ".1").unlink()
+    rig.write("b")
+    rig.wait_for(2)
+    assert rig.messages() == ["a", "b"] and "could not be sent" not in caplog.text
+
+
 @pytest.mark.parametrize("count", [10, 120_000])
 def test_the_unread_rest_of_a_gzipped_generation_is_sent(rig, count):
     rig.write(numbered(0, count, width=50))

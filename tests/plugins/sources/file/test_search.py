@@ -1,5 +1,6 @@
 """Generations that go beyond the watched names are found on proof, or else reported."""
 
+import glob
 import os
 import shutil
 import time
@@ -9,6 +10,7 @@ import pytest
 from logferry_plugins.sources.file import search
 from logferry_plugins.sources.file.content import OpenFile
 from logferry_plugins.sources.file.names import PatternIndex, is_rotation_name, pattern_of
+from logferry_plugins.sources.file.sampler import Sampler
 from support.rig import numbered, wait_until
 from support.simulated_log import COMPRESS
 
@@ -68,6 +70,7 @@ def test_names_of_other_files(name):
     [
         ("w-1.3.log.gz", "w-1.12.log", "w-2.3.log"),
         ("w-1-20260301.log", "w-1-20260302.log.xz", "w-1-7.log"),
+        ("w-1.log.2026-03-01-AM", "w-1.log.2026-03-01-PM", "w-1.log.2026-03-01-XM"),
         ("2026-03/w-1.log.1", "2026-04/w-1.log.2", "new/w-1.log.2"),
         ("@4000000069a41f2c0b8d3a14.s", "@4000000069a41fff0b8d3a1e.s", "@4000000069a41fff0b8d3a1e.u"),
     ],
@@ -176,14 +179,97 @@ def test_rotated_leads_to_any_name_and_also_mends_a_reported_loss(rig, caplog, i
     assert rig.messages() == list("abc")
 
 
-def test_an_empty_log_proves_nothing_so_its_lookalike_is_only_named(rig, caplog):
+@pytest.mark.parametrize("copies", [False, True])
+@pytest.mark.parametrize("name", ["old/app.log.1.gz", "app.1.log", "app-2026-03-01.log.xz"])
+def test_the_first_rotation_of_a_log_that_was_empty_is_found(rig, caplog, name, copies):
     rig.log.touch()
     rig.run_once()
     rig.write("a")
-    rotate(rig, "old/app.log.1.gz")
+    rotate(rig, name, copies=copies)
+    rig.run_once()
+    assert rig.messages() == ["a"] and warnings(caplog) == []
+
+
+def test_a_file_that_may_be_another_instances_is_only_named(rig, caplog):
+    rig.log.touch()
+    rig.run_once()
+    rig.write("a")
+    rotate(rig, "app-2.log", copies=True)
     rig.run_once()
     assert rig.messages() == []
-    assert f"if {rig.logs}/old/app.log.1.gz is its rotation" in caplog.text
+    assert f"if {rig.logs}/app-2.log is its rotation" in caplog.text
+
+
+def test_svlogds_compressed_rotations_are_found(rig):
+    rig.log = rig.logs / "current"
+    rig.configure({"paths": ["logs/current"]})
+    rig.write("a")
+    rig.run_once()
+    for line in "bc":
+        rig.write(line)
+        rotate(rig, "next.gz")
+        (rig.logs / "next.gz").rename(rig.logs / f"@4000000069a41f2c0b8d3a1{line}.s")
+    rig.run_once()
+    assert rig.messages() == list("abc")
+
+
+def test_a_rotated_file_with_late_lines_is_searched_for(rig):
+    rig.write("a")
+    rig.run_once()
+    rotate(rig, "app.log.1")
+    rig.run_once()
+    rig.write("b", rig.logs / "app.log.1")
+    os.renames(rig.logs / "app.log.1", rig.logs / "old/app.log.1")
+    rig.run_once()
+    assert rig.messages() == ["a", "b"]
+
+
+def test_a_file_that_is_excluded_under_its_real_path_is_not_sent(rig):
+    (rig.folder / "archive").mkdir()
+    (rig.logs / "old").symlink_to(rig.folder / "archive")
+    rig.configure({"paths": ["logs/app.log"], "exclude": ["archive/app.log.7"]})
+    rig.write("a")
+    rig.run_once()
+    rotate(rig, "old/app.log.1")
+    rig.write(["secret"], rig.logs / "old/app.log.7")
+    rig.write("b", rig.logs / "old/app.log.2")
+    rig.run_once()
+    assert rig.messages() == ["a", "b"]
+
+
+def test_each_loss_is_named(rig):
+    rig.configure(sink={"type": "null"})
+    for number in range(30):
+        rig.write("a", rig.logs / f"{number}.log")
+    rig.command("run", "CONFIG", "--once")
+    shutil.rmtree(rig.logs)
+    assert rig.command("run", "CONFIG", "--once").stderr.count(".log has vanished") == 30
+
+
+def test_the_clean_up_of_an_earlier_days_log_is_quiet(rig, caplog):
+    rig.configure()
+    for day in (1, 2):
+        rig.write("a", rig.logs / f"app-2026-03-0{day}.log")
+        rig.run_once()
+    time.sleep(0.6)
+    (rig.logs / "app-2026-03-01.log").unlink()
+    rig.run_once()
+    assert warnings(caplog) == []
+
+
+def test_a_new_file_is_held_open_while_its_log_waits_for_an_archive(rig, monkeypatch):
+    rig.write("a")
+    rig.run_once()
+    rotate(rig, "app.log.1.gz")
+    rig.write("b")
+    with monkeypatch.context() as patch:
+        patch.setattr(Sampler, "advance", lambda sampler: time.sleep(0.01))
+        rig.start()
+        wait_until(lambda: str(rig.log) in map(os.path.realpath, glob.glob("/proc/self/fd/*")))
+        rig.log.unlink()
+        time.sleep(0.3)
+    rig.wait_for(2)
+    assert rig.messages() == ["a", "b"]
 
 
 def test_an_empty_log_is_held_open(rig):

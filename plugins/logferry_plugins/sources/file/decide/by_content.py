@@ -11,6 +11,7 @@ from logferry_plugins.sources.file.decide.evidence import (
     could_be_copied_from,
     is_of_log,
     is_related,
+    is_same_file,
     is_start_of,
     was_restored,
 )
@@ -89,6 +90,9 @@ def _in_file(decision: Decision, sample: Sample, copies: dict[bytes, list[Genera
     relatives = decision.relatives.of(file, whole)
     has_own_log = any(each.name == file.log and each.fingerprint.length for each in relatives)
     for generation in relatives:
+        was_written_anew = generation in decision.truncated and is_same_file(file, generation)
+        if was_written_anew or not whole.agrees_with(generation.fingerprint):
+            continue
         is_suspect = generation in decision.suspects
         if not (
             generation in decision.missing or (is_suspect and _may_take_over(decision, file, generation))
@@ -102,7 +106,7 @@ def _in_file(decision: Decision, sample: Sample, copies: dict[bytes, list[Genera
             is_proved = whole == generation.fingerprint
         elif whole.length < generation.fingerprint.length and not is_suspect:
             known = [copy.fingerprint for copy in copies.get(generation.stream, ())]
-            is_proved = whole in known or is_start_of(whole, generation)
+            is_proved = whole in known or is_start_of(sample, generation)
         else:
             is_proved = decision.evidence.holds(sample, generation)
         # A header that it shares with one generation counts for less than being all a copy of another.
@@ -124,7 +128,8 @@ def _move_in(decision: Decision, match: Match) -> None:
     file, whole, known = sample.file, sample.whole, generation.fingerprint
     assert whole
     logs = generation.log, file.log
-    was_truncated = decision.missing.pop(generation, True)
+    was_truncated = generation in decision.truncated or generation in decision.suspects
+    decision.missing.pop(generation, None)
     if decision.suspects.pop(generation, None):  # so its live file holds a new generation
         live = decision.evidence.sample(decision.located[generation])
         assert live

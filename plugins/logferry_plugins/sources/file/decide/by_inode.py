@@ -1,11 +1,13 @@
 """Step 1: which generations are still in the file that they were in."""
 
+import os
+
 from msgspec.structs import replace
 
 from logferry_plugins.sources.file.actions import Forget, Miss, Move, Rename
 from logferry_plugins.sources.file.decide.decision import Decision
 from logferry_plugins.sources.file.decide.evidence import Unknown, is_same_file
-from logferry_plugins.sources.file.decide.missing import lookalikes
+from logferry_plugins.sources.file.decide.missing import named_rotations
 from logferry_plugins.sources.file.generation import WITH_FILE, Generation, State
 from logferry_plugins.sources.file.snapshot import File, Place
 
@@ -62,7 +64,7 @@ def _keeps(decision: Decision, generation: Generation, file: File) -> bool:
     move = Move(generation, file, known, packed)
     if is_written and stays_live and generation.is_small:
         decision.located[generation], decision.suspects[generation] = file, move
-        if generation.has_not_grown or _may_have_rotated_unseen(decision, generation, file):
+        if _may_have_rotated_unseen(decision, generation, file):
             decision.search(generation)
     else:
         _locate(decision, move)
@@ -70,20 +72,34 @@ def _keeps(decision: Decision, generation: Generation, file: File) -> bool:
 
 
 def _may_have_rotated_unseen(decision: Decision, generation: Generation, file: File) -> bool:
-    """A write that leaves a file no longer than it was is a sign of truncation."""
-    return decision.snapshot.is_first or file.size <= generation.file.size
+    """A write that leaves a file no longer than it was is a sign of truncation. So is a new file nearby."""
+    last, snapshot = generation.file, decision.snapshot
+    is_new_file_nearby = snapshot.folder_times.get(os.path.dirname(file.path), 0) >= last.modified
+    return snapshot.is_first or file.size <= last.size or (generation.has_not_grown and is_new_file_nearby)
 
 
 def _drop_empty(decision: Decision, generation: Generation, file: File) -> None:
     """An empty file was written to. Only its content can tell what it is, since it may be a copy."""
     if _may_have_rotated_unseen(decision, generation, file):
         decision.search(generation)
-        for other in lookalikes(decision, generation):
-            sample = decision.evidence.sample(other)
-            is_new = sample and not 0 < sample.file.created < generation.file.modified
-            if is_new and other.modified <= file.modified:
-                return _miss(decision, generation, was_truncated=True)
+        if any(
+            _was_rotated_into(decision, generation, file, other)
+            for other in named_rotations(decision, generation)
+        ):
+            return _miss(decision, generation, was_truncated=True)
     decision.do(Forget(generation), generation.log, file.log)
+
+
+def _was_rotated_into(decision: Decision, empty: Generation, live: File, other: File) -> bool:
+    """The other file was made between two writes to the live one, and is not a copy of what that holds now."""
+    sample, current = decision.evidence.sample(other), decision.evidence.sample(live)
+    if (
+        not (sample and current)
+        or 0 < sample.file.created < empty.file.modified
+        or other.modified > live.modified
+    ):
+        return False
+    return bool(sample.packed or not sample.whole or not decision.evidence.begins(sample.whole, current))
 
 
 def _locate(decision: Decision, move: Move) -> None:
@@ -102,6 +118,8 @@ def _locate(decision: Decision, move: Move) -> None:
 
 
 def _miss(decision: Decision, generation: Generation, *, was_truncated: bool = False) -> None:
-    decision.missing[generation] = was_truncated or generation.was_truncated
+    decision.missing[generation] = None
+    if was_truncated or generation.was_truncated:
+        decision.truncated.add(generation)
     if generation.state in WITH_FILE or (was_truncated and not generation.was_truncated):
         decision.do(Miss(generation, was_truncated))

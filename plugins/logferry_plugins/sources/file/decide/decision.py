@@ -22,8 +22,8 @@ class Decision:
         self.generations = [each for each in generations if each.state is not State.ENDED]
         self.snapshot, self.evidence, self._patterns = snapshot, Evidence(snapshot), patterns
         self.located: dict[Generation, File] = {}
-        self.missing: dict[Generation, bool] = {}
-        """Whether each one's file was truncated."""
+        self.missing: dict[Generation, None] = {}
+        self.truncated: set[Generation] = set()
         self.suspects: dict[Generation, Move] = {}
         """Small live files that were written to. Each may have been copied, truncated and given the same
         header again. Its Move stands if no such copy is found."""
@@ -33,6 +33,7 @@ class Decision:
         self.awaited: set[Generation] = set()
         """Those that may be in a file which is unreadable or unfinished."""
         self.undecided: set[str] = set()
+        self._seekers: dict[Inode, list[Generation]] = {}
         self._actions: list[tuple[Action, set[str]]] = []
 
     def do(self, action: Action, *unless_undecided: str) -> None:
@@ -57,8 +58,13 @@ class Decision:
         return PatternIndex(self._patterns)
 
     @functools.cached_property
-    def found_elsewhere(self) -> list[File]:
-        return [file for file in self.snapshot.files.values() if file.place is Place.ELSEWHERE]
+    def found_elsewhere(self) -> dict[str, list[File]]:
+        """By log."""
+        found: dict[str, list[File]] = {}
+        for file in self.snapshot.files.values():
+            if file.place is Place.ELSEWHERE:
+                found.setdefault(file.log, []).append(file)
+        return found
 
     @functools.cached_property
     def seeking(self) -> set[Generation]:
@@ -68,11 +74,11 @@ class Decision:
 
     def seekers(self, file: File) -> list[Generation]:
         """The generations that may have moved into the file, as far as its name and time tell."""
-        return [
-            generation
-            for generation in self.relatives.of(file)
-            if generation in self.seeking and file.modified >= generation.file.modified - MAX_COPY_LAG
-        ]
+        if file.inode not in self._seekers:
+            seeking = (each for each in self.relatives.of(file) if each in self.seeking)
+            latest = file.modified + MAX_COPY_LAG
+            self._seekers[file.inode] = [each for each in seeking if each.file.modified <= latest]
+        return self._seekers[file.inode]
 
     def logs_of(self, file: File) -> set[str]:
         return {file.log, *(generation.log for generation in self.seekers(file))}

@@ -9,8 +9,11 @@ import os
 from logferry_plugins.sources.file.actions import TakeSample
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint, digests_of
 from logferry_plugins.sources.file.generation import Generation, State
-from logferry_plugins.sources.file.names import is_rotation_name, uncompressed
+from logferry_plugins.sources.file.names import is_rotation_name, is_surely_rotation_name, uncompressed
 from logferry_plugins.sources.file.snapshot import SECOND, Failure, File, Inode, Place, Sample, Snapshot
+
+# A copy's last write can come this long after it last read its original.
+MAX_WRITE_LAG = SECOND // 10
 
 
 class Unknown(Exception):
@@ -57,16 +60,18 @@ class Evidence:
         return Unknown()
 
 
-def is_start_of(content: Fingerprint, generation: Generation) -> bool:
+def is_start_of(sample: Sample, generation: Generation) -> bool:
     """For a generation whose file is gone: a copy that was made before the last of it was read."""
-    if not (
-        0 < content.length < generation.fingerprint.length and content.agrees_with(generation.fingerprint)
-    ):
+    content, known, cursor = sample.whole, generation.fingerprint, generation.cursor
+    if not (content and 0 < content.length < known.length and content.agrees_with(known)):
         return False
     if content.length >= 2 * MAX_HEADER:  # a mark that agrees lies beyond any header
         return True
-    cursor = generation.cursor
-    return digests_of(cursor.recent, cursor.offset - len(cursor.recent))(content.length) == content.last
+    is_later = (
+        sample.file.modified > generation.file.modified + MAX_WRITE_LAG
+    )  # so it just has the same header
+    recent = digests_of(cursor.recent, cursor.offset - len(cursor.recent))
+    return not is_later and recent(content.length) == content.last
 
 
 def is_same_file(file: File, generation: Generation) -> bool:
@@ -82,31 +87,46 @@ def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
     """Whether another file that starts with `shared` bytes of the generation does so by no coincidence."""
     file, last = sample.file, generation.file
     if is_same_file(file, generation):
-        return not generation.was_truncated
-    was_written_later = (
-        generation.state in (State.AWAY, State.LOST) and file.modified > generation.since * SECOND
-    )
-    if was_written_later and shared < MAX_HEADER:
-        return False
-    if not shared:  # an empty generation is the start of any file, which proves nothing
-        is_sent_anyway = file.place is not Place.ELSEWHERE or sample.whole == generation.fingerprint
-        is_of_its_log = file.log == generation.log and file.place is not Place.LIVE
-        may_have_content = generation.is_open_ended or generation.unread > 0 or generation.packed is not None
-        return is_sent_anyway and is_of_its_log and may_have_content and file.written_since(last.modified)
-    if file.place is Place.ELSEWHERE:
-        is_older = 0 < file.created < last.created
-        return file.log == generation.log and not is_older and _is_named_after(file, generation)
-    if file.place is Place.LISTED or (file.place is Place.ROTATED and is_of_log(generation, file.log)):
         return True
+    has_been_gone = generation.state in (State.AWAY, State.LOST)
+    if has_been_gone and file.modified > generation.since * SECOND and shared < MAX_HEADER:
+        return False  # a later generation with the same header
+    if not shared:
+        return _follows_empty(sample, generation)
+    if file.place is Place.ELSEWHERE:  # olddir, logback and the like; a copy is born after its original
+        return (
+            file.log == generation.log
+            and _is_named_after(file, generation)
+            and not 0 < file.created < last.created
+        )
+    if file.place is Place.LISTED or (file.place is Place.ROTATED and is_of_log(generation, file.log)):
+        return True  # a sibling, a learned pattern or `rotated`
     if generation.is_open_ended and was_restored(file, generation):
         return True
+    return _is_related_watched_file(file, generation, shared)
+
+
+def _follows_empty(sample: Sample, generation: Generation) -> bool:
+    """An empty generation is the start of any file, so the name and the times must say it all."""
+    file, last = sample.file, generation.file
+    may_have_content = generation.is_open_ended or generation.unread > 0 or generation.packed is not None
+    if not (may_have_content and file.log == generation.log and file.written_since(last.modified)):
+        return False
+    if file.place is Place.ELSEWHERE:
+        return is_surely_rotation_name(file.path, file.name) and not 0 < file.created < last.modified
+    return file.place is not Place.LIVE
+
+
+def _is_related_watched_file(file: File, generation: Generation, shared: int) -> bool:
+    """A glob matches it, or matches what it was compressed from, as if it were a log of its own."""
+    last = generation.file
     if not file.path.startswith(os.path.join(os.path.dirname(last.path), "")):
         return False
     if file.name != generation.name and _is_named_after(file, generation):
         return True
+    is_of_no_other_log = file.is_current or file.log in (generation.log, uncompressed(file.path))
     kept_time = file.has_time_of(last) and shared == generation.fingerprint.length
-    is_anothers_rotation = file.log not in (generation.log, file.name, uncompressed(file.path))
-    return not is_anothers_rotation and (kept_time or shared >= MAX_HEADER)
+    return is_of_no_other_log and (kept_time or shared >= MAX_HEADER)
 
 
 def was_restored(file: File, generation: Generation) -> bool:

@@ -5,8 +5,8 @@ from collections import Counter
 from logferry_plugins.sources.file.actions import Forget, ReportLoss, Suspend, Wait
 from logferry_plugins.sources.file.decide.decision import Decision
 from logferry_plugins.sources.file.generation import WITH_FILE, Generation, State
-from logferry_plugins.sources.file.names import is_rotation_name
-from logferry_plugins.sources.file.snapshot import File, Place
+from logferry_plugins.sources.file.names import dated_series, is_rotation_name
+from logferry_plugins.sources.file.snapshot import File
 
 # A file that is being renamed can escape one scan, so a generation is given up only this many seconds later.
 MISSING_FOR = 0.5
@@ -21,10 +21,8 @@ def search_for_missing(decision: Decision) -> None:
     for generation in decision.missing:
         may_be_back = decision.snapshot.is_first or generation.log in logs_with_news
         if generation.state is not State.LOST and (generation.state is not State.AWAY or may_be_back):
-            # One that was out of sight gets a second search, since its archive may have been unfinished.
-            was_out_of_sight = generation.file.place is Place.NOWHERE
-            thorough = generation.is_open_ended or generation.unread > 0 or was_out_of_sight
-            decision.search(generation, thorough=thorough)
+            # Only an archive that was read to its end cannot have more to give.
+            decision.search(generation, thorough=not generation.packed or generation.unread > 0)
 
 
 def give_up_missing(decision: Decision) -> None:
@@ -42,8 +40,10 @@ def give_up_missing(decision: Decision) -> None:
             decision.do(Suspend(generation, State.AWAITED), log)
         elif not is_within_reach:
             decision.do(Suspend(generation, State.AWAY), log)
-        elif generation.unread or (generation.is_open_ended and not _was_a_copy_begun(decision, generation)):
-            lookalike = min(lookalikes(decision, generation), key=lambda file: file.modified, default=None)
+        elif generation.unread or (generation.is_open_ended and not _had_no_writer(decision, generation)):
+            lookalike = min(
+                named_rotations(decision, generation), key=lambda file: file.modified, default=None
+            )
             decision.do(ReportLoss(generation, generation.unread, lookalike.path if lookalike else None), log)
             decision.do(Suspend(generation, State.LOST), log)
         else:
@@ -62,19 +62,24 @@ def give_up_missing(decision: Decision) -> None:
             decision.do(Forget(generation), generation.log)
 
 
-def _was_a_copy_begun(decision: Decision, generation: Generation) -> bool:
-    """An empty file with a rotation's name, which a glob matched before anything was copied into it."""
-    is_named_as_rotation = generation.name != generation.log or decision.pattern_index.find(generation.name)
-    return bool(is_named_as_rotation) and not generation.fingerprint.length
+def _had_no_writer(decision: Decision, generation: Generation) -> bool:
+    """A glob matched it as a live file, but its name shows otherwise."""
+    if not generation.fingerprint.length:  # a copy that had just been begun
+        return generation.name != generation.log or bool(decision.pattern_index.find(generation.name))
+    # app-2026-03-01.log, if its writer was seen to go on to a later day's file.
+    series = dated_series(generation.name)
+    later = (each for each in decision.located if series and each.began > generation.file.modified)
+    return any(
+        each.since < generation.since - MISSING_FOR and dated_series(each.name) == series for each in later
+    )
 
 
-def lookalikes(decision: Decision, generation: Generation) -> list[File]:
+def named_rotations(decision: Decision, generation: Generation) -> list[File]:
     """Files that a search found, and that have the name and the time of a rotation of the generation."""
     return [
         file
-        for file in decision.found_elsewhere
-        if file.log == generation.log
-        and file.size
+        for file in decision.found_elsewhere.get(generation.log, ())
+        if file.size
         and file.written_since(generation.file.modified)
         and is_rotation_name(file.path, file.name)
     ]

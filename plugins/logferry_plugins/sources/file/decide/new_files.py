@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from logferry_plugins.sources.file.actions import Add, Move, Skip, Wait
 from logferry_plugins.sources.file.decide.decision import Decision
 from logferry_plugins.sources.file.decide.evidence import Unknown, could_be_copied_from, is_related
-from logferry_plugins.sources.file.fingerprint import MAX_HEADER
+from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint
 from logferry_plugins.sources.file.generation import Generation, State
-from logferry_plugins.sources.file.names import age_by_name, is_rotation_name, uncompressed, without_stamp
+from logferry_plugins.sources.file.names import is_rotation_name, uncompressed, without_stamp
+from logferry_plugins.sources.file.order import oldest_first
 from logferry_plugins.sources.file.snapshot import SECOND, File, Place, Sample
 
 # A copy or an archive that changed this recently may be part of a rotation that is under way.
@@ -22,9 +23,11 @@ DAMAGED_AFTER = 60.0
 
 
 def sample_new_files(decision: Decision) -> None:
-    samples = []
+    samples = {}
     for file in decision.unexplained.values():
-        if file.place is Place.NOWHERE or (not file.size and _may_become_a_copy(decision, file)):
+        if file.place is Place.NOWHERE and not (file.is_open and file.size):
+            continue  # a generation's file that was overwritten
+        if not file.size and _may_become_a_copy(decision, file):
             continue
         if (file.is_history or file.place is Place.ELSEWHERE) and not decision.seekers(file):
             if file.is_history:
@@ -32,20 +35,14 @@ def sample_new_files(decision: Decision) -> None:
             continue
         with decision.examining(file):
             if sample := _finished_sample(decision, file):
-                samples.append(sample)
+                samples[file.inode] = sample
+            elif file.is_current and not file.is_history and not decision.evidence.sample(file):
+                # It is unreadable. As a generation, it is missed if it goes before that is mended.
+                decision.do(Add(file, Fingerprint(), None), *decision.logs_of(file))
             elif file.place is not Place.ELSEWHERE or _is_fresh(decision, file):
                 decision.awaited.update(decision.seekers(file))
-    unit = 1 if all(sample.file.modified % SECOND for sample in samples) else SECOND
-
-    def oldest_first(sample: Sample) -> tuple[object, ...]:
-        file = sample.file
-        return (
-            file.is_current,
-            file.modified // unit,
-            age_by_name(file.path, file.log),
-        )
-
-    decision.samples = {sample.file.inode: sample for sample in sorted(samples, key=oldest_first)}
+    in_order = oldest_first(sample.file for sample in samples.values())
+    decision.samples = {file.inode: samples[file.inode] for file in in_order}
 
 
 def _may_become_a_copy(decision: Decision, empty: File) -> bool:
@@ -59,13 +56,19 @@ def _finished_sample(decision: Decision, file: File) -> Sample | None:
     sample = decision.evidence.sample(file)
     if not (sample and sample.packed):
         return sample
-    waited = _waited_for(decision, file)
-    # An archive that is still growing would only have to be decompressed again.
-    if sample.whole or not (waited and _is_fresh(decision, file)):
-        decision.evidence.sample(file, 0, *(each.fingerprint.length for each in decision.seekers(file)))
-        if not sample.is_cut_short or abs(decision.snapshot.now - file.modified / SECOND) > DAMAGED_AFTER:
-            return sample
-    if waited < MAX_WAIT_FOR_ARCHIVE:
+    waited, seekers = _waited_for(decision, file), decision.seekers(file)
+    # If it has the time of a rotated generation, it is most likely that one, and the log need not wait.
+    is_expected = any(file.has_time_of(each.file) and not each.is_open_ended for each in seekers)
+    try:
+        # An archive that is still growing would only have to be decompressed again.
+        if sample.whole or not (waited and _is_fresh(decision, file)):
+            decision.evidence.sample(file, 0, *(each.fingerprint.length for each in seekers))
+            if not sample.is_cut_short or abs(decision.snapshot.now - file.modified / SECOND) > DAMAGED_AFTER:
+                return sample
+    except Unknown:
+        if not is_expected:
+            raise
+    if waited < MAX_WAIT_FOR_ARCHIVE and not is_expected:
         raise Unknown
     if not sample.whole:
         decision.do(Wait(file.log))
@@ -86,11 +89,19 @@ def explain_new_files(decision: Decision) -> None:
                 if file.place is not Place.ELSEWHERE:
                     decision.do(Add(file, sample.whole, sample.packed, original), original.log, *logs)
             elif file.place is Place.ELSEWHERE:
-                continue
+                for seeker in () if sample.whole.length else decision.seekers(file):
+                    if not seeker.fingerprint.length and is_related(sample, seeker, 0):
+                        decision.learn_name(
+                            seeker, file
+                        )  # from the archive of an empty file that is still open
             elif file.is_history:
                 decision.do(Skip(file), *logs)
             elif (replaced := _replaced_by(decision, sample)) and replaced not in copied:
-                decision.do(Move(replaced, file, replaced.fingerprint, None), *logs)
+                known = sample.whole if sample.packed else replaced.fingerprint
+                decision.do(Move(replaced, file, known, sample.packed), replaced.log, *logs)
+                copied.add(replaced)
+            elif _is_being_shredded(decision, sample):
+                decision.do(Wait(file.log))
             elif _is_copy_of_new_file(decision, sample, plain):
                 decision.do(Wait(file.log))  # at the next scan, it is a copy of a known generation
             elif _may_be_mid_rotation(decision, sample, plain):
@@ -135,19 +146,30 @@ def _starting_with(decision: Decision, sample: Sample) -> Iterator[tuple[Generat
 def _replaced_by(decision: Decision, sample: Sample) -> Generation | None:
     """rsync and editors write a longer file, and then rename it over the old one."""
     file = sample.file
-    for generation in decision.relatives.of(file) if file.place is Place.LIVE else ():
+    for generation in decision.seekers(file):
         old = decision.located.get(generation)
-        if not (old and old.is_deleted and generation.state is State.LIVE and generation.name == file.name):
+        if not (old and old.is_deleted and old.size and file.modified <= old.changed):
             continue
-        theirs = decision.evidence.sample(old) if 0 < old.size < file.size else None
-        if (
-            theirs
-            and theirs.whole
-            and file.modified <= old.changed
-            and decision.evidence.begins(theirs.whole, sample)
-        ):
+        is_in_its_place = generation.is_live_in(file) and generation.state is State.LIVE
+        if not is_in_its_place and not (file.place is Place.ROTATED and file.log == generation.log):
+            continue
+        theirs = decision.evidence.sample(old)
+        content = theirs.whole if theirs and not theirs.packed else None
+        if content and content != sample.whole and decision.evidence.begins(content, sample):
             return generation
     return None
+
+
+def _is_being_shredded(decision: Decision, sample: Sample) -> bool:
+    """logrotate's `shred` fills a file with random bytes once its archive is made, and then deletes it."""
+    file = sample.file
+    if file.place is Place.LIVE or not _is_fresh(decision, file, MAX_WAIT_FOR_TRUNCATION):
+        return False
+    others = (decision.located.get(each) for each in decision.relatives.of(file))
+    return any(
+        other and other.path != file.path == uncompressed(other.path) and other.created >= file.created > 0
+        for other in others
+    )
 
 
 def _may_be_mid_rotation(decision: Decision, sample: Sample, new: dict[str, Sample]) -> bool:
@@ -171,9 +193,10 @@ def _may_be_mid_rotation(decision: Decision, sample: Sample, new: dict[str, Samp
 
 
 def _is_copy_of_new_file(decision: Decision, sample: Sample, new: dict[str, Sample]) -> bool:
-    """An earlier generation with the same lines would be older than the log's last write."""
+    """It is the archive of one, or a copy. An earlier generation with the same lines would be older."""
     file = sample.file
-    if sample.packed and (twin := new.get(uncompressed(file.path))) and twin.whole == sample.whole:
+    plain = (each for each in new.values() if sample.packed and each.whole == sample.whole)
+    if any(each.file.path == uncompressed(file.path) or file.has_time_of(each.file) for each in plain):
         return True
     originals = _new_logs_starting_with(decision, sample, new)
     made = file.modified, file.created

@@ -9,7 +9,7 @@ from logferry_plugins.sources.file.names import ARCHIVE_SUFFIXES, uncompressed, 
 from logferry_plugins.sources.file.snapshot import File, Inode, Place
 
 # Thousands of logs may begin alike.
-MAX_LOOKALIKES = 16
+MAX_WITH_SAME_START = 16
 
 
 class Relatives:
@@ -29,12 +29,12 @@ class Relatives:
             self._by_start.setdefault(generation.fingerprint.marks[:1], []).append(generation)
 
     def of(self, file: File, content: Fingerprint | None = None) -> list[Generation]:
-        if file.place is Place.LISTED or not self._all:
+        if not self._all or (file.place is Place.LISTED and file.log == file.path):
             return self._all
         if file.inode not in self._found:
             self._found[file.inode] = self._by_name_and_time(file)
         alike = self._by_start.get(content.marks[:1], []) if content and content.marks else []
-        return list(dict.fromkeys(self._found[file.inode] + alike[-MAX_LOOKALIKES:]))
+        return list(dict.fromkeys(self._found[file.inode] + alike[-MAX_WITH_SAME_START:]))
 
     def _by_name_and_time(self, file: File) -> list[Generation]:
         folder, name = os.path.split(file.path)
