@@ -24,7 +24,7 @@ from logferry_plugins.sources.file.decide import decide
 from logferry_plugins.sources.file.fingerprint import Fingerprint
 from logferry_plugins.sources.file.generation import READABLE, WITH_FILE, Cursor, Generation, State
 from logferry_plugins.sources.file.globs import Globs
-from logferry_plugins.sources.file.names import is_rotation_name
+from logferry_plugins.sources.file.names import PatternIndex, is_rotation_name
 from logferry_plugins.sources.file.open_files import OpenFiles
 from logferry_plugins.sources.file.problems import Problems
 from logferry_plugins.sources.file.sampler import Sampler, sample_of
@@ -158,8 +158,11 @@ class Tracker:
         sought = (
             each.generation for each in searches if each.thorough and self._globs.covers(each.generation.name)
         )
+        patterns = PatternIndex(self._catalog.patterns if searches else ())
         for file in search(sought, self._globs, self._searched_folders):
             known = snapshot.files.get(file.inode)
+            if self._globs.may_read(file.path) or patterns.find(file.path):
+                continue  # the scan has it, or the next one will
             if known is None:
                 snapshot.files[file.inode] = file
             elif known.place is Place.NOWHERE or (known.place is Place.ELSEWHERE and _is_better(file, known)):

@@ -106,6 +106,7 @@ class Walk:
     def run(self):
         for log in self.logs:
             log.write(1, 0) if self.random.random() < 0.4 else log.open()
+        self.began_empty = [log for log in self.logs if not (log.lines or log.banner)]
         self.pass_time(SECOND)
         self.start()
         self.settle()
@@ -245,7 +246,11 @@ class Walk:
             assert Counter(log.lines) - Counter(lines) == {}, f"lines were lost: {log.stem}"
             # Generations that were never seen are ordered by their files' times.
             has_wrong_times = log.suffix and log.archive_time == "now"
-            assert has_wrong_times or lines == log.lines, f"lines are out of order: {log.stem}"
+            # A matched name is a log of its own, until a known generation has turned up under one like it.
+            has_own_logs = self.glob != "{}.log" and not log.naming.is_sibling and log in self.began_empty
+            assert has_wrong_times or has_own_logs or lines == log.lines, (
+                f"lines are out of order: {log.stem}"
+            )
             # A copy of nothing but a header cannot always be told from a backup of the next generation.
             assert log.banners - log.bare_banners <= len(own) - len(lines) <= log.banners, "headers"
         assert total == len(once_each), "a stranger's lines were sent"

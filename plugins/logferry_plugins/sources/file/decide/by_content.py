@@ -49,7 +49,11 @@ def find_by_content(decision: Decision) -> None:
     taken: set[Inode] = set()
     for match in sorted(matches, key=lambda each: _precedence(each, order.get(each.sample.file.inode, -1))):
         is_free = match.generation in decision.missing or match.generation in decision.suspects
-        if is_free and match.sample.file.inode not in taken:
+        # A copy of its start will not do while a file that may hold all of it cannot be read yet.
+        is_too_early = (
+            match.generation in decision.awaited and match.shared < match.generation.fingerprint.length
+        )
+        if is_free and not is_too_early and match.sample.file.inode not in taken:
             taken.add(match.sample.file.inode)
             _move_in(decision, match)
 
@@ -145,6 +149,8 @@ def _move_in(decision: Decision, match: Match) -> None:
         decision.do(ReportLoss(generation, max(lost, 0)), *logs)
     if is_short or (sample.packed and sample.packed != generation.packed):
         known = whole
+    elif generation.is_guarded and sample.head.length > known.length:
+        known = sample.head
     decision.learn_name(generation, file)
     decision.do(Move(generation, file, known, sample.packed), *logs)
     if file.is_history and not generation.packed:

@@ -110,17 +110,26 @@ def _follows_empty(sample: Sample, generation: Generation) -> bool:
     """An empty generation is the start of any file, so the name and the times must say it all."""
     file, last = sample.file, generation.file
     may_have_content = generation.is_open_ended or generation.unread > 0 or generation.packed is not None
-    if not (may_have_content and file.log == generation.log and file.written_since(last.modified)):
+    if not (may_have_content and file.written_since(last.modified)):
         return False
+    if file.log == generation.log and file.place in (Place.ROTATED, Place.LISTED):
+        return True
     if file.place is Place.ELSEWHERE:
-        return is_surely_rotation_name(file.path, file.name) and not 0 < file.created < last.modified
-    return file.place is not Place.LIVE
+        is_named = file.log == generation.log and is_surely_rotation_name(file.path, file.name)
+    else:
+        is_named = _is_below(file.path, generation.log) and is_surely_rotation_name(file.path, generation.log)
+    return is_named and not 0 < file.created < last.modified
+
+
+def _is_below(path: str, log: str) -> bool:
+    """It is in the log's folder or in a subfolder."""
+    return path.startswith(os.path.join(os.path.dirname(log), ""))
 
 
 def _is_related_watched_file(file: File, generation: Generation, shared: int) -> bool:
     """A glob matches it, or matches what it was compressed from, as if it were a log of its own."""
     last = generation.file
-    if not file.path.startswith(os.path.join(os.path.dirname(last.path), "")):
+    if not _is_below(file.path, last.path):
         return False
     if file.name != generation.name and _is_named_after(file, generation):
         return True
@@ -138,8 +147,7 @@ def was_restored(file: File, generation: Generation) -> bool:
 
 def is_of_log(generation: Generation, log: str) -> bool:
     """A glob may have matched it as a log of its own, before its name was known to be a rotation's."""
-    is_below = generation.log.startswith(os.path.join(os.path.dirname(log), ""))
-    return generation.log == log or (is_below and is_rotation_name(generation.log, log))
+    return generation.log == log or (_is_below(generation.log, log) and is_rotation_name(generation.log, log))
 
 
 def _is_named_after(file: File, generation: Generation) -> bool:

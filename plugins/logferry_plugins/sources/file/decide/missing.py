@@ -63,7 +63,11 @@ def give_up_missing(decision: Decision) -> None:
 
 
 def _had_no_writer(decision: Decision, generation: Generation) -> bool:
-    """A glob matched it as a live file, but its name shows otherwise."""
+    """It was last seen as a live file, but there is no reason to think that it was written to since."""
+    if (
+        not generation.fingerprint.length and generation.was_truncated
+    ):  # its lookalike was another's after all
+        return not named_rotations(decision, generation)
     if not generation.fingerprint.length:  # a copy that had just been begun
         return generation.name != generation.log or bool(decision.pattern_index.find(generation.name))
     # app-2026-03-01.log, if its writer was seen to go on to a later day's file.

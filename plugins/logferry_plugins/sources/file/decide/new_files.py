@@ -76,11 +76,14 @@ def _finished_sample(decision: Decision, file: File) -> Sample | None:
 
 
 def explain_new_files(decision: Decision) -> None:
-    plain = {sample.file.path: sample for sample in decision.samples.values() if not sample.packed}
+    named = [sample for sample in decision.samples.values() if sample.file.place is not Place.NOWHERE]
+    plain = {sample.file.path: sample for sample in named if not sample.packed}
     copied: set[Generation] = set()
     for sample in list(decision.samples.values()):
         file, logs = sample.file, decision.logs_of(sample.file)
         assert sample.whole
+        if file.place is Place.NOWHERE and _was_archived(decision, sample, named):
+            continue
         with decision.examining(file):
             if original := original_of(decision, sample):
                 copied.add(original)
@@ -110,14 +113,25 @@ def explain_new_files(decision: Decision) -> None:
                 decision.do(Add(file, sample.whole if sample.packed else sample.head, sample.packed), *logs)
 
 
+def _was_archived(decision: Decision, deleted: Sample, new: list[Sample]) -> bool:
+    """It was compressed while it waited to be explained, so its archive is read in its place."""
+    archives = [(each.file, each.whole) for each in new if each.packed]
+    archives += [(each.file, each.fingerprint) for each in decision.located if each.packed]
+    return any(
+        content == deleted.whole and file.written_since(deleted.file.modified) for file, content in archives
+    )
+
+
 def original_of(decision: Decision, sample: Sample) -> Generation | None:
     """The generation that the file is proved to be a copy of, and that has a file of its own."""
     file, whole = sample.file, sample.whole
     assert whole
     for generation, size in sorted(_starting_with(decision, sample), key=lambda each: each[1]):
         # A watched name may be another log, which so far has the same lines.
-        is_rotation = file.place is not Place.LIVE or (
-            whole.length >= MAX_HEADER and is_rotation_name(file.path, generation.name)
+        is_rotation = (
+            file.place is not Place.LIVE
+            or file.path == uncompressed(decision.located[generation].path)
+            or (whole.length >= MAX_HEADER and is_rotation_name(file.path, generation.name))
         )
         if (
             is_rotation
