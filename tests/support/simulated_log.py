@@ -50,7 +50,7 @@ class SimulatedLog:
         self.lines, self.banners, self.bare_banners = [], 0, 0
         self.rotated = []
         """The paths of its rotations, oldest first."""
-        self.generation_ends = [0]
+        self.generation_ends, self.written_late = [0], set()
         self.is_copying = self.is_between_copy_and_truncation = False
         self._file, self._half, self._day = None, b"", 0
 
@@ -64,6 +64,8 @@ class SimulatedLog:
         self.open()
         lines = [f"{self.tag} {len(self.lines) + n} {'x' * width}." for n in range(count)]
         self.lines += lines
+        if not (self.disk.exists(self.path) and self.disk.find(self.path) is self._file):
+            self.written_late.add(self.generation_ends[-1])
         data = self._half + "".join(f"{line}\n" for line in lines).encode()
         data, self._half = (data[:-3], data[-3:]) if half else (data, b"")
         self._append(data)

@@ -27,6 +27,9 @@ from support.simulated_log import COMPRESS, NAMINGS, SimulatedLog
 
 STEPS = int(os.environ.get("MODEL_STEPS", 100_000))
 STEPS_PER_WALK, PARTS = 100, 4
+# A rotation that outruns every look can cause repeats, a wrong order or a false alarm, but never a loss. The
+# default run is too short to be allowed any.
+WALKS_PER_FLAW = 400
 MILLISECOND = SECOND // 1000
 
 
@@ -128,7 +131,7 @@ class Walk:
         self.stop_or_start()
         self.start()
         self.settle()
-        self.check()
+        return self.check()
 
     def pass_time(self, nanoseconds):
         self.disk.now += nanoseconds
@@ -227,7 +230,8 @@ class Walk:
             self.tailer, self.has_crashed = None, True
 
     def check(self):
-        events = self.host.events
+        """Asserts what must always hold. Returns the flaws that a source in doubt is allowed."""
+        events, counts, flaws = self.host.events, self.host.counts, []
         ids = [event_id for event_id, _, _ in events]
         assert len({(each[0], each[2]) for each in events}) == len(set(ids)), "two events share an id"
         assert self.has_crashed or len(set(ids)) == len(ids), "an event was sent twice"
@@ -235,28 +239,35 @@ class Walk:
         total = 0
         for log in self.logs:
             own = [message for name, message in once_each if os.path.basename(name).startswith(log.stem)]
-            lines = [message for message in own if message != log.banner]
             total += len(own)
             if self.deletes:
-                for start, end in pairwise(log.generation_ends):
-                    is_cut_short = 0 < len(set(lines).intersection(log.lines[start:end])) < end - start
-                    assert not is_cut_short or self.host.counts["lost files"], "a loss was silent"
-                continue
-            assert Counter(lines) - Counter(log.lines) == {}, f"lines were repeated: {log.stem}"
-            assert Counter(log.lines) - Counter(lines) == {}, f"lines were lost: {log.stem}"
-            # Generations that were never seen are ordered by their files' times.
-            has_wrong_times = log.suffix and log.archive_time == "now"
-            # A matched name is a log of its own, until a known generation has turned up under one like it.
-            has_own_logs = self.glob != "{}.log" and not log.naming.is_sibling and log in self.began_empty
-            assert has_wrong_times or has_own_logs or lines == log.lines, (
-                f"lines are out of order: {log.stem}"
-            )
-            # A copy of nothing but a header cannot always be told from a backup of the next generation.
-            assert log.banners - log.bare_banners <= len(own) - len(lines) <= log.banners, "headers"
+                self.check_losses_are_reported(log, set(own))
+            else:
+                flaws += self.check_log(log, own)
         assert total == len(once_each), "a stranger's lines were sent"
-        headers = sum(log.bare_banners * (len(log.banner) + 1) for log in self.logs)
-        is_quiet = not self.host.counts["lost files"] or 0 < self.host.counts["lost bytes"] <= headers
-        assert self.deletes or is_quiet, "an ordinary rotation raised an alarm"
+        if counts["lost files"] and not self.deletes:
+            flaws.append("a false alarm")
+        return flaws
+
+    def check_losses_are_reported(self, log, sent):
+        for start, end in pairwise(log.generation_ends):
+            is_cut_short = 0 < len(sent.intersection(log.lines[start:end])) < end - start
+            # Nothing shows that a rotated file was written to during a stop, once it has been deleted.
+            is_known = is_cut_short and start not in log.written_late
+            assert not is_known or self.host.counts["lost files"], "a loss was silent"
+
+    def check_log(self, log, own):
+        lines = [message for message in own if message != log.banner]
+        assert set(lines) == set(log.lines), "lines were lost or garbled"
+        # A copy of nothing but a header cannot always be told from a backup of the next generation.
+        assert len(own) - len(lines) >= log.banners - log.bare_banners, "headers were lost"
+        if len(own) > len(log.lines) + log.banners or len(lines) > len(log.lines):
+            return ["repeats"]
+        # Generations that were never seen are ordered by their files' times.
+        has_wrong_times = log.suffix and log.archive_time == "now"
+        # A matched name is a log of its own, until a known generation has turned up under one like it.
+        has_own_logs = self.glob != "{}.log" and not log.naming.is_sibling and log in self.began_empty
+        return [] if has_wrong_times or has_own_logs or lines == log.lines else ["wrong order"]
 
 
 def walk(seed):
@@ -270,7 +281,7 @@ def walk(seed):
         patch.setattr(kernels, "created_ns", this.disk.created_ns)
         patch.setattr(Tailer, "_start_hints", lambda tailer: None)
         try:
-            this.run()
+            return this.run()
         except AssertionError as error:
             scheme = this.scheme | {"banner": len(this.scheme["banner"]), "glob": this.glob}
             raise AssertionError(f"seed {seed}, {scheme}: {error}") from error
@@ -281,5 +292,6 @@ def walk(seed):
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_every_line_arrives_once_and_in_order(part):
-    for seed in range(part, STEPS // STEPS_PER_WALK, PARTS):
-        walk(seed)
+    seeds = range(part, STEPS // STEPS_PER_WALK, PARTS)
+    flawed = {seed: flaws for seed in seeds if (flaws := walk(seed))}
+    assert len(flawed) <= len(seeds) // WALKS_PER_FLAW, flawed

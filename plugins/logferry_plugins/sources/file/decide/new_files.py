@@ -57,8 +57,11 @@ def _finished_sample(decision: Decision, file: File) -> Sample | None:
     if not (sample and sample.packed):
         return sample
     waited, seekers = _waited_for(decision, file), decision.seekers(file)
-    # If it has the time of a rotated generation, it is most likely that one, and the log need not wait.
-    is_expected = any(file.has_time_of(each.file) and not each.is_open_ended for each in seekers)
+    # With the time of a generation that is open or fully read, it is likely that one: the log need not wait.
+    can_wait = (
+        each for each in seekers if each in decision.located or not (each.unread or each.is_open_ended)
+    )
+    is_expected = any(file.has_time_of(each.file) and not each.original for each in can_wait)
     try:
         # An archive that is still growing would only have to be decompressed again.
         if sample.whole or not (waited and _is_fresh(decision, file)):
