@@ -99,13 +99,14 @@ class SimulatedLog:
             disk.rename(path, self.rotated[index])
             yield
         self.rotated.append(self._name(1))
-        live = disk.find(self.path)
+        live, last_write = disk.find(self.path), None
         if self.how == "copytruncate":
             copy, self.is_copying = disk.create(self.rotated[-1]), True
             yield
             disk.set_data(copy, live.data[: len(live.data) // 2])
             yield
             self._end_generation()
+            last_write = live.modified
             disk.set_data(copy, live.data)
             self.is_copying, self.is_between_copy_and_truncation = False, True
             yield
@@ -122,9 +123,9 @@ class SimulatedLog:
             self._file = None
         yield
         if self.suffix and not self.delays:
-            yield from self._compress_last()
+            yield from self._compress_last(last_write)
 
-    def _compress_last(self):
+    def _compress_last(self, last_write_to_log=None):
         disk, path = self.disk, self.rotated[-1]
         plain, archive = disk.find(path), disk.create(path + self.suffix)
         data = COMPRESS[self.suffix](plain.data)
@@ -132,7 +133,9 @@ class SimulatedLog:
         disk.set_data(archive, data[: len(data) // 2])
         yield
         disk.set_data(archive, data)
-        if self.archive_time != "now":
+        if self.archive_time == "of the log" and last_write_to_log:
+            archive.modified = last_write_to_log
+        elif self.archive_time != "now":
             archive.modified = plain.modified - (
                 plain.modified % 10**9 if self.archive_time == "second" else 0
             )

@@ -97,7 +97,7 @@ class Walk:
             "how": pick(["create", "nocreate", "copytruncate"]),
             "suffix": pick(["", "", ".gz", ".gz", *COMPRESS]),
             "delays": pick([False, True]),
-            "archive_time": pick(["kept", "kept", "now", "second"]),
+            "archive_time": pick(["kept", "kept", "now", "second", "of the log"]),
         }
         stems = pick([["app"], ["app", "web"], ["worker-1", "worker-2"]])
         self.logs = [

@@ -157,6 +157,12 @@ def _is_named_after(file: File, generation: Generation) -> bool:
     return is_rotation_name(file.path, generation.name) or is_rotation_name(file.path, last)
 
 
+def was_made_just_before_deletion(archive: File, deleted: File) -> bool:
+    """logrotate dates the archive of a copy by the log's last write, so its modification time is no guide."""
+    made = archive.created or archive.changed
+    return deleted.place is Place.NOWHERE and deleted.modified <= made <= deleted.changed
+
+
 def could_be_copied_from(copy: Sample, generation: Generation, file: File, size: int) -> bool:
     """Whether the times allow that a duplicate of the generation's start was copied from `file`.
 
@@ -166,6 +172,8 @@ def could_be_copied_from(copy: Sample, generation: Generation, file: File, size:
     made, length = copy.file.modified, copy.whole.length
     is_twin = uncompressed(copy.file.path) == uncompressed(file.path) and length == size
     if is_twin and file.place is not Place.NOWHERE:  # as `gzip --keep` leaves
+        return True
+    if copy.packed and length == size and was_made_just_before_deletion(copy.file, file):
         return True
     if not copy.file.written_since(generation.began):
         return False

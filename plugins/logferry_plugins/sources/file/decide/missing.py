@@ -73,9 +73,7 @@ def _had_no_writer(decision: Decision, generation: Generation) -> bool:
     # app-2026-03-01.log, if its writer was seen to go on to a later day's file.
     series = dated_series(generation.name)
     later = (each for each in decision.located if series and each.began > generation.file.modified)
-    return any(
-        each.since < generation.since - MISSING_FOR and dated_series(each.name) == series for each in later
-    )
+    return any(each.since < generation.since and dated_series(each.name) == series for each in later)
 
 
 def named_rotations(decision: Decision, generation: Generation) -> list[File]:

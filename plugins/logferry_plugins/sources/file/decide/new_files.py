@@ -8,7 +8,12 @@ from collections.abc import Iterator
 
 from logferry_plugins.sources.file.actions import Add, Move, Skip, Wait
 from logferry_plugins.sources.file.decide.decision import Decision
-from logferry_plugins.sources.file.decide.evidence import Unknown, could_be_copied_from, is_related
+from logferry_plugins.sources.file.decide.evidence import (
+    Unknown,
+    could_be_copied_from,
+    is_related,
+    was_made_just_before_deletion,
+)
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint
 from logferry_plugins.sources.file.generation import Generation, State
 from logferry_plugins.sources.file.names import is_rotation_name, uncompressed, without_stamp
@@ -121,7 +126,9 @@ def _was_archived(decision: Decision, deleted: Sample, new: list[Sample]) -> boo
     archives = [(each.file, each.whole) for each in new if each.packed]
     archives += [(each.file, each.fingerprint) for each in decision.located if each.packed]
     return any(
-        content == deleted.whole and file.written_since(deleted.file.modified) for file, content in archives
+        file.written_since(deleted.file.modified) or was_made_just_before_deletion(file, deleted.file)
+        for file, content in archives
+        if content == deleted.whole
     )
 
 
