@@ -326,3 +326,21 @@ def test_lines_read_between_an_unseen_copy_and_its_truncation_cause_no_repeats(r
     wait_until(lambda: "last" in rig.messages())
     assert rig.messages() == [*numbered(0, 100), "between", "last"]
     assert rig.agent.topology.meters.of("app").counts == {}
+
+
+def test_an_archive_that_is_dated_before_the_copy_it_was_made_from_repeats_nothing(rig):
+    rig.write([])
+    rig.start()
+    copy, archive = rig.logs / "app.log.1", rig.logs / "app.log.1.xz"
+    last_write = time.time_ns()
+    time.sleep(0.05)
+    copy.write_text("a\nb\n")
+    rig.wait_for(2)
+    (rig.logs / "draft").write_bytes(COMPRESS[".xz"](copy.read_bytes()))
+    os.utime(rig.logs / "draft", ns=(last_write, last_write))
+    copy.unlink()
+    (rig.logs / "draft").rename(archive)
+    time.sleep(1)
+    rig.write(["last"])
+    wait_until(lambda: "last" in rig.messages())
+    assert rig.messages() == ["a", "b", "last"]

@@ -67,11 +67,12 @@ def _finished_sample(decision: Decision, file: File) -> Sample | None:
         each for each in seekers if each in decision.located or not (each.unread or each.is_open_ended)
     )
     is_expected = any(file.has_time_of(each.file) and not each.original for each in can_wait)
+    quiet_for = abs(decision.snapshot.now - file.modified / SECOND)
     try:
         # An archive that is still growing would only have to be decompressed again.
-        if sample.whole or not (waited and _is_fresh(decision, file)):
+        if sample.whole or not (waited and quiet_for < STILL_WRITTEN):
             decision.evidence.sample(file, 0, *(each.fingerprint.length for each in seekers))
-            if not sample.is_cut_short or abs(decision.snapshot.now - file.modified / SECOND) > DAMAGED_AFTER:
+            if not sample.is_cut_short or quiet_for > DAMAGED_AFTER:
                 return sample
     except Unknown:
         if not is_expected:
