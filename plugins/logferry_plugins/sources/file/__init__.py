@@ -34,7 +34,7 @@ class FileSource(LineSource, name="file"):
     ] = ()
     rotated: Annotated[
         tuple[str, ...],
-        Option("Globs of where rotated files go, if that is outside the log's folder and its subfolders."),
+        Option("Globs of rotated files that are not found by default, such as those in another folder."),
     ] = ()
     start_at: Annotated[
         Literal["beginning", "end"],
