@@ -32,7 +32,7 @@ def digests_of(data: bytes, start: int = 0) -> DigestAt:
     return digest_at
 
 
-class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
+class Fingerprint(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Digests of the first `length` bytes: one before each power of two (a mark), and one before `length`."""
 
     length: int = 0

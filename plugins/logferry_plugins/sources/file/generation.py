@@ -39,7 +39,7 @@ READABLE = (State.LIVE, State.ROTATED, State.OPEN_ONLY)
 WITH_FILE = (*READABLE, State.COPY)
 
 
-class Cursor(Struct):
+class Cursor(Struct, gc=False):
     """How far a generation has been read."""
 
     offset: int = 0

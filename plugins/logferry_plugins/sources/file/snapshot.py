@@ -24,7 +24,7 @@ class Place(enum.Enum):
     """Deleted or moved out of sight, and reachable only through our descriptor."""
 
 
-class File(Struct, frozen=True):
+class File(Struct, frozen=True, gc=False):
     path: str
     name: str
     """What its events give as `file`, if it is a new generation."""
@@ -51,7 +51,7 @@ class File(Struct, frozen=True):
         return self.place is Place.LIVE and self.name == self.log
 
     def with_status(self, status: os.stat_result, folder: int = 0) -> "File":
-        return structs.replace(
+        current = structs.replace(
             self,
             inode=(status.st_dev, status.st_ino),
             size=status.st_size,
@@ -59,6 +59,7 @@ class File(Struct, frozen=True):
             changed=status.st_ctime_ns,
             folder=folder or self.folder,
         )
+        return self if current == self else current  # sharing saves memory when there are many files
 
     def has_time_of(self, other: "File") -> bool:
         """gzip, rsync and `cp -p` keep a file's time. One that is rounded to the second proves nothing."""

@@ -88,7 +88,8 @@ class Tailer:
         for loss in self._deleted.restore(renamed_from):
             self._problems.report_loss(loss)
         self._files.before_closing = self._deleted.save
-        if not self._scan().files:
+        self._scan()
+        if not self._watcher.has_files:
             globs = ", ".join(glob.text for glob in self._globs.wanted)
             self._context.log.warning("no file matches %s yet", globs)
 
@@ -156,7 +157,7 @@ class Tailer:
         scan, self._first_scan = self._first_scan or self._take_scan(), None
         return scan
 
-    def _scan(self) -> Scan:
+    def _scan(self) -> None:
         spent, tracker = time.thread_time(), self._tracker
         scan = tracker.update(self._next_scan)
         if self._catalog.unsaved_patterns:  # a pattern was just learned, so there is more to see
@@ -180,7 +181,6 @@ class Tailer:
         self._emit(logferry.Batch())
         if self._hints:
             self._hints.watch(self._watcher.folders)
-        return scan
 
     def _note_change(self, generation: Generation) -> None:
         self._changed[generation] = None

@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Iterable
 
 import logferry
+from logferry_plugins.sources.file.decide.new_files import MAX_WAIT_FOR_TRUNCATION
 from logferry_plugins.sources.file.generation import READABLE, Generation
 from logferry_plugins.sources.file.scan import Scan
+from logferry_plugins.sources.file.snapshot import SECOND
 
 # Seconds between sweeps, which are spaced out to cost about a hundredth of a core.
 MIN_SWEEP_INTERVAL, MAX_SWEEP_INTERVAL, SWEEP_SPACING = 0.2, 0.7, 100
@@ -22,13 +24,15 @@ class Watcher:
         self._on_change = on_change
         self.folders: list[tuple[str, int]] = []
         self.next_sweep = self._next_scan = self._scan_allowed = 0.0
-        self.is_hinted = False
+        self.is_hinted = self.has_files = False
         self._follow_up = True
         self._sweep = logferry.kernels.Sweep([])
         self._swept: list[Generation | str | None] = []
         """For each entry of the sweep: its generation, its path if it is a folder, or None."""
         self._scan: Scan | None = None
         self._changed_folders: set[str] = set()
+        self._sweep_times = (0.0, 0.0)
+        """When the last two sweeps began, by the wall clock."""
 
     @property
     def next_scan(self) -> float:
@@ -46,11 +50,13 @@ class Watcher:
         scan, folder = self._scan, os.path.dirname(generation.file.path)
         if scan is None or self.is_scan_pending or scan.has_changed(folder):
             return True
-        return generation.has_not_grown and scan.latest_change(folder) >= generation.file.modified
+        # A copy is followed by a truncation, so there was none well before a sweep that found no change.
+        since = max(generation.file.modified, (self._sweep_times[0] - MAX_WAIT_FOR_TRUNCATION) * SECOND)
+        return generation.has_not_grown and scan.latest_change(folder) >= since
 
     def sweep(self) -> None:
         began, spent = time.monotonic(), time.thread_time()
-        self.is_hinted = False
+        self.is_hinted, self._sweep_times = False, (self._sweep_times[1], time.time())
         changed_before, self._changed_folders = self._changed_folders, set()
         changed = self._sweep.changed()
         for index in changed:
@@ -84,6 +90,8 @@ class Watcher:
             *scan.folders,
             *(by_number.get(link[1]) for link in scan.other_paths),
         ]
+        self.has_files = bool(scan.files)
+        scan.files = {}  # the sweep has all that is needed of them, in far less memory
         self._scan, self._changed_folders = scan, set()
         self.folders = [(path, inode) for path, inode, _, _ in scan.folders.values() if inode]
 
