@@ -28,7 +28,7 @@ class Wait(Struct):
     log: str
 
 
-class Add(Struct):
+class Add(Struct, gc=False):
     """The file is a new generation or, with an `original`, a copy of a known one."""
 
     file: File

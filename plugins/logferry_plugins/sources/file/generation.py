@@ -63,7 +63,7 @@ class Cursor(Struct, gc=False):
         return bool(self.framing.progress.text or self.framing.progress.joins)
 
 
-class Generation(Struct, eq=False):
+class Generation(Struct, eq=False, gc=False):
     """Only the catalog changes it, but for its cursor."""
 
     stream: bytes

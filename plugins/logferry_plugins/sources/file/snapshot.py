@@ -70,7 +70,7 @@ class File(Struct, frozen=True, gc=False):
         return self.modified >= (time if self.modified % SECOND else time - time % SECOND)
 
 
-class Sample(Struct):
+class Sample(Struct, gc=False):
     """What a file holds."""
 
     file: File
