@@ -101,24 +101,31 @@ def merge(batches):
     return seal(store)
 
 
-def branch(Batch batch not None, uint64_t way):
+cdef Store pick_all(Batch batch):
+    """The same events in rows of their own, so that their metadata can be changed."""
     cdef Store store = pick_from(batch)
     cdef size_t index
     with nogil:
         grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
             add_row(&store.rows, &batch.rows[index])
+    return store
+
+
+def branch(Batch batch not None, uint64_t way):
+    cdef Store store = pick_all(batch)
+    cdef size_t index
+    with nogil:
+        for index in range(batch.count):
             store.rows.items[index].meta.branch = branch_off(batch.rows[index].meta.branch, way)
     return seal(store)
 
 
 def number_events(Batch batch not None):
-    cdef Store store = pick_from(batch)
+    cdef Store store = pick_all(batch)
     cdef size_t index
     with nogil:
-        grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
-            add_row(&store.rows, &batch.rows[index])
             set_event_number(&store.rows.items[index], index)
     return seal(store)
 
@@ -140,12 +147,10 @@ def count_event_numbers(batches, size_t limit):
 
 
 def with_input_port(Batch batch not None, uint32_t port):
-    cdef Store store = pick_from(batch)
+    cdef Store store = pick_all(batch)
     cdef size_t index
     with nogil:
-        grow_rows(&store.rows, batch.count)
         for index in range(batch.count):
-            add_row(&store.rows, &batch.rows[index])
             set_input_port(&store.rows.items[index], port)
     return seal(store)
 

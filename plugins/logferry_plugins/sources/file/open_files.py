@@ -38,19 +38,24 @@ class OpenFiles:
     def has_room(self) -> bool:
         return len(self._of_all_sources) < self._limit
 
+    @property
+    def _is_over_limit(self) -> bool:
+        return len(self._of_all_sources) > self._limit
+
     def keep(self, generation: Generation) -> None:
         """After its use. Over the limit on descriptors, an idle file is closed, or else this one."""
         inode = generation.file.inode
         self._idle.pop(inode, None)
         if not generation.needs_reading:
             self._idle[inode] = generation
-        while len(self._of_all_sources) > self._limit and self._idle:
+        while self._is_over_limit and self._idle:
             oldest = next(iter(self._idle))
             other = self._idle.pop(oldest)
             if not other.needs_reading and other.state is not State.OPEN_ONLY:
                 self.release(oldest)
-        opened, is_over_limit = self.get(inode), len(self._of_all_sources) > self._limit
-        if is_over_limit and opened and not opened.decompressor and generation.state is not State.OPEN_ONLY:
+        opened = self.get(inode)
+        can_reopen = opened and not opened.decompressor and generation.state is not State.OPEN_ONLY
+        if self._is_over_limit and can_reopen:
             self.release(inode)
 
     def release(self, inode: Inode) -> None:
