@@ -3,7 +3,7 @@
 from logferry import kernels
 from logferry.api.components import MAIN, Component, Event, Link, Sink, Source, Transform
 from logferry.api.context import Context, Feed
-from logferry.api.errors import Fatal, NotFound, Reject, Retry, TooLarge
+from logferry.api.errors import Fatal, NotFound, Reject, RequestFailed, Retry, TooLarge
 from logferry.api.hooks import hookimpl
 from logferry.api.kv_sink import KvSink
 from logferry.api.language import Dialect
@@ -40,6 +40,7 @@ __all__ = [
     "Plan",
     "Problem",
     "Reject",
+    "RequestFailed",
     "Retry",
     "Routed",
     "Schema",

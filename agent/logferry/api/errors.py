@@ -13,6 +13,14 @@ class NotFound(Retry):
     """The destination does not exist. If an event's fields named it, the event may be at fault."""
 
 
+class RequestFailed(Retry):
+    """The request failed in a way that its size, or one of its events, may have caused: a timeout, say.
+
+    If that keeps happening, the host sends smaller requests. An event becomes a dead letter only after it has
+    failed alone ten times running, with another event's success between each.
+    """
+
+
 class Reject(Exception):
     """Something in these events is unacceptable, and sending them again will not help.
 
