@@ -14,6 +14,7 @@ PRAGMA synchronous = FULL;
 PRAGMA cache_size = -16000;
 PRAGMA wal_autocheckpoint = 16000;
 PRAGMA secure_delete = OFF;
+PRAGMA temp_store = MEMORY;
 """
 _BINDABLE = (str, bytes, type(None), bool)
 

@@ -3,7 +3,6 @@ import re
 import select
 import shutil
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -89,7 +88,8 @@ class Journald(logferry.Source, name="journald"):
         # --follow reads only the current boot, so first catch up with a run without it.
         follow = False
         while not feed.stopping:
-            with tempfile.TemporaryFile() as stderr:
+            # A file in memory never blocks journalctl, as a full pipe would, and needs no writable folder.
+            with open(os.memfd_create("journalctl-stderr"), "r+b") as stderr:
                 status = self._read(feed, stderr, follow=follow)
                 message = self._log_stderr(stderr)
             exit_message = f"journalctl ended with status {status}"
