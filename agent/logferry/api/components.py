@@ -69,6 +69,10 @@ class Source(Component):
         """Return the number of unread bytes, or None if unknown. Any thread may call it, after `open`."""
         return None
 
+    def current_warnings(self) -> Sequence[str]:
+        """Return what `top` should warn of for as long as it lasts. Any thread may call it, after `open`."""
+        return ()
+
     def sample(self, context: Context, data: bytes | None) -> Batch:
         """Return events for `preview`: those in `data` or, if that is None, some from the source's input.
 

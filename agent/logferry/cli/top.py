@@ -28,6 +28,7 @@ from logferry.service import control
 
 RESPONSE_TIMEOUT = 10.0
 FIRST_INTERVAL = 0.5
+MAX_LINES_OF_A_KIND = 5
 NUMERIC_COLUMNS = ("IN/S", "OUT/S", "TOTAL", "LAG", "SPOOL", "DEAD")
 KINDS = ("source", "transform", "sink")
 
@@ -99,10 +100,21 @@ def frame(before: Status, now: Status) -> Group:
         if component.trouble:
             colour = "red" if component.kind == "sink" else "yellow"
             troubles.append(Text.assemble((f"{component.name}: ", f"bold {colour}"), component.trouble))
+        for warning in _first_few(component.warnings):
+            troubles.append(Text.assemble((f"{component.name}: ", "bold yellow"), warning))
         if losses := describe_losses([component]):
             troubles.append(Text.assemble((f"{component.name}: ", "bold red"), losses))
     troubles += [Text(problem, "red") for problem in now.problems if not problem.startswith("sinks.")]
+    if now.refused_reload:
+        troubles.append(Text("the last reload was refused, and the old config stays at work:", "bold red"))
+        troubles += [Text(f"  {mistake}", "red") for mistake in _first_few(now.refused_reload)]
     return Group(table, Text(), *troubles) if troubles else Group(table)
+
+
+def _first_few(lines: list[str]) -> list[str]:
+    """One long list must not push the other troubles off the screen."""
+    more = len(lines) - MAX_LINES_OF_A_KIND
+    return [*lines[:MAX_LINES_OF_A_KIND], f"and {more} more"] if more > 1 else lines
 
 
 def _rows(before: ComponentStatus, now: ComponentStatus, seconds: float) -> Iterator[list[Text | str]]:
@@ -142,7 +154,7 @@ def _state(component: ComponentStatus) -> Text:
         return Text("held back", "yellow")
     if component.spool_size:
         return Text("catching up", "yellow")
-    return Text("warning", "yellow") if component.trouble else Text("ok", "green")
+    return Text("warning", "yellow") if component.trouble or component.warnings else Text("ok", "green")
 
 
 def _short(number: float) -> str:

@@ -34,6 +34,8 @@ class ComponentStatus(msgspec.Struct):
     errors: int
     dead_letters: int
     trouble: str = ""
+    warnings: list[str] = []
+    """Conditions that last, such as a glob that matches nothing. They do not fail the health check."""
     lag: int | None = None
     is_held_back: bool = False
     has_ended: bool = False
@@ -56,6 +58,8 @@ class Status(msgspec.Struct):
     components: list[ComponentStatus]
     problems: list[str]
     """Why the health check fails, if it does."""
+    refused_reload: list[str] = []
+    """The mistakes in the config, if the last reload was refused."""
     at: float = msgspec.field(default_factory=time.monotonic)
 
 
@@ -108,8 +112,11 @@ def _of_component(node: Node, topology: Topology) -> ComponentStatus:
         status.is_held_back = node.name in topology.pipeline.paused or not topology.pipeline.has_room_after(
             node.name
         )
-        with suppress(Exception):  # a failing lag() must not hide the other figures
-            status.lag = source.runner.source.lag() if source.runner.is_open else None
+        if source.runner.is_open:
+            with suppress(Exception):  # a plugin's failure here must not hide the other figures
+                status.lag = source.runner.source.lag()
+            with suppress(Exception):
+                status.warnings = list(map(safe, source.runner.source.current_warnings()))
     return status
 
 

@@ -29,7 +29,7 @@ class ServiceHost:
     def __init__(self, agent: Agent, load: Callable[[], Config]) -> None:
         self._agent, self._load, self._systemd = agent, load, Systemd()
         self._metrics: MetricsServer | None = None
-        self._reload_failed = False
+        self._reload_mistakes: list[str] = []
         self._stopping = threading.Event()
 
     @contextmanager
@@ -71,7 +71,7 @@ class ServiceHost:
                 self._serve_metrics(self._agent.topology.config)
             except Fatal as lost:
                 log.error("%s", lost)
-        self._reload_failed = bool(mistakes)
+        self._reload_mistakes = mistakes
         self._systemd.notify("READY=1", "STATUS=The last reload was refused" if mistakes else "STATUS=")
         return ControlResponse(mistakes, announcements)
 
@@ -84,7 +84,7 @@ class ServiceHost:
         if wanted and not self._metrics:
             from logferry.service.metrics import MetricsServer  # slow to import
 
-            self._metrics = MetricsServer(wanted.listen, self._agent, lambda: self._reload_failed)
+            self._metrics = MetricsServer(wanted.listen, self._agent, lambda: bool(self._reload_mistakes))
 
     def _ping(self) -> None:
         while not self._stopping.wait(self._systemd.ping_interval):
@@ -97,7 +97,9 @@ class ServiceHost:
         if request.asks == "status":
             from logferry.engine.status import status_of
 
-            yield msgspec.json.encode(status_of(self._agent.topology)) + b"\n"
+            status = status_of(self._agent.topology)
+            status.refused_reload = self._reload_mistakes
+            yield msgspec.json.encode(status) + b"\n"
         elif request.asks == "tap":
             from logferry.service.tap import tap
 

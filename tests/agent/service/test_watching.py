@@ -106,6 +106,42 @@ def test_an_outage_shows_as_lag_spool_and_ill_health(rig, monkeypatch):
         wait_until(lambda: get(port, "/health") == (200, "ok\n"))
 
 
+def top(rig):
+    return rig.command("top", "CONFIG", "--interval=0.1", env=os.environ | {"COLUMNS": "300"}).stdout
+
+
+def test_top_shows_each_glob_that_matches_nothing_for_as_long_as_it_does(rig, monkeypatch):
+    def warnings():
+        return status.status_of(running.topology).components[0].warnings
+
+    monkeypatch.setattr(status, "WARNING_SHOWN_FOR", 0)
+    port, late = free_port(), rig.logs / "late.txt"
+    rig.configure({"paths": ["logs/{app,other}.log", "logs/*.txt"]}, metrics={"listen": port})
+    rig.write(["a"])
+    with served(rig) as running:
+        rig.wait_for(1)
+        shown = top(rig)
+        assert f"app: no file matches {rig.logs}/*.txt\n" in shown and "other" not in shown
+        assert "warning" in shown and get(port, "/health") == (200, "ok\n")
+        rig.write(["b"], late)
+        rig.wait_for(2)
+        wait_until(lambda: not warnings())
+        late.unlink()
+        wait_until(warnings)
+
+
+def test_top_shows_a_refused_reload_until_one_succeeds(rig):
+    rig.configure()
+    with served(rig):
+        rig.configure(sink={"spool_sise": "1MB"})
+        assert rig.command("reload", "CONFIG").returncode == 2
+        shown = top(rig)
+        assert "the last reload was refused" in shown and 'did you mean "spool_size"' in shown
+        rig.configure()
+        assert rig.command("reload", "CONFIG").returncode == 0
+        assert "refused, and" not in top(rig)
+
+
 def test_a_metrics_port_that_is_taken(rig):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         rig.configure(sink={"type": "null"}, metrics={"listen": taken.getsockname()[1]})

@@ -117,6 +117,9 @@ class FileSource(LineSource, name="file"):
     def lag(self) -> int:
         return self._tailer.lag()
 
+    def current_warnings(self) -> list[str]:
+        return [f"no file matches {glob}" for glob in self._tailer.unmatched_globs]
+
 
 @logferry.hookimpl
 def logferry_components() -> list[type[logferry.Component]]:

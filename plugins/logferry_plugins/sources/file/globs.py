@@ -52,6 +52,10 @@ class Globs:
         state_dir: Path | None = None,
     ) -> None:
         self.wanted = [Glob(_absolute(text, base)) for text in _expand_braces(paths)]
+        self._alternatives = {
+            _absolute(text, base): {_absolute(each, base) for each in _expand_braces([text])}
+            for text in paths
+        }
         self.rotated = [Glob(_absolute(text, base)) for text in _expand_braces(rotated)]
         unwanted = [
             _absolute(text, base) if "/" in text else f"/{ANY_FOLDERS}/{text}"
@@ -59,6 +63,10 @@ class Globs:
         ]
         self._unwanted = [Glob(text, hides_dotfiles=False) for text in unwanted]
         self._state_dir = state_dir and os.path.normpath(state_dir)
+
+    def unmatched(self, matched: set[str]) -> list[str]:
+        """The entries of `paths` that have no files, given the texts of the wanted globs that have some."""
+        return [text for text, alternatives in self._alternatives.items() if matched.isdisjoint(alternatives)]
 
     def excludes_itself(self, path: str) -> bool:
         """For a path whose folder is known not to be excluded."""

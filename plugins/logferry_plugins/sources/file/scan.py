@@ -41,6 +41,7 @@ class Scan:
         self.other_paths: list[Watched] = []
         """Symlinks, and paths that could not be looked at."""
         self.has_failed = False
+        self.globs_with_files: set[str] = set()
         for wanted in globs.wanted:
             for folder in wanted.folders(self._list, globs.excludes_itself):
                 self._find_watched(wanted, folder)
@@ -184,6 +185,8 @@ class Scan:
 
     def _add(self, named: File, wanted: Glob, is_matched: bool) -> None:
         file = self._look_at(named, is_named_exactly=named.name == wanted.text)
+        if file:
+            self.globs_with_files.add(wanted.text)
         if file and (file.inode not in self.files or (is_matched and file.inode not in self._matched)):
             is_history = self._history.includes(file, wanted, is_matched=is_matched)
             self.files[file.inode] = replace(file, is_history=True) if is_history else file

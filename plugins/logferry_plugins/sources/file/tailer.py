@@ -63,6 +63,8 @@ class Tailer:
             once=context.once,
             containers=containers,
         )
+        self.unmatched_globs: list[str] = []
+        """As of the last scan. Any thread may read it."""
         self._hints: Hints | None = None
         self._changed: dict[Generation, None] = {}
         """Those that sweeps have found changed, since the reader last had a turn."""
@@ -89,9 +91,8 @@ class Tailer:
             self._problems.report_loss(loss)
         self._files.before_closing = self._deleted.save
         self._scan()
-        if not self._watcher.has_files:
-            globs = ", ".join(glob.text for glob in self._globs.wanted)
-            self._context.log.warning("no file matches %s yet", globs)
+        if self.unmatched_globs:
+            self._context.log.warning("no file matches %s yet", ", ".join(self.unmatched_globs))
 
     def run(self) -> None:
         feed = self._feed
@@ -163,6 +164,7 @@ class Tailer:
         if self._catalog.unsaved_patterns:  # a pattern was just learned, so there is more to see
             scan = tracker.update(self._next_scan)
         self._history.end_first_scan(self._context)
+        self.unmatched_globs = self._globs.unmatched(scan.globs_with_files)
         generations, self._scan_failed = list(self._catalog), scan.has_failed
         with_path = (
             each for each in generations if each.state in WITH_FILE and each.state is not State.OPEN_ONLY

@@ -24,7 +24,7 @@ class Watcher:
         self._on_change = on_change
         self.folders: list[tuple[str, int]] = []
         self.next_sweep = self._next_scan = self._scan_allowed = 0.0
-        self.is_hinted = self.has_files = False
+        self.is_hinted = False
         self._follow_up = True
         self._sweep = logferry.kernels.Sweep([])
         self._swept: list[Generation | str | None] = []
@@ -90,7 +90,6 @@ class Watcher:
             *scan.folders,
             *(by_number.get(link[1]) for link in scan.other_paths),
         ]
-        self.has_files = bool(scan.files)
         scan.files = {}  # the sweep has all that is needed of them, in far less memory
         self._scan, self._changed_folders = scan, set()
         self.folders = [(path, inode) for path, inode, _, _ in scan.folders.values() if inode]
