@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from logferry.engine import agent
 from logferry.engine.commit import commit_log
-from logferry.engine.delivery import sender
+from logferry.engine.delivery import eviction, pacing
 from support.receiver import Receiver
 from support.rig import Rig
 
@@ -33,8 +33,9 @@ def own_environment(monkeypatch, tmp_path):
 @pytest.fixture
 def hurry(monkeypatch):
     """Shortens the waits of an agent that runs in this process."""
-    monkeypatch.setattr(sender, "FIRST_DELAY", 0.005)
-    monkeypatch.setattr(sender, "MAX_DELAY", 0.05)
+    monkeypatch.setattr(pacing, "FIRST_DELAY", 0.005)
+    monkeypatch.setattr(pacing, "MAX_DELAY", 0.05)
+    monkeypatch.setattr(eviction, "DEAD_AFTER", 0.1)
     monkeypatch.setattr(commit_log, "COMMIT_INTERVAL", 0.02)
     monkeypatch.setattr(commit_log, "SPOOL_AFTER", 0.05)
     monkeypatch.setattr(agent, "WATCH_INTERVAL", 0.1)

@@ -66,9 +66,9 @@ class Shipping(RuleBasedStateMachine):
         }
         self.paths = sorted({f"logs/{glob.format(name)}" for name in self.logs})
         self.patches.enter_context(mock.patch("resource.getrlimit", return_value=(descriptors, descriptors)))
-        self.patches.enter_context(
-            mock.patch.object(SourceRunner, "ready", self.ready_unless_held(SourceRunner.ready))
-        )
+        for name in ("ready", "ready_for"):
+            ready = self.ready_unless_held(getattr(SourceRunner, name))
+            self.patches.enter_context(mock.patch.object(SourceRunner, name, ready))
         self.rig.configure({"paths": self.paths})
         self.rig.run_once()
         self.rig.start()

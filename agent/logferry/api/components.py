@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple, cast
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, cast
 
 from logferry.api.context import Context, Feed
-from logferry.api.errors import Fatal, Reject, Retry, explain
+from logferry.api.errors import Fatal, Reject, RequestFailed, Retry, explain
 from logferry.api.language import Dialect
-from logferry.api.option_types import Size
+from logferry.api.option_types import Duration, Size
 from logferry.api.options import Option, Options
 from logferry.api.plan import Plan
 from logferry.api.routing import Destination, Routed, Template
@@ -148,7 +148,10 @@ class Sink(Component):
 
     kind: ClassVar[str] = "sink"
     idempotent: ClassVar[bool] = False
-    """Whether duplicates are harmless. If so, the host may resend events to keep them in order."""
+    """Whether duplicates are harmless, and the last write to a key wins.
+
+    If so, the host keeps the order of all events, whatever their logs, and may resend some to do that.
+    """
 
     predicate: Annotated[
         str | None, Option("An expression. Only the events for which it is true are sent.")
@@ -159,10 +162,15 @@ class Sink(Component):
     batch_size: Annotated[Size, Option("About the most JSON to send at once.", min=1, max=Size("64MiB"))] = (
         Size("3MB")
     )
-    spool_size: Annotated[
-        Size, Option("Disk space for undelivered events. When it is full, reading waits.", min=1)
-    ] = Size("1GiB")
-
+    batch_events: Annotated[int | None, Option("The most events to send at once.", min=1)] = None
+    batch_wait: Annotated[
+        Duration, Option("How long events may wait, in the spool, for a request to fill up.", max=86400)
+    ] = Duration("0s")
+    spool_size: Annotated[Size, Option("Disk space for undelivered events.", min=1)] = Size("1GiB")
+    when_full: Annotated[
+        Literal["wait", "drop"],
+        Option("When the spool is full, `wait` pauses reading, and `drop` discards its oldest events."),
+    ] = "wait"
     requests_in_flight: Annotated[
         int,
         Option("For each destination. More than one is quicker over a distance, but keeps no order.", 1, 16),
@@ -198,8 +206,9 @@ class Sink(Component):
     def send(self, batch: Batch) -> Mapping[int, Retry | Reject] | None:
         """Deliver a batch. Returning means that the destination has stored it durably.
 
-        Raise `Retry` or any `OSError` if it may work later, and `Reject` if the events are at fault. Any
-        other exception counts as `Reject`. If only some events fail, return their verdicts by index.
+        Raise `Retry` or any `OSError` if it may work later, `Reject` if the events are at fault, and
+        `RequestFailed` if it could be either. Any other exception counts as `Reject`. If only some events
+        fail, return their verdicts by index.
         """
         verdicts: dict[int, Retry | Reject] = {}
         for index, event in enumerate(batch):
@@ -222,4 +231,6 @@ def verdict_of(error: Exception) -> Retry | Reject:
     """Decide whether an exception from a sink means that its events are retried or rejected."""
     if isinstance(error, Retry | Reject):
         return error
+    if isinstance(error, TimeoutError | ConnectionResetError):
+        return RequestFailed(explain(error))
     return Retry(explain(error)) if isinstance(error, OSError | MemoryError) else Reject(explain(error))

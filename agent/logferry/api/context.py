@@ -99,6 +99,12 @@ class Feed(Protocol):
     def ready(self, timeout: float = 0) -> bool:
         """Wait up to `timeout` seconds for room. True if `emit` would not wait."""
 
+    def ready_for(self, log: str) -> bool:
+        """True if `emit` would take a small batch whose origins have this name, even if `ready` is false.
+
+        That lets a live log pass when another log's backlog has filled a spool.
+        """
+
     def wait(self, seconds: float) -> None:
         """Sleep until the time is up, `wake` is called or the agent is stopping."""
 

@@ -103,6 +103,7 @@ class Agent:
                 continue
             with suppress(WriteFailed):  # the commit log reports a failing disk
                 self._replay.advance()
+            self._commit_log.make_room_if_due()
             self._warn_of_full_stores()
             reading = [
                 name for name, (_, thread) in self.topology.sources.items() if thread in self._threads.running
@@ -133,6 +134,8 @@ class Agent:
     def _drain(self) -> bool:
         """Once all input is read, wait for its delivery. Returns False if a task interrupts the wait."""
         self.topology.call(self.topology.pipeline.end_input if self._with_sources else lambda: None)
+        for queue in self._commit_log.queues.values():
+            queue.flush()
         interval = DRAIN_INTERVAL
         while not self._threads.stop_asked and any(map(self._is_sending, self._commit_log.lanes())):
             if self._tasks:
@@ -159,7 +162,8 @@ class Agent:
 
     def _warn_of_full_stores(self) -> None:
         for sink, queue in self._commit_log.queues.items():
-            if queue.is_spool_full and any(lane.failing_since for lane in queue.lanes()):
+            is_failing = any(lane.failing_since for lane in queue.lanes())
+            if is_failing and queue.is_spool_full and not (queue.limits.drops_when_full or queue.has_room()):
                 log.warning("sinks.%s: the spool is full, so reading waits; raise spool_size to go on", sink)
         if self._commit_log.dead_letters_full:
             log.warning(

@@ -123,13 +123,6 @@ def _of_component(node: Node, topology: Topology) -> ComponentStatus:
 def _add_queue(status: ComponentStatus, queue: SinkQueue) -> None:
     status.outputs = {MAIN: Traffic(queue.delivered, queue.delivered_size)}
     status.retries, status.undelivered = queue.retries, queue.undelivered
-    status.spool_size, status.spool_limit = queue.spool_size, int(queue.spool_limit)
-    now, failures = time.monotonic(), []
-    for lane in queue.lanes():
-        if since := lane.failing_since:
-            failures.append((since, lane.last_error))
-        elif (since := lane.claimed_at) and now - since > UNHEALTHY_AFTER:
-            failures.append((since, "a request is still unanswered"))
-    if failures:
-        since, trouble = min(failures)
-        status.failing_for, status.trouble = now - since, safe(trouble)
+    status.spool_size, status.spool_limit = queue.spool_size, int(queue.limits.spool)
+    if failure := queue.failure():
+        status.failing_for, status.trouble = time.monotonic() - failure.since, safe(failure.reason)

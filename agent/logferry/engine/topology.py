@@ -281,6 +281,7 @@ class Topology:
             queue = self.commit_log.queues[name]
             if only_failing and not any(lane.failing_since for lane in queue.lanes()):
                 continue
+            queue.flush()
             while queue.undelivered and time.monotonic() < deadline:
                 time.sleep(POLL_INTERVAL)
             if count := queue.undelivered:

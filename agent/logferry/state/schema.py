@@ -12,10 +12,12 @@ import xxhash
 from logferry.api.errors import Fatal
 
 FILE_NAME = "state.db"
-FORMAT = 2
+FORMAT = 3
 APPLICATION_ID = int.from_bytes(b"lgfy", "big")
 CHECKSUM_SIZE = 8
 
+# It has `queued_at`, since reading that from the table would walk through the events stored before it.
+_SPOOL_INDEX = "CREATE INDEX spool_by_log ON spool (sink, lane, log, id, queued_at)"
 _CREATE = f"""
 PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -25,9 +27,9 @@ CREATE TABLE saved (
 );
 CREATE TABLE spool (
     id INTEGER PRIMARY KEY, sink TEXT NOT NULL, lane INTEGER NOT NULL, count INTEGER NOT NULL,
-    events BLOB NOT NULL
+    events BLOB NOT NULL, log INTEGER NOT NULL DEFAULT 0, queued_at INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX spool_by_lane ON spool (sink, lane, id);
+{_SPOOL_INDEX};
 CREATE TABLE dead_letters (
     id INTEGER PRIMARY KEY AUTOINCREMENT, replay INTEGER NOT NULL DEFAULT 0, component TEXT NOT NULL,
     port TEXT NOT NULL, failed_at INTEGER NOT NULL, reason TEXT NOT NULL, event BLOB NOT NULL
@@ -73,8 +75,6 @@ def migrate(connection: sqlite3.Connection, last_write: int) -> None:
     """Bring an older database to FORMAT, within the caller's transaction."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version == 1:
-        # The tables are the same. The number keeps out older releases, which would ignore `deleted/`.
-        connection.execute("PRAGMA user_version = 2")
         # A file source, which had `started`, read the lines of xz, zstd and bzip2 archives before they were
         # compressed, but kept no record of them. It must not take the older ones for new.
         for component, blob in connection.execute(
@@ -83,6 +83,13 @@ def migrate(connection: sqlite3.Connection, last_write: int) -> None:
             if isinstance(msgspec.msgpack.decode(verified(blob) or b"\0"), dict):
                 row = [component, with_checksum(msgspec.msgpack.encode(last_write))]
                 connection.execute("INSERT OR IGNORE INTO saved VALUES (?, 'archives_since', ?)", row)
+    if version <= 2:
+        # Log 0 keeps a lane's whole order, since these chunks may mix logs.
+        connection.execute("ALTER TABLE spool ADD log INTEGER NOT NULL DEFAULT 0")
+        connection.execute(f"ALTER TABLE spool ADD queued_at INTEGER NOT NULL DEFAULT {last_write:d}")
+        connection.execute("DROP INDEX spool_by_lane")
+        connection.execute(_SPOOL_INDEX)
+        connection.execute("PRAGMA user_version = 3")
 
 
 def _refuse_newer(path: Path, version: int) -> None:

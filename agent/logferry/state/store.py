@@ -29,10 +29,25 @@ class WriteFailed(Fatal):
     """A write failed and changed nothing. It may succeed later."""
 
 
+class SpoolKey(NamedTuple):
+    """Chunks with the same key are sent in the order of their ids."""
+
+    sink: str
+    lane: int
+    log: int
+
+
+class ChunkRef(NamedTuple):
+    id: int
+    queued_at: int
+    """In nanoseconds since the epoch."""
+
+
 class SpoolSummary(NamedTuple):
-    chunks: int = 0
-    events: int = 0
-    size: int = 0
+    chunks: int
+    events: int
+    size: int
+    first: ChunkRef
 
 
 class Spooled(NamedTuple):
@@ -41,6 +56,7 @@ class Spooled(NamedTuple):
     size: int
     damaged: int
     """How many events could not be read."""
+    next: ChunkRef | None
 
 
 @dataclass
@@ -48,8 +64,8 @@ class Changes:
     """What one transaction writes."""
 
     saved: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
-    spooled: dict[int, tuple[str, int, Batch]] = field(default_factory=dict)
-    """By chunk id: the sink, the lane, and the events that it has yet to deliver."""
+    spooled: dict[ChunkRef, tuple[SpoolKey, Batch]] = field(default_factory=dict)
+    """The events that each chunk has yet to deliver."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     replayed: list[int] = field(default_factory=list)
 
@@ -63,8 +79,9 @@ class State:
             try:
                 if not self._folder.has_space(0):
                     self._folder.release_reserve()
-                self._last_write = schema.last_write_to(path / schema.FILE_NAME)
+                last_write = schema.last_write_to(path / schema.FILE_NAME)
                 self._connection = recovery.open_checked(path / schema.FILE_NAME)
+                self._migrate(last_write)
             except sqlite3.OperationalError:
                 full = not self._folder.has_space(0)
                 self._folder.close()
@@ -87,8 +104,14 @@ class State:
         self._data_version = -1
         self.dead_letters_size = 0
         self.notice_other_writers()
-        with suppress(WriteFailed):  # on a full disk, the first commit that succeeds migrates instead
-            self.commit(Changes())
+
+    def _migrate(self, last_write: int) -> None:
+        try:
+            with schema.transaction(self._connection):
+                schema.migrate(self._connection, last_write)
+        except BaseException:
+            self._connection.close()
+            raise
 
     def close(self) -> None:
         with self._lock:
@@ -123,36 +146,51 @@ class State:
             changes[old, key], changes[new, key] = None, schema.verified(blob)
         return changes
 
-    def spools(self) -> dict[tuple[str, int], SpoolSummary]:
-        """Summarise what is spooled, by sink and lane."""
+    def spools(self) -> dict[SpoolKey, SpoolSummary]:
+        # Beside min(), SQLite takes a bare column from the row that has the minimum.
         query = (
-            "SELECT sink, lane, count(*), sum(count), sum(length(events) + ?) FROM spool GROUP BY sink, lane"
+            "SELECT sink, lane, log, count(*), sum(count), sum(length(events) + ?), min(id), queued_at "
+            "FROM spool GROUP BY sink, lane, log"
         )
         with self._using() as connection:
             rows = connection.execute(query, [ROW_OVERHEAD])
-            return {(sink, lane): SpoolSummary(*figures) for sink, lane, *figures in rows}
+            return {SpoolKey(*row[:3]): SpoolSummary._make((*row[3:6], ChunkRef(*row[6:]))) for row in rows}
 
     def last_chunk_id(self) -> int:
         with self._using() as connection:
             return connection.execute("SELECT max(id) FROM spool").fetchone()[0] or 0
 
-    def read_spool(self, sink: str, lane: int, after: int, *, last: bool = False) -> Spooled:
-        """Read the lane's next chunk, or its last. A damaged chunk is copied to a file and returned empty."""
-        query = "SELECT id, count, events FROM spool WHERE sink = ? AND lane = ? AND id > ? ORDER BY id"
+    def read_newest(self, key: SpoolKey) -> tuple[int, Batch]:
+        """The id and the events of the last chunk. The batch is empty if there is none, or it is damaged."""
+        query = "SELECT id, events FROM spool WHERE sink = ? AND lane = ? AND log = ? ORDER BY id DESC"
         with self._using() as connection:
-            chunk_id, count, blob = connection.execute(
-                f"{query} {'DESC' if last else ''} LIMIT 1", [sink, lane, after]
+            chunk_id, blob = connection.execute(f"{query} LIMIT 1", key).fetchone() or (0, b"")
+        return chunk_id, unpack(schema.verified(blob) or b"")
+
+    def read_spool(self, key: SpoolKey, chunk_id: int) -> Spooled:
+        """A damaged chunk is copied to a file and returned empty."""
+        query = "SELECT id, queued_at FROM spool WHERE sink = ? AND lane = ? AND log = ? AND id > ?"
+        with self._using() as connection:
+            following = connection.execute(f"{query} ORDER BY id LIMIT 1", [*key, chunk_id]).fetchone()
+            count, blob = connection.execute(
+                "SELECT count, events FROM spool WHERE id = ?", [chunk_id]
             ).fetchone()
         data = schema.verified(blob)
         if data is None:
-            aside = self.path / f"damaged-{sink}-{chunk_id}.chunk"
+            aside = self.path / f"damaged-{key.sink}-{chunk_id}.chunk"
             with suppress(OSError, TypeError), open(open_private(aside), "wb") as file:
                 file.write(blob)
             log.error(
-                "sinks.%s: %s spooled events are damaged and cannot be sent; see %s", sink, count, aside
+                "sinks.%s: %s spooled events are damaged and cannot be sent; see %s", key.sink, count, aside
             )
         events = unpack(data or b"")
-        return Spooled(chunk_id, events, len(blob) + ROW_OVERHEAD, count - len(events))
+        return Spooled(
+            chunk_id,
+            events,
+            len(blob) + ROW_OVERHEAD,
+            count - len(events),
+            following and ChunkRef(*following),
+        )
 
     def has_space(self, size: int) -> bool:
         return self._folder.has_space(size)
@@ -165,9 +203,8 @@ class State:
         sizes = {}
         with self._using() as connection:
             with schema.transaction(connection):
-                schema.migrate(connection, self._last_write)
-                for chunk_id, (sink, lane, events) in changes.spooled.items():
-                    sizes[chunk_id] = self._write_chunk(chunk_id, sink, lane, events)
+                for chunk, (spool_key, events) in changes.spooled.items():
+                    sizes[chunk.id] = self._write_chunk(chunk, spool_key, events)
                 for (component, key), value in changes.saved.items():
                     self._write_saved(component, key, value)
                 self._dead_letters.add(changes.dead_letters)
@@ -196,13 +233,14 @@ class State:
         with self._using():
             self._dead_letters.mark_for_replay(ids, False)
 
-    def _write_chunk(self, chunk_id: int, sink: str, lane: int, events: Batch) -> int:
+    def _write_chunk(self, chunk: ChunkRef, key: SpoolKey, events: Batch) -> int:
         if not events:
-            self._connection.execute("DELETE FROM spool WHERE id = ?", [chunk_id])
+            self._connection.execute("DELETE FROM spool WHERE id = ?", [chunk.id])
             return 0
         blob = schema.with_checksum(pack(events))
         self._connection.execute(
-            "REPLACE INTO spool VALUES (?, ?, ?, ?, ?)", [chunk_id, sink, lane, len(events), blob]
+            "REPLACE INTO spool (id, queued_at, sink, lane, log, count, events) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [*chunk, *key, len(events), blob],
         )
         return len(blob) + ROW_OVERHEAD
 

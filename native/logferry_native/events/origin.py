@@ -14,7 +14,7 @@ class Origin(NamedTuple):
     offset: int
     """Where in the stream the event's record begins."""
     name: str
-    """The stream's name for people, such as a path."""
+    """The name of the stream's log, such as a path. Events with the same name are delivered in order."""
     read_at: int
     """When it was read, in nanoseconds since the epoch."""
     branch: int = 0

@@ -32,3 +32,9 @@ class RangeRouter:
         """Return a batch for each range, then one of the events with no key, then one of those with a
         malformed key.
         """
+
+def group_by_log(batch: Batch) -> dict[int, Batch]:
+    """Group the events by their origins' names. A key is a nonzero hash of a name, which spools store."""
+
+def log_key(name: str) -> int:
+    """The key that `group_by_log` gives to events whose origins have this name."""

@@ -1,13 +1,15 @@
-"""Sorts a batch's events into destinations: by their values, by a hash, or by a range of hash keys."""
+"""Sorts a batch's events into destinations: by their values, by their log, by a hash, or by a range of hash keys."""
 
 cimport cython
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from logferry_native.core.keys cimport add_key
+from logferry_native.core.keys cimport add_key, name_of
 from logferry_native.core.memory cimport Scratch, Slice, append, append_byte, contents, reserve, view
 from logferry_native.core.rows cimport JSON_NULL, Field, Store, add_row, branch_off, find_field, value_of
 from logferry_native.events.batch cimport Batch, pick_from, seal
+
+from logferry_native.events.origin import Origin
 
 cdef uint64_t P1 = 0x9E3779B185EBCA87ULL, P2 = 0xC2B2AE3D27D4EB4FULL, P3 = 0x165667B19E3779F9ULL
 cdef uint64_t P4 = 0x85EBCA77C2B2AE63ULL, P5 = 0x27D4EB2F165667C5ULL
@@ -120,6 +122,25 @@ def group_by(Batch batch not None, Batch values not None, fields):
                 with gil:
                     firsts.append(index)
     return values.take(firsts), split(batch, groups, seen.keys.count)
+
+
+def log_key(str name not None):
+    return next(iter(group_by_log(Batch([{}], [Origin(bytes(16), 0, name, 0)]))))
+
+
+def group_by_log(Batch batch not None):
+    cdef Scratch scratch = Scratch()
+    cdef uint32_t* groups = room_for_groups(scratch, batch)
+    cdef Store seen = Store()
+    cdef size_t index
+    with nogil:
+        for index in range(batch.count):
+            if index and batch.rows[index].meta.stream == batch.rows[index - 1].meta.stream:
+                groups[index] = groups[index - 1]
+            else:
+                groups[index] = add_key(&seen.rows.keys, batch.rows[index].meta.stream.name)
+    parts = split(batch, groups, seen.keys.count) if seen.keys.count != 1 else [batch]
+    return {xxh64(name_of(seen.keys, index)) >> 1 | 1: parts[index] for index in range(seen.keys.count)}
 
 
 @cython.final

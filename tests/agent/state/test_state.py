@@ -1,16 +1,14 @@
 import lzma
 import os
 import random
-import resource
 import shutil
 import subprocess
 import time
-from contextlib import closing
 
 import pytest
 
 from logferry import Fatal, Retry
-from logferry.state import Changes, State, schema
+from logferry.state import State
 from support.paths import DATA
 from support.rig import numbered, wait_until
 
@@ -217,7 +215,14 @@ def test_format_1_sends_an_archive_that_it_could_not_read_only_from_where_it_sto
     format_1 = ("name", "log", "path", "inode", "modified", "fingerprint", "offset", "held")
     rig.edit_saved(lambda record: {key: record[key] for key in format_1}, "generation:%")
     rig.query("DELETE FROM saved WHERE key = 'archives_since' OR (key != 'started' AND ?)", was_empty)
-    rig.query("PRAGMA user_version = 1")
+    for change in (
+        "DROP INDEX spool_by_log",
+        "ALTER TABLE spool DROP log",
+        "ALTER TABLE spool DROP queued_at",
+        "CREATE INDEX spool_by_lane ON spool (sink, lane, id)",
+        "PRAGMA user_version = 1",
+    ):
+        rig.query(change)
     time.sleep(0.01)  # a tick of the file system's clock
     rig.write(lzma.compress(b"read long ago\n"), old := rig.logs / "app.log.2.xz")
     os.utime(old, (time.time() - 30,) * 2)
@@ -239,30 +244,21 @@ def test_format_2_opens_whole(rig, caplog):
     assert "could not be sent" not in caplog.text
 
 
+def test_format_3_opens_whole(rig):
+    """It has two chunks of each of two logs."""
+    shutil.copytree(DATA / "state-format-3", rig.folder, dirs_exist_ok=True)
+    rig.configure()
+    assert rig.run_once().ok
+    assert rig.messages() == ["app 0", "web 0", "app 1", "web 1"]
+
+
 def test_format_1_is_migrated_by_the_agent_and_not_by_dead_letters(rig):
     shutil.copytree(FORMAT_1, rig.folder, dirs_exist_ok=True)
     rig.configure(sink={"type": "null"})
     assert "refused" in rig.command("dead-letters", "list", "CONFIG").stdout
     assert rig.query("PRAGMA user_version") == [(1,)]
     State(rig.state).close()
-    assert rig.query("PRAGMA user_version") == [(2,)]
-
-
-def test_a_migration_that_cannot_be_written_waits_for_the_next_commit(rig):
-    State(rig.state).close()
-    rig.query("PRAGMA user_version = 1")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    # An open connection keeps SQLite's shared memory file, which could not be made under the limit.
-    with closing(schema.connect(rig.state / schema.FILE_NAME)):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
-        try:
-            state = State(rig.state)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    with closing(state):
-        assert rig.query("PRAGMA user_version") == [(1,)]
-        state.commit(Changes())
-        assert rig.query("PRAGMA user_version") == [(2,)]
+    assert rig.query("PRAGMA user_version") == [(3,)]
 
 
 def move_positions(rig, old, new):

@@ -14,11 +14,12 @@ from collections.abc import Callable, Mapping
 
 from logferry.api.components import Sink
 from logferry.engine.commit.step import DeliveryCallbacks, Step
+from logferry.engine.delivery import eviction
 from logferry.engine.delivery.lane import EventsByLane, Lane
 from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.engine.runtime.backpressure import Backpressure
 from logferry.state import Changes, State, WriteFailed
-from logferry.state.store import SpoolSummary
+from logferry.state.store import SpoolKey, SpoolSummary
 
 log = logging.getLogger("logferry")
 
@@ -36,9 +37,9 @@ class CommitLog:
         self._lock = threading.RLock()
         self._commit_wanted = threading.Condition(self._lock)
         self._one_commit_at_a_time = threading.Lock()
-        spools: dict[str, dict[int, SpoolSummary]] = {}
-        for (sink, lane), spool in state.spools().items():
-            spools.setdefault(sink, {})[lane] = spool
+        spools: dict[str, dict[SpoolKey, SpoolSummary]] = {}
+        for key, spool in state.spools().items():
+            spools.setdefault(key.sink, {})[key] = spool
         self.queues = {sink: self._new_queue(sink, lanes) for sink, lanes in spools.items()}
         """By sink. The dict is replaced, never changed, so it can be read without the lock."""
         self._chunk_ids = itertools.count(state.last_chunk_id() + 1)
@@ -101,16 +102,23 @@ class CommitLog:
                 self._dead_letter_counts[name] += self.queues[name].dead_letter_count
             self.queues = {name: self.queues.get(name) or self._new_queue(name, {}) for name in sinks}
             for name, sink in sinks.items():
-                self.queues[name].set_limits(sink, len(sinks))
+                self.queues[name].set_limits(sink, len(sinks), dead_letters_limit)
             self._dead_letters_limit = dead_letters_limit
         self._backpressure.recheck()
+
+    def make_room_if_due(self) -> None:
+        """Call it now and then: time alone can show that a destination which has filled a spool is dead."""
+        if any(map(eviction.must_make_room, self.queues.values())):
+            with self._lock:
+                self._commit_now = True
+                self._commit_wanted.notify()
 
     def run(self) -> None:
         """The body of the thread that commits, until `close`."""
         while True:
             with self._lock:
                 self._committer_is_idle = True
-                self._commit_wanted.wait_for(lambda: self._closed or self._has_changes())
+                self._commit_wanted.wait_for(lambda: self._closed or self._commit_now or self._has_changes())
                 self._committer_is_idle = False
                 self._commit_wanted.wait_for(lambda: self._closed or self._commit_now, COMMIT_INTERVAL)
                 self._commit_now = False
@@ -132,7 +140,7 @@ class CommitLog:
             self._closed = True
             self._commit_wanted.notify()
 
-    def _new_queue(self, sink: str, spools: Mapping[int, SpoolSummary]) -> SinkQueue:
+    def _new_queue(self, sink: str, spools: Mapping[SpoolKey, SpoolSummary]) -> SinkQueue:
         return SinkQueue(sink, self._state, spools, self._on_queue_change)
 
     def _on_queue_change(self) -> None:
@@ -186,6 +194,8 @@ class CommitLog:
         if self._state.has_space(undelivered):
             try:
                 self._commit(self._is_due)
+                for queue in self.queues.values():
+                    eviction.make_room(queue)
                 return
             except WriteFailed as error:
                 log.warning("%s; reading waits until it can be written", error)
@@ -195,6 +205,10 @@ class CommitLog:
                 self._state.path,
             )
         try:
+            for queue in self.queues.values():
+                queue.flush()
+                if queue.limits.drops_when_full and queue.failure():
+                    eviction.drop_oldest(queue, queue.uncommitted_size)
             self._commit(lambda step: step.delivered)
         except WriteFailed as error:
             log.warning("%s; reading waits until it can be written", error)
@@ -229,7 +243,7 @@ class CommitLog:
             for name, queue in self.queues.items()
         }
         spooled = {
-            chunk.id: (chunk.lane.sink, chunk.lane.key, events)
+            chunk.ref: (chunk.log.spool_key, events)
             for snapshot in snapshots.values()
             for chunk, events in snapshot.unsettled.items()
         }

@@ -1,8 +1,9 @@
-"""The parts of a sink's queue: a lane for each destination, and the chunks of events in it."""
+"""The parts of a sink's queue: a lane for each destination, a queue in it for each log, and chunks."""
 
 from __future__ import annotations
 
 import re
+import threading
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -10,12 +11,14 @@ from typing import NamedTuple
 
 from logferry.api.components import Sink
 from logferry.api.routing import Destination
-from logferry.state.store import SpoolSummary
+from logferry.state.store import ChunkRef, SpoolKey
 from logferry_native.events.batch import Batch
 from logferry_native.events.origin import Origin
 
 SHARED_LANE = 0
 """The key of a sink's lane if it has only one. A sink with many uses it for destinations beyond the limit."""
+ALL_LOGS = 0
+"""The key of a lane's only queue, where the order between logs is kept too."""
 
 
 class Route(NamedTuple):
@@ -29,14 +32,16 @@ EventsByLane = Mapping[int, tuple[Batch, Route | None]]
 
 
 class Chunk:
-    """The events that one step added to one lane. An event is settled once delivered or dead-lettered."""
+    """The events that one step added to one log's queue."""
 
-    def __init__(self, chunk_id: int, lane: Lane, events: Batch, route: Route | None = None) -> None:
-        self.id, self.lane, self.events, self.route = chunk_id, lane, events, route
+    def __init__(
+        self, ref: ChunkRef, log: LogQueue, events: Batch, memory: int, route: Route | None = None
+    ) -> None:
+        self.ref, self.id, self.log, self.lane = ref, ref.id, log, log.lane
+        self.events, self.route = events, route
         self.left = len(events)
         """How many events are not settled."""
-        self.memory, self.size = events.nbytes, events.size
-        self.made_at = time.monotonic()
+        self.memory, self.size = memory, events.size
         self.stored_size = 0
         """The size of its row in the spool, or 0 if it has none."""
         self._settled = bytearray(len(events))
@@ -45,7 +50,7 @@ class Chunk:
         self._settled[start:stop] = b"\1" * (stop - start)
         self.left -= stop - start
         if not self.left:
-            self.events = Batch()
+            self.events = _NO_EVENTS
 
     def unsettled_spans(self) -> list[Span]:
         return [Span(self, *run.span()) for run in re.finditer(b"\0+", self._settled)]
@@ -56,6 +61,9 @@ class Chunk:
         return self.events.take(index for index, settled in enumerate(self._settled) if not settled)
 
 
+_NO_EVENTS = Batch()
+
+
 class Span(NamedTuple):
     """Consecutive events of a chunk."""
 
@@ -64,52 +72,117 @@ class Span(NamedTuple):
     stop: int
 
     @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+    @property
     def events(self) -> Batch:
-        return self.chunk.events[self.start : self.stop]
+        whole = self.chunk.events
+        return whole if self.length == len(whole) else whole[self.start : self.stop]
 
     @property
     def size(self) -> int:
-        return self.chunk.size if self.stop - self.start == len(self.chunk.events) else self.events.size
+        return self.chunk.size if self.length == len(self.chunk.events) else self.events.size
+
+    @property
+    def mean_size(self) -> int:
+        """What `size` would be if the chunk's events were all alike. It takes no pass over them."""
+        return self.chunk.size * self.length // max(len(self.chunk.events), 1)
 
     def cut(self, count: int) -> tuple[Span, Span]:
         return self._replace(stop=self.start + count), self._replace(start=self.start + count)
 
 
-class Lane:
-    """Events that are sent in order. Its queue changes all but `sent_early`, under the queue's lock.
+class LogQueue:
+    """One log's events for one lane, which are sent in order.
 
-    From oldest to newest, its chunks are `held` by the sender, only `on_disk`, or only `in_memory`.
+    From oldest to newest, its chunks are `held` (taken, and in memory), only `on_disk`, or `in_memory`.
     """
 
-    def __init__(self, sink: str, key: int, spool: SpoolSummary) -> None:
-        self.sink, self.key = sink, key
+    def __init__(self, lane: Lane, key: int) -> None:
+        self.lane, self.key = lane, key
         self.held: dict[int, Chunk] = {}
-        self.on_disk = spool.chunks
+        self.put_back: deque[Span] = deque()
+        """The parts of held chunks that wait to be taken again."""
+        self.on_disk = 0
+        self.first_on_disk: ChunkRef | None = None
         self.in_memory: deque[Chunk] = deque()
-        self.undelivered, self.spool_rows = spool.events, spool.chunks
-        self.has_overflow = key == SHARED_LANE and spool.chunks > 0
+        self.undelivered = 0
+        self.waiting = 0
+        """How many of the undelivered events are neither in a request nor parked."""
+        self.waiting_size = 0
+        """Their size, roughly: that of a chunk from an earlier run is not known until it is read."""
+        self.sent_early: dict[int, set[Origin]] = {}
+        """By chunk id, the events that were delivered out of order and are still to be settled."""
+
+    @property
+    def spool_key(self) -> SpoolKey:
+        return SpoolKey(self.lane.sink, self.lane.key, self.key)
+
+    @property
+    def oldest(self) -> ChunkRef | None:
+        for chunk in self.held.values():
+            return chunk.ref
+        return self.first_on_disk or (self.in_memory[0].ref if self.in_memory else None)
+
+    def hold(self, chunk: Chunk) -> Span:
+        self.held[chunk.id] = chunk
+        self.lane.held_memory += chunk.memory
+        self.add_waiting(-chunk.left, -chunk.size)
+        return Span(chunk, 0, chunk.left)
+
+    def add_on_disk(self, chunks: int) -> None:
+        self.on_disk += chunks
+        self.lane.on_disk += chunks
+
+    def add_undelivered(self, count: int) -> None:
+        self.undelivered += count
+        self.lane.undelivered += count
+
+    def add_waiting(self, count: int, size: int) -> None:
+        self.waiting += count
+        size = max(size, -self.waiting_size) if self.waiting else -self.waiting_size
+        self.waiting_size += size
+        self.lane.waiting += count
+        self.lane.waiting_size += size
+
+
+class Lane:
+    """The events for one destination, which has one request in flight. Its queue's lock guards it."""
+
+    def __init__(self, sink: str, key: int) -> None:
+        self.sink, self.key = sink, key
+        self.logs: dict[int, LogQueue] = {}
+        """Those with undelivered events."""
+        self.undelivered = self.waiting = self.waiting_size = self.on_disk = self.held_memory = 0
+        self.spool_size = self.uncommitted_chunks = 0
+        self.has_overflow = False
         """It has taken events of destinations that got no lane of their own."""
-        self.last_taken_id = self.held_memory = 0
+        self.added_at = 0.0
         self.failing_since: float | None = None
         self.last_error = ""
+        self.is_unavailable = False
+        """Its failure has nothing to do with the events."""
+        self.delivered_at = 0.0
+        self.waits_for_batch = False
         self.replayed_chunks: set[int] = set()
         """The ids of chunks whose events were dead letters before."""
-        self.sent_early: dict[int, set[Origin]] = {}
-        """By chunk id, the events that the sender delivered out of order. Only the sender uses it."""
         self.claimed_at: float | None = None
         """When a thread began to send from it. That thread's sink may since have been reloaded."""
+        self.is_wanted = False
+        """Someone other than a sender waits to claim it."""
+        self.resets = 0
+        """How often its parked events were put back by someone other than its sender."""
+        self.taking = threading.Lock()
+        """Held while a chunk is read from the spool. Take it before the queue's lock."""
 
     @property
     def is_behind(self) -> bool:
         """New chunks will not be sent soon, so a commit should spool them rather than wait."""
-        return self.on_disk > 0 or self.failing_since is not None
+        return self.on_disk > 0 or self.failing_since is not None or self.waits_for_batch
 
     @property
-    def has_more(self) -> bool:
-        """There are chunks that the sender has not taken."""
-        return bool(self.on_disk or self.in_memory)
-
-    def hold(self, chunk: Chunk) -> Span:
-        self.held[chunk.id], self.last_taken_id = chunk, chunk.id
-        self.held_memory += chunk.memory
-        return Span(chunk, 0, chunk.left)
+    def age(self) -> float:
+        """Seconds since its oldest event was queued."""
+        times = [oldest.queued_at for log in self.logs.values() if (oldest := log.oldest)]
+        return (time.time_ns() - min(times)) / 1e9 if times else 0.0

@@ -7,13 +7,15 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from logferry.api.components import Sink
 from logferry.api.context import Context
 from logferry.config import Node
 from logferry.engine.delivery.dispatch import Dispatcher, MissingDestinations, has_many_lanes
 from logferry.engine.delivery.lane import Lane
+from logferry.engine.delivery.limits import MEMORY_FOR_ALL_SINKS
+from logferry.engine.delivery.retry_policy import FOR_EVENTS, Wait
 from logferry.engine.delivery.sender import Sender
 from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.engine.runtime.threads import Gate
@@ -22,14 +24,20 @@ MAX_THREADS = 16
 # Routing cuts a batch into small parts, and a request costs as much CPU as a thousand events. So a routed
 # sink waits this many seconds for more events.
 LINGER = 0.1
+# A `batch_size` above the default is waited for while a backlog is being read, for this many seconds at most.
+MAX_BULK_WAIT, BULK_SIZE = 2.0, 256 << 10
 
 
 class Schedule(Struct):
     """When a lane's sender next gets a turn, which is one request at most."""
 
     sender: Sender | None = None
-    due: float = 0.0
-    early_for_events: bool = True
+    wait: Wait = field(default_factory=lambda: FOR_EVENTS)
+    turn_began_at: float = -math.inf
+    resets: int = 0
+    """The lane's `resets` when the sender was made."""
+    oldest_at: float | None = None
+    """When the lane's oldest event was queued, on the monotonic clock, if that is known."""
 
 
 class LaneScheduler:
@@ -58,10 +66,11 @@ class LaneScheduler:
                 return
             while lane := queue.claim(functools.partial(self._choose, queue)):
                 schedule, was_failing = self._schedules[lane], lane.failing_since is not None
-                schedule.sender = schedule.sender or Sender(self._sink, self._context.log, lane, queue)
-                seconds, schedule.early_for_events = schedule.sender.take_turn(dispatcher)
+                if schedule.sender is None or schedule.resets != lane.resets:
+                    schedule.sender = Sender(self._sink, self._context.log, lane, queue)
+                schedule.resets, schedule.turn_began_at = lane.resets, time.monotonic()
+                schedule.wait, schedule.oldest_at = schedule.sender.take_turn(dispatcher), None
                 with self._lock:
-                    schedule.due = time.monotonic() + seconds
                     self._schedules[lane] = self._schedules.pop(lane)  # round robin: it goes last
                     self._busy -= 1
                     if was_failing:
@@ -86,18 +95,34 @@ class LaneScheduler:
             may_linger = len(self._schedules) > 1 and self._sink.is_routed and queue.has_spare_memory
             for lane, schedule in self._schedules.items():
                 # Failing destinations may hang, so they get half of the threads at most.
-                if lane.claimed_at or (
-                    lane.failing_since is not None and self._busy_failing >= MAX_THREADS // 2
-                ):
+                may_hang = lane.failing_since is not None and self._busy_failing >= MAX_THREADS // 2
+                if not lane.undelivered or lane.claimed_at or lane.is_wanted or may_hang:
                     continue
-                due = 0.0 if schedule.early_for_events and lane.has_more else schedule.due
-                if may_linger and lane.in_memory and not (lane.on_disk or lane.held):
-                    due = max(due, lane.in_memory[0].made_at + LINGER)
+                due = self._due(queue, lane, schedule, now, may_linger)
                 if due <= now:
                     self._count_busy_thread(lane)
                     return lane
                 soonest = min(soonest, due)
             return soonest - now
+
+    def _due(self, queue: SinkQueue, lane: Lane, schedule: Schedule, now: float, may_linger: bool) -> float:
+        sender, wait = schedule.sender, schedule.wait
+        if sender and sender.has_trouble and schedule.resets == lane.resets:
+            has_news = wait.ends_for_new_events and lane.added_at >= schedule.turn_began_at
+            return 0.0 if has_news else wait.until
+        sink, size = self._sink, lane.waiting_size
+        may_linger = may_linger and not lane.on_disk
+        is_bulk = sink.batch_size > MEMORY_FOR_ALL_SINKS and size >= BULK_SIZE
+        is_full = size >= sink.batch_size or lane.waiting >= (sink.batch_events or math.inf)
+        if not (sink.batch_wait or may_linger or is_bulk) or is_full or queue.is_spool_full:
+            return 0.0
+        if schedule.oldest_at is None:
+            age = lane.age
+            schedule.oldest_at = now - age if age >= 0 else -math.inf  # the clock was set back
+        if schedule.oldest_at <= queue.flushed_at:
+            return 0.0
+        due = schedule.oldest_at + max(sink.batch_wait, LINGER if may_linger else 0)
+        return max(due, min(lane.added_at + LINGER, schedule.oldest_at + MAX_BULK_WAIT)) if is_bulk else due
 
     def _sync_schedules(self, lanes: Mapping[int, Lane]) -> None:
         # The queue makes a new dict when it drops lanes, so the same dict at the same length is unchanged.

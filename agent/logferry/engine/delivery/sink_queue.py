@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from logferry.api.components import Sink
-from logferry.engine.delivery.lane import SHARED_LANE, Chunk, EventsByLane, Lane, Span
+from logferry.engine.delivery.lane import ALL_LOGS, SHARED_LANE, Chunk, EventsByLane, Lane, LogQueue, Span
+from logferry.engine.delivery.limits import QueueLimits
+from logferry.engine.delivery.progress import Failure, Progress
 from logferry.state import DeadLetter, State
-from logferry.state.store import SpoolSummary
+from logferry.state.store import ChunkRef, SpoolKey, SpoolSummary
 from logferry_native.events.batch import Batch
+from logferry_native.routing.routers import group_by_log
 
 MAX_LANES = 256
-MEMORY_FOR_ALL_SINKS = 4 << 20
-MIN_MEMORY_PER_SINK = 2 << 20
-MEMORY_PER_REQUEST = 3 << 20
-# If every queued event was rejected, a full spool takes this much more, so that a new one can test the sink.
+# A full spool takes this much more, of events that may show that some destination or log still works.
 SPOOL_OVERDRAFT = 32 << 20
+# A log with less than this waiting, and less than a quarter of the spool, has no backlog.
+LIVE_SIZE = 256 << 10
 
 
 class Snapshot(NamedTuple):
@@ -34,29 +36,28 @@ class SinkQueue:
     """
 
     def __init__(
-        self, name: str, state: State, spools: Mapping[int, SpoolSummary], on_change: Callable[[], None]
+        self, name: str, state: State, spools: Mapping[SpoolKey, SpoolSummary], on_change: Callable[[], None]
     ) -> None:
         self.name, self._state, self._on_change = name, state, on_change
+        self.limits, self.progress = QueueLimits(), Progress()
         self._lock = threading.RLock()
         self._lane_ready = threading.Condition(self._lock)
-        self._lanes = {key: Lane(name, key, spool) for key, spool in spools.items()}
+        self._lanes: dict[int, Lane] = {}
         self._outdated: dict[int, Chunk] = {}
         """Chunks whose row in the spool holds events that have since been settled."""
         self._dead_letters: list[DeadLetter] = []
-        self._all_rejected = False
-        self._memory_limit = self._uncommitted_memory = 0
+        self._all_parked = False
+        self._uncommitted_memory = 0
         self._untaken_memory = 0
-        """Memory of the chunks that are neither spooled nor held by a sender."""
-        self.spool_limit = self.uncommitted_size = self.uncommitted_dead_letters_size = 0
-        self.spool_size = sum(spool.size for spool in spools.values())
-        self.delivered = self.delivered_size = self.retries = self.dead_letter_count = 0
+        """Memory of the chunks that are neither spooled nor held."""
+        self.spool_size = self.uncommitted_size = self.uncommitted_dead_letters_size = 0
+        self.delivered = self.delivered_size = self.retries = self.dead_letter_count = self.dropped = 0
+        self.flushed_at = -math.inf
+        for key, spool in spools.items():
+            self._add_spooled(key, spool)
 
-    def set_limits(self, sink: Sink, sink_count: int) -> None:
-        extra_requests = sink.requests_in_flight if sink.is_routed else sink.requests_in_flight - 1
-        share = max(MEMORY_FOR_ALL_SINKS // sink_count, MIN_MEMORY_PER_SINK)
-        with self._lock:
-            self.spool_limit = sink.spool_size
-            self._memory_limit = share + MEMORY_PER_REQUEST * extra_requests
+    def set_limits(self, sink: Sink, sink_count: int, dead_letters_limit: int) -> None:
+        self.limits = QueueLimits.of(sink, sink_count, dead_letters_limit)
 
     def lanes(self) -> list[Lane]:
         with self._lock:
@@ -67,44 +68,78 @@ class SinkQueue:
         return sum(lane.undelivered for lane in self.lanes())
 
     @property
-    def is_spool_full(self) -> bool:
-        # Events in memory count too, so that the commit that spools them always has room.
-        limit = self.spool_limit + SPOOL_OVERDRAFT if self._all_rejected else self.spool_limit
+    def lag(self) -> float:
+        """Seconds since the oldest undelivered event was queued."""
         with self._lock:
-            return self.spool_size + self.uncommitted_size >= limit
+            return max([0.0, *(lane.age for lane in self._lanes.values())])
+
+    def failure(self) -> Failure | None:
+        """Since when, and why, the sink or one of its destinations makes no useful progress."""
+        return self.progress.failure(self.lanes())
+
+    @property
+    def is_spool_full(self) -> bool:
+        return not self._spool_has_room(0)
 
     @property
     def spool_room(self) -> int:
         """The disk space that the spool may still take."""
         with self._lock:
-            return max(self.spool_limit - self.spool_size, self.uncommitted_size)
+            return max(self.limits.spool - self.spool_size, self.uncommitted_size)
 
     @property
-    def has_room(self) -> bool:
-        return self._uncommitted_memory < self._memory_limit and not self.is_spool_full
+    def dead_letters_have_room(self) -> bool:
+        size = self.uncommitted_dead_letters_size + self._state.dead_letters_size
+        return size < self.limits.dead_letters
+
+    def has_room(self, logs: Iterable[int] | None = None) -> bool:
+        """Whether it can take more events: any, or those of these logs."""
+        if self._uncommitted_memory >= self.limits.memory:
+            return False
+        if self.limits.drops_when_full or self._spool_has_room(0):
+            return True
+        with self._lock:
+            lanes = self._lanes.values()
+            may_find_others = self.limits.is_routed and any(lane.failing_since for lane in lanes)
+            if (self._all_parked or may_find_others) and self._spool_has_room(SPOOL_OVERDRAFT):
+                return True
+            if logs is None or not self._spool_has_room(2 * SPOOL_OVERDRAFT):
+                return False
+            if not self.limits.is_routed and any(lane.is_unavailable for lane in lanes):
+                return False
+            if any(ALL_LOGS in lane.logs for lane in lanes):
+                return False
+            live_size = min(LIVE_SIZE, self.limits.spool // 4)
+            return all(
+                lane.logs[log].waiting_size < live_size for log in logs for lane in lanes if log in lane.logs
+            )
 
     @property
     def has_spare_memory(self) -> bool:
         """Events can wait for a larger request without holding back the sources."""
-        return self._untaken_memory < self._memory_limit * 3 // 4
+        return self._untaken_memory < self.limits.memory * 3 // 4
+
+    def flush(self) -> None:
+        """Let the events that are queued now go without waiting for their batch to fill."""
+        self.flushed_at = time.monotonic()
+        self.wake_claimers()
 
     # For the commit log
 
     def add(self, events_by_lane: EventsByLane, ids: Iterator[int], *, replayed: bool) -> list[Chunk]:
-        chunks = []
+        chunks, queued_at = [], time.time_ns()
         with self._lock:
             for key, (events, route) in events_by_lane.items():
                 lane = self._lane_for(key)
-                chunk = Chunk(next(ids), lane, events, route)
-                chunks.append(chunk)
-                lane.in_memory.append(chunk)
-                lane.undelivered += chunk.left
-                if replayed:
-                    lane.replayed_chunks.add(chunk.id)
-                self._all_rejected = False
-                self._uncommitted_memory += chunk.memory
-                self._untaken_memory += chunk.memory
-                self.uncommitted_size += chunk.size
+                # Chunks that mix logs must not be overtaken, so the lane has one queue while it holds any.
+                is_whole = self.limits.keeps_whole_order or ALL_LOGS in lane.logs
+                memory = events.nbytes
+                for log_key, part in ({ALL_LOGS: events} if is_whole else group_by_log(events)).items():
+                    log, share = self._log_for(lane, log_key), memory * len(part) // len(events)
+                    chunks.append(Chunk(ChunkRef(next(ids), queued_at), log, part, share, route))
+                    self._add_in_memory(chunks[-1], replayed)
+                lane.added_at, lane.waits_for_batch = time.monotonic(), self.limits.waits_for_batch
+            self._all_parked = False
             self._lane_ready.notify()
         return chunks
 
@@ -118,8 +153,10 @@ class SinkQueue:
         with self._lock:
             if self.is_spool_full and any(not chunk.left for chunk in self._outdated.values()):
                 return True
-            filling = self._uncommitted_memory > self._memory_limit // 2
-            return filling and any(lane.is_behind and lane.in_memory for lane in self._lanes.values())
+            filling = self._uncommitted_memory > self.limits.memory // 2
+            return filling and any(
+                lane.is_behind and lane.uncommitted_chunks for lane in self._lanes.values()
+            )
 
     def snapshot(self, new_chunks: Iterable[Chunk]) -> Snapshot:
         """Taken in one go, so that an event leaves the spool in the commit that stores its dead letter."""
@@ -158,71 +195,164 @@ class SinkQueue:
         with self._lock:
             self._lane_ready.notify_all()
 
-    # For the sender that has claimed a lane
+    # For whoever sends or evicts a lane's events
 
-    def take(self, lane: Lane) -> Span | None:
-        """The lane's next chunk, if it has one. The sender holds it until all of it is settled."""
-        while True:
-            with self._lock:
-                if not lane.on_disk:
-                    return lane.hold(self._pop_in_memory(lane)) if lane.in_memory else None
-            chunk_id, events, size, damaged = self._state.read_spool(self.name, lane.key, lane.last_taken_id)
-            chunk = Chunk(chunk_id, lane, events)
-            chunk.stored_size = size
-            with self._lock:
-                lane.on_disk -= 1
-                lane.undelivered -= damaged
-                span = lane.hold(chunk)
-                if events:
-                    return span
-                self._settle(span)  # all of it is damaged
-            self._on_change()
-
-    def newest(self, lane: Lane) -> tuple[int, Batch] | None:
-        """The id and the events of the last chunk that the sender has not taken."""
+    def backlog(self, lane: Lane) -> dict[int, int]:
+        """How many events wait, for each log that has any."""
         with self._lock:
-            if lane.in_memory:
-                return lane.in_memory[-1].id, lane.in_memory[-1].events
-            if not lane.on_disk:
-                return None
-        spooled = self._state.read_spool(self.name, lane.key, 0, last=True)
-        return (spooled.id, spooled.events) if spooled.events else None
+            return {key: log.waiting for key, log in lane.logs.items() if log.waiting}
 
-    def rewind(self, lane: Lane) -> bool:
-        """Free the sender's chunks, if the spool has exact copies of them for `take` to read again."""
+    def oldest_first(self, lane: Lane, keys: Iterable[int]) -> list[LogQueue]:
         with self._lock:
-            outdated = any(chunk.lane is lane for chunk in self._outdated.values())
-            if outdated or not lane.held or not all(chunk.stored_size for chunk in lane.held.values()):
-                return False
-            lane.on_disk += len(lane.held)
-            lane.held, lane.last_taken_id, lane.held_memory = {}, min(lane.held) - 1, 0
-            return True
+            logs = [log for key in keys if (log := lane.logs.get(key))]
+            return sorted(logs, key=lambda log: log.oldest or ()) if len(logs) > 1 else logs
 
-    def settle(self, spans: Iterable[Span], dead_letters: Sequence[DeadLetter] = ()) -> None:
-        """The events were delivered, or became these dead letters."""
+    def take(self, log: LogQueue) -> Span | None:
+        """The log's oldest waiting events, up to a chunk. The caller must settle them or put them back."""
+        with log.lane.taking:
+            while (span := self._take_next(log)) and (early := log.sent_early.get(span.chunk.id)):
+                events = span.events
+                index = next((at for at in range(len(events)) if events.origin(at) in early), None)
+                if index is None:
+                    break
+                early.remove(events.origin(index))
+                before, rest = span.cut(index)
+                sent, after = rest.cut(1)
+                self.put_back([before, after])
+                self.settle([sent])
+            return span
+
+    def put_back(self, spans: Sequence[Span]) -> None:
+        """The spans must be in order, and older than the events that wait in their logs."""
+        with self._lock:
+            for span in reversed(spans):
+                if span.length:
+                    span.chunk.log.put_back.appendleft(span)
+                    span.chunk.log.add_waiting(span.length, span.mean_size)
+
+    def put_back_all(self, lane: Lane) -> None:
+        """Put back what an earlier sender had parked. The caller must have claimed the lane."""
+        with lane.taking, self._lock:
+            for log in lane.logs.values():
+                while log.put_back:
+                    span = log.put_back.pop()
+                    log.add_waiting(-span.length, -span.mean_size)
+                self.put_back([span for chunk in log.held.values() for span in chunk.unsettled_spans()])
+
+    def newest(self, log: LogQueue) -> tuple[int, Batch]:
+        """The id and the events of the log's last waiting chunk. They stay in their place."""
+        with self._lock:
+            if log.in_memory:
+                return log.in_memory[-1].id, log.in_memory[-1].events
+            if not log.on_disk:
+                return (log.put_back[-1].chunk.id, log.put_back[-1].events) if log.put_back else (0, Batch())
+        return self._state.read_newest(log.spool_key)
+
+    def unload(self, lane: Lane) -> None:
+        """Free the held chunks of which the spool has exact copies, for `take` to read again."""
+        with lane.taking, self._lock:
+            outdated = {chunk.log for chunk in self._outdated.values()}
+            for log in lane.logs.values():
+                held = list(log.held.values())
+                is_idle = log.waiting == log.undelivered and log not in outdated
+                if held and is_idle and all(chunk.stored_size for chunk in held):
+                    log.add_on_disk(len(held))
+                    log.held, log.first_on_disk = {}, held[0].ref
+                    log.put_back.clear()
+                    lane.held_memory -= sum(chunk.memory for chunk in held)
+
+    def settle(self, spans: Sequence[Span]) -> None:
+        """The events were delivered."""
         with self._lock:
             for span in spans:
-                if not dead_letters:
-                    self.delivered += span.stop - span.start
-                    self.delivered_size += span.size
+                self.delivered += span.length
+                self.delivered_size += span.size
+                span.chunk.lane.delivered_at = time.monotonic()
                 self._settle(span)
+            self.progress.note_delivery()
+        self._on_change()
+
+    def dead_letter(self, span: Span, dead_letters: Sequence[DeadLetter]) -> None:
+        with self._lock:
+            self._settle(span)
             self._dead_letters += dead_letters
             self.dead_letter_count += len(dead_letters)
             self.uncommitted_dead_letters_size += sum(letter.size for letter in dead_letters)
         self._on_change()
 
-    def note_failure(self, lane: Lane, reason: str, *, all_rejected: bool) -> None:
+    def drop(self, span: Span) -> None:
         with self._lock:
-            lane.failing_since, lane.last_error = lane.failing_since or time.monotonic(), reason
+            self._settle(span)
+            self.dropped += span.length
+        self._on_change()
+
+    def note_failure(self, lane: Lane, reason: str, *, is_unavailable: bool) -> None:
+        with self._lock:
+            if lane.undelivered:
+                lane.failing_since, lane.last_error = lane.failing_since or time.monotonic(), reason
+                lane.is_unavailable = is_unavailable
             self.retries += 1
-            self._all_rejected = all_rejected
+            self._all_parked = lane.undelivered > 0 and not lane.waiting
         self._on_change()
 
     def clear_failure(self, lane: Lane) -> None:
         with self._lock:
-            lane.failing_since = None
+            lane.failing_since, lane.is_unavailable = None, False
+
+    def _take_next(self, log: LogQueue) -> Span | None:
+        while True:
+            with self._lock:
+                if log.put_back:
+                    span = log.put_back.popleft()
+                    log.add_waiting(-span.length, -span.mean_size)
+                    return span
+                if not (ref := log.first_on_disk):
+                    return log.hold(self._pop_in_memory(log)) if log.in_memory else None
+                was_last = log.on_disk == 1
+            spooled = self._state.read_spool(log.spool_key, ref.id)
+            with self._lock:
+                if was_last and log.on_disk > 1:  # a commit added a row, which the read may not have seen
+                    continue
+                chunk = Chunk(ref, log, spooled.events, spooled.events.nbytes)
+                chunk.stored_size = spooled.size
+                log.add_on_disk(-1)
+                log.first_on_disk = spooled.next if log.on_disk else None
+                log.add_waiting(-spooled.damaged, 0)
+                log.add_undelivered(-spooled.damaged)
+                span = log.hold(chunk)
+                if span.length:
+                    return span
+                self._settle(span)  # all of it is damaged
+            self._on_change()
 
     # Called with the lock held
+
+    def _spool_has_room(self, overdraft: int) -> bool:
+        # Events in memory count too, so that the commit that spools them always has room.
+        with self._lock:
+            return self.spool_size + self.uncommitted_size < self.limits.spool + overdraft
+
+    def _add_spooled(self, key: SpoolKey, spool: SpoolSummary) -> None:
+        lane = self._lanes.setdefault(key.lane, Lane(self.name, key.lane))
+        log = self._log_for(lane, key.log)
+        log.first_on_disk = spool.first
+        log.add_on_disk(spool.chunks)
+        log.add_undelivered(spool.events)
+        log.add_waiting(spool.events, spool.size)
+        lane.has_overflow = key.lane == SHARED_LANE
+        lane.spool_size += spool.size
+        self.spool_size += spool.size
+
+    def _add_in_memory(self, chunk: Chunk, replayed: bool) -> None:
+        chunk.log.in_memory.append(chunk)
+        chunk.log.add_undelivered(chunk.left)
+        chunk.log.add_waiting(chunk.left, chunk.size)
+        chunk.lane.uncommitted_chunks += 1
+        if replayed:
+            chunk.lane.replayed_chunks.add(chunk.id)
+        self._uncommitted_memory += chunk.memory
+        self._untaken_memory += chunk.memory
+        self.uncommitted_size += chunk.size
 
     def _lane_for(self, key: int) -> Lane:
         if key not in self._lanes and key != SHARED_LANE:
@@ -232,51 +362,61 @@ class SinkQueue:
                 return shared
             if len(self._lanes) >= MAX_LANES:
                 self._lanes = {
-                    other: lane for other, lane in self._lanes.items() if lane.undelivered or lane.spool_rows
+                    other: lane for other, lane in self._lanes.items() if lane.undelivered or lane.spool_size
                 }
             if len(self._lanes) >= MAX_LANES:
                 shared = self._lane_for(SHARED_LANE)
                 shared.has_overflow = True
                 return shared
         if key not in self._lanes:
-            self._lanes[key] = Lane(self.name, key, SpoolSummary())
+            self._lanes[key] = Lane(self.name, key)
         return self._lanes[key]
 
-    def _pop_in_memory(self, lane: Lane) -> Chunk:
-        self._untaken_memory -= lane.in_memory[0].memory
-        return lane.in_memory.popleft()
+    @staticmethod
+    def _log_for(lane: Lane, key: int) -> LogQueue:
+        if key not in lane.logs:
+            lane.logs[key] = LogQueue(lane, key)
+        return lane.logs[key]
+
+    def _pop_in_memory(self, log: LogQueue) -> Chunk:
+        self._untaken_memory -= log.in_memory[0].memory
+        log.lane.uncommitted_chunks -= 1
+        return log.in_memory.popleft()
 
     def _settle(self, span: Span) -> None:
-        chunk, lane = span.chunk, span.chunk.lane
+        chunk, log, lane = span.chunk, span.chunk.log, span.chunk.lane
         chunk.settle(span.start, span.stop)
-        lane.undelivered -= span.stop - span.start
+        log.add_undelivered(-span.length)
         if chunk.stored_size:
             self._outdated[chunk.id] = chunk
         elif not chunk.left:
             self._free_reservation(chunk)
         if not chunk.left:
-            del lane.held[chunk.id]
+            del log.held[chunk.id]
+            log.sent_early.pop(chunk.id, None)
             lane.held_memory -= chunk.memory
             lane.replayed_chunks.discard(chunk.id)
+        if not log.undelivered:
+            del lane.logs[log.key]
+        if not lane.undelivered:
+            self.clear_failure(lane)
 
     def _mark_stored(self, chunk: Chunk, count: int, size: int) -> None:
         """A commit wrote `count` of the chunk's events. Some of those may have been settled meanwhile."""
-        lane = chunk.lane
+        log = chunk.log
         if not chunk.stored_size and chunk.left:
             self._free_reservation(chunk)
-        if size and not chunk.stored_size:
-            lane.spool_rows += 1
-        elif chunk.stored_size and not size:
-            lane.spool_rows -= 1
         self.spool_size += size - chunk.stored_size
+        chunk.lane.spool_size += size - chunk.stored_size
         chunk.stored_size = size
         if chunk.left == count:
             self._outdated.pop(chunk.id, None)
         else:
             self._outdated[chunk.id] = chunk
-        if lane.in_memory and lane.in_memory[0] is chunk:
-            self._pop_in_memory(lane)
-            lane.on_disk += 1
+        if log.in_memory and log.in_memory[0] is chunk:
+            self._pop_in_memory(log)
+            log.add_on_disk(1)
+            log.first_on_disk = log.first_on_disk or chunk.ref
 
     def _free_reservation(self, chunk: Chunk) -> None:
         self._uncommitted_memory -= chunk.memory

@@ -48,10 +48,17 @@ class Pipeline:
     def graph(self) -> Graph:
         return self._flow.graph
 
-    def has_room_after(self, name: str, *, for_replay: bool = False) -> bool:
-        """Whether the commit log, and every sink downstream of this component, can take more events."""
+    def has_room_after(
+        self, name: str, logs: Collection[int] | None = None, *, for_replay: bool = False
+    ) -> bool:
+        """Whether the commit log, and every sink downstream of this component, can take more events.
+
+        There may be room for a few events of some `logs`, though another's backlog has filled a spool.
+        """
         queues = self._queues_after.get(name, ())
-        return self._commit_log.has_room(for_replay=for_replay) and all(each.has_room for each in queues)
+        return self._commit_log.has_room(for_replay=for_replay) and all(
+            each.has_room(logs) for each in queues
+        )
 
     def submit(self, work: Work | Callable[[], object]) -> None:
         """A function is called on the pipeline's thread, between two steps."""

@@ -1,7 +1,7 @@
 """Runs one source on its own thread, and implements the `logferry.Feed` that it emits to."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from logferry.api.components import MAIN, Source
@@ -13,6 +13,7 @@ from logferry.engine.runtime.backpressure import Backpressure
 from logferry.engine.runtime.failures import close_with_a_warning
 from logferry.engine.runtime.threads import Gate, ThreadAbandoned
 from logferry_native.events.batch import Batch
+from logferry_native.routing.routers import group_by_log, log_key
 
 MAX_WAITING_BATCHES = 1
 
@@ -68,8 +69,9 @@ class SourceRunner:
             step.on_commit.append(on_commit)
         if on_delivery:
             step.on_delivery.append(DeliveryCallback(self.context.name, on_delivery))
-        if batch:
-            self._backpressure.wait_for(lambda: self.stopping or self._has_room())
+        if batch and not self._has_room():
+            logs = group_by_log(batch).keys()
+            self._backpressure.wait_for(lambda: self.stopping or self._has_room(logs))
         self._submitted += 1
         self.context.meter.note_out(MAIN, batch)
         self._pipeline.submit(Work(step, {Output(self.context.name): batch}, on_done=self._on_processed))
@@ -78,6 +80,9 @@ class SourceRunner:
         may_go_on = self._backpressure.wait_for(lambda: self.stopping or self._has_room(), timeout)
         return self._has_room() if self.stopping else may_go_on
 
+    def ready_for(self, log: str) -> bool:
+        return self._has_room([log_key(log)])
+
     def wait(self, seconds: float) -> None:
         if not self.stopping and self._woken.wait(seconds):
             self._woken.clear()
@@ -85,12 +90,12 @@ class SourceRunner:
     def wake(self) -> None:
         self._woken.set()
 
-    def _has_room(self) -> bool:
+    def _has_room(self, logs: Collection[int] | None = None) -> bool:
         name = self.context.name
         return (
             name not in self._pipeline.paused
             and self._submitted - self._processed < MAX_WAITING_BATCHES
-            and self._pipeline.has_room_after(name)
+            and self._pipeline.has_room_after(name, logs)
         )
 
     def _on_processed(self) -> None:

@@ -58,9 +58,15 @@ class Turns:
     def is_reading(self, log: str) -> bool:
         return any(map(_can_be_read, self._unfinished.get(log, ())))
 
-    def next(self) -> list[Generation]:
+    def nearly_read(self, max_unread: int) -> list[str]:
+        """The logs in the queue that have at most this many bytes left."""
+        return [
+            log for log in self._queue if sum(each.unread for each in self._unfinished[log]) <= max_unread
+        ]
+
+    def next(self, log: str | None = None) -> list[Generation]:
         """Those whose turn it is, all of one log. If there are any, the log goes to the back of the queue."""
-        log = next(iter(self._queue))
+        log = next(iter(self._queue)) if log is None else log
         del self._queue[log]
         if log in self._unsorted:
             self._unsorted.remove(log)

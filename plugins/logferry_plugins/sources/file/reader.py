@@ -54,12 +54,12 @@ class Reader:
         self.turns = Turns()
         self.holding = {generation for generation in catalog if generation.cursor.holds_text}
 
-    def read(self) -> logferry.Batch:
-        """Give logs their turns until there is about one batch."""
+    def read(self, only: list[str] | None = None) -> logferry.Batch:
+        """Give logs their turns until there is about one batch. Those in `only` get one turn each."""
         parts: list[logferry.Batch] = []
         room, events, served = READ_SIZE, 0, 0
-        while self.turns and served < MAX_TURNS_PER_BATCH:
-            for generation in self.turns.next():
+        while (self.turns if only is None else only) and served < MAX_TURNS_PER_BATCH:
+            for generation in self.turns.next(only.pop(0) if only else None):
                 if generation.state is State.LIVE and generation.name != generation.log and not self._once:
                     generation.cursor.is_stale = True  # to see if it is written side by side with another
                 before, served = len(parts), served + 1
@@ -259,7 +259,7 @@ class Reader:
 
     def _stream_of(self, generation: Generation) -> tuple[bytes, str, Mapping[str, str]]:
         fields = fields_of(generation.name, generation.file.path, containers=self._containers)
-        return generation.stream, generation.name, fields
+        return generation.stream, generation.log, fields
 
     def _note_progress(self, generation: Generation) -> None:
         self._catalog.note_progress(generation)

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 MAX_HELD_BYTES = 16 << 20
 BACKPRESSURE_WAIT = 0.05
+# A log with no more than this unread is live, and is read even while other logs' history has filled a spool.
+LIVE_SIZE = 256 << 10
 
 
 class Tailer:
@@ -127,6 +129,10 @@ class Tailer:
             self._caught_up_at = now
         elif feed.ready(0 if sampler.jobs else BACKPRESSURE_WAIT):
             self._emit(self._reader.read())
+        elif is_sweeping and feed.ready_for(""):
+            self._emit(
+                self._reader.read(list(filter(feed.ready_for, self._reader.turns.nearly_read(LIVE_SIZE))))
+            )
         if is_sweeping:
             self._check_changed()
             if self._reader.holding and feed.ready():

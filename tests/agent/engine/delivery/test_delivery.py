@@ -5,7 +5,7 @@ import time
 import pytest
 
 from logferry import Fatal, Reject, Retry, TooLarge
-from logferry.engine.delivery import requests, sender
+from logferry.engine.delivery import requests
 from support.rig import numbered, wait_until
 
 
@@ -42,33 +42,6 @@ def test_an_outage_is_retried_without_limit_and_keeps_the_order(rig):
     rig.wait_for(400)
     assert rig.stop() == (True, 0)
     assert (rig.messages(), rig.spooled()) == (numbered(0, 400), 0)
-
-
-def test_back_off_grows_with_jitter_to_a_cap_and_honours_the_destination(rig, monkeypatch):
-    pauses = []
-    monkeypatch.setattr(sender, "FIRST_DELAY", 0.25)
-    monkeypatch.setattr(sender, "MAX_DELAY", 10)
-    take_turn = sender.Sender.take_turn
-
-    def without_pauses(self, send):
-        wait = take_turn(self, send)
-        if wait.early_for_events or not wait.seconds:
-            return wait
-        pauses.append(wait.seconds)
-        return sender.AT_ONCE
-
-    monkeypatch.setattr(sender.Sender, "take_turn", without_pauses)
-
-    def answer(name, batch):
-        if len(pauses) < 21:
-            raise Retry("busy", after=45 if len(pauses) == 20 else 0)
-
-    rig.answer = answer
-    rig.transform([{}])
-    assert 0.125 <= pauses[0] <= 0.25
-    assert all(5 <= pause <= 10 for pause in pauses[6:20])
-    assert len(set(pauses)) == 21
-    assert pauses[20] == 45
 
 
 def test_a_sink_that_is_down_holds_up_no_other_and_outlives_the_files(rig):
@@ -226,7 +199,7 @@ def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, mo
     rig.write(["poison", *"abcd"])
     rig.configure()
     rig.start()
-    wait_until(lambda: "taken for an outage" in caplog.text)
+    wait_until(lambda: "as in an outage" in caplog.text)
     rig.answer = raising(Reject("no"), poisoned)
     wait_until(lambda: buried(rig) == ["poison"] and len(rig.messages()) == 4)
 

@@ -72,6 +72,9 @@ class Host:
     def ready(self, timeout=0):
         return self.has_room
 
+    def ready_for(self, log):
+        return False
+
     def wait(self, seconds):
         pass
 

@@ -1,0 +1,42 @@
+"""What a sink's options mean for its queue."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from logferry.api.components import Sink
+
+MEMORY_FOR_ALL_SINKS = 4 << 20
+MIN_MEMORY_PER_SINK = 2 << 20
+MEMORY_PER_REQUEST = 3 << 20
+
+
+class QueueLimits(NamedTuple):
+    """The defaults are those of a spool whose sink is not running."""
+
+    memory: int = 0
+    """For the events that are not spooled yet."""
+    spool: int = 0
+    dead_letters: int = 0
+    drops_when_full: bool = False
+    waits_for_batch: bool = False
+    keeps_whole_order: bool = False
+    is_routed: bool = False
+
+    @classmethod
+    def of(cls, sink: Sink, sink_count: int, dead_letters: int) -> QueueLimits:
+        extra_requests = sink.requests_in_flight if sink.is_routed else sink.requests_in_flight - 1
+        share = max(MEMORY_FOR_ALL_SINKS // sink_count, MIN_MEMORY_PER_SINK)
+        # One request fills up while the one before it is in flight.
+        for_batches = 2 * (
+            sink.batch_size if sink.batch_wait else max(0, sink.batch_size - MEMORY_PER_REQUEST)
+        )
+        return cls(
+            share + MEMORY_PER_REQUEST * extra_requests + for_batches,
+            sink.spool_size,
+            dead_letters,
+            sink.when_full == "drop",
+            sink.batch_wait > 0,
+            sink.idempotent,
+            sink.is_routed,
+        )
