@@ -75,7 +75,7 @@ class SplunkHec(Http):
         return envelope["event"]["message"]
 
     def answer(self, body):
-        if self.receiver.current.path.endswith("/ack"):
+        if self.receiver.current.path.partition("?")[0].endswith("/ack"):
             return reply(200, {"acks": {str(ack): self.indexed for ack in json.loads(body)["acks"]}})
         for number, envelope in enumerate(self.parse(body)):
             if self.is_bad(envelope):

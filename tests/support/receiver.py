@@ -2,9 +2,17 @@
 
 import gzip
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+DECOMPRESSORS = {"gzip": gzip.decompress, "zstd": zstd.decompress}
 
 
 class Seen(NamedTuple):
@@ -34,8 +42,8 @@ class Receiver:
                 self.close_connection = True
                 if len(body) < size:
                     return
-                if self.headers["Content-Encoding"] == "gzip":
-                    body = gzip.decompress(body)
+                if encoding := self.headers["Content-Encoding"]:
+                    body = DECOMPRESSORS[encoding](body)
                 receiver.current = self
                 answer = receiver.answer(body)
                 status, headers, text = answer if isinstance(answer, tuple) else (answer, {}, b"")

@@ -1,14 +1,16 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
 
 import logferry
 from logferry import Option, Problem, Reject, Retry, Secret
-from logferry_plugins.sinks.http_client import address_of, check_url
-from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
+from logferry_plugins.sinks.http_client import verdict_for
+from logferry_plugins.sinks.http_options import GzipCompression, HttpOptions, compressed
+from logferry_plugins.sinks.http_url import address_of, check_url
 
 MAX_RESPONSE_SIZE = 256 << 20
 # The Elastic Common Schema name under which each of these fields is written.
@@ -19,6 +21,12 @@ ECS_NAMES = {
     "pod": "orchestrator.resource.name",
     "container": "container.name",
 }
+# Errors that come with a 400 or a 403 although no document is at fault, and the status to treat each as.
+STATUS_BY_ERROR_TYPE = {
+    "security_exception": 401,
+    "cluster_block_exception": 503,
+    "index_closed_exception": 503,
+}
 
 
 class _BulkItem(msgspec.Struct):
@@ -28,7 +36,15 @@ class _BulkItem(msgspec.Struct):
 
 class _BulkResponse(msgspec.Struct):
     errors: bool
-    items: msgspec.Raw
+    items: msgspec.Raw = msgspec.Raw()  # `filter_path` in the URL may leave them out
+
+
+class _Error(msgspec.Struct):
+    type: str
+
+
+class _ErrorResponse(msgspec.Struct):
+    error: _Error
 
 
 class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
@@ -40,7 +56,7 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         str | None, Option("The index for events whose fields do not give a valid `index`.")
     ] = None
     api_key: Annotated[Secret | None, Option("The API key, in its Base64-encoded form.")] = None
-    compression: Compression = "none"
+    compression: GzipCompression = "none"
 
     @property
     def _headers(self) -> dict[str, Secret]:
@@ -75,9 +91,15 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
             logferry.kernels.bulk_body(batch, action, ECS_NAMES), "application/x-ndjson", self.compression
         )
         response = self._client.request(
-            "POST", f"{self.url.reveal().rstrip('/')}/_bulk", *body, max_response_size=MAX_RESPONSE_SIZE
+            "POST", self._client.url.joined("/_bulk"), *body, max_response_size=MAX_RESPONSE_SIZE
         )
+        if not response.is_2xx:
+            with suppress(ValueError):
+                error = msgspec.json.decode(response.body, type=_ErrorResponse).error
+                self._client.raise_for_status(response, STATUS_BY_ERROR_TYPE.get(error.type))
         self._client.raise_for_status(response)
+        if response.is_empty:
+            return {}
         try:
             bulk = msgspec.json.decode(response.body, type=_BulkResponse)
             if not bulk.errors:
@@ -90,7 +112,7 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
             ]
             verdicts = dict(zip(range(len(batch)), map(self._verdict, items), strict=True))
         except (msgspec.DecodeError, ValueError):
-            raise Retry(f"{self._client.server} gave no bulk answer; check the URL") from None
+            raise self._client.unexpected(response, "a bulk response") from None
         return {index: verdict for index, verdict in verdicts.items() if verdict}
 
     def _verdict(self, item: _BulkItem) -> Retry | Reject | None:
@@ -103,14 +125,9 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         if isinstance(cause := error.get("caused_by"), dict):
             reason += f" ({cause.get('reason', '')})"
         reason = self._client.redact(reason)[:300]
-        if item.status == 404:
-            return logferry.NotFound(reason)
-        # A closed index also returns 400. The document is not at fault then, so it is retried.
-        return (
-            Reject(reason)
-            if item.status in (400, 413, 422) and error.get("type") != "index_closed_exception"
-            else Retry(reason)
-        )
+        status = STATUS_BY_ERROR_TYPE.get(str(error.get("type")), item.status)
+        # An item is one document, so there is no smaller request to try.
+        return Reject(reason) if status == 413 else verdict_for(status)(reason)
 
 
 def _as_text(value: bytes) -> str:

@@ -1,14 +1,14 @@
 import functools
 import re
-import ssl
 from collections.abc import Iterator
 from typing import Annotated, Literal
 from urllib.parse import quote
 
 import logferry
 from logferry import Destination, Option, Problem, Secret
-from logferry_plugins.sinks.http_client import MAX_CACHED_URLS, HttpClient, address_of, check_url
+from logferry_plugins.sinks.http_client import HttpClient
 from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
+from logferry_plugins.sinks.http_url import MAX_CACHED_URLS, address_of, check_url, parse_url
 
 
 class Http(logferry.Sink, HttpOptions, name="http"):
@@ -89,7 +89,8 @@ class Http(logferry.Sink, HttpOptions, name="http"):
 
     def open(self, context: logferry.Context) -> None:
         self._clients: dict[str, HttpClient] = {}
-        self._tls_by_scheme: dict[str, ssl.SSLContext | None] = {}
+        # Shards share the transport, which holds a megabyte of CA certificates.
+        self._transport = self.transport()
         self._client_for = functools.lru_cache(MAX_CACHED_URLS)(self._find_client)
 
     def send_to(self, address: str, batch: logferry.Batch) -> None:
@@ -99,7 +100,7 @@ class Http(logferry.Sink, HttpOptions, name="http"):
             body, content_type = batch.to_json_array(), "application/json"
         client = self._client_for(address)
         client.raise_for_status(
-            client.request(self.method, address, *compressed(body, content_type, self.compression))
+            client.request(self.method, parse_url(address), *compressed(body, content_type, self.compression))
         )
 
     def _find_client(self, address: str) -> HttpClient:
@@ -117,15 +118,11 @@ class Http(logferry.Sink, HttpOptions, name="http"):
             else prefixes[prefix]
         )
         if url not in self._clients:
-            # A TLS context takes a megabyte and tens of milliseconds to load, so shards share one.
-            if (scheme := url.partition(":")[0]) not in self._tls_by_scheme:
-                self._tls_by_scheme[scheme] = self.tls_for(url)
-            self._clients[url] = self.client(url, self.headers, self._tls_by_scheme[scheme])
+            self._clients[url] = self.client(url, self.headers, self._transport)
         return self._clients[url]
 
     def close(self) -> None:
-        for client in self._clients.values():
-            client.close()
+        self._transport.close()
 
 
 @logferry.hookimpl

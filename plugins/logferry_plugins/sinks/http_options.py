@@ -1,71 +1,44 @@
 """The options of every sink that speaks HTTP."""
 
-import os
 import re
-import ssl
+import sys
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Annotated, Literal
 
 import logferry
 from logferry import Option, Problem, Secret
 from logferry_plugins.sinks.http_client import HttpClient
+from logferry_plugins.sinks.http_transport import Transport
+from logferry_plugins.sinks.tls import Tls
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _RESERVED_HEADERS = ("content-length", "transfer-encoding")
-Compression = Annotated[Literal["none", "gzip"], Option("The compression of the request body.")]
+Compression = Annotated[Literal["none", "gzip", "zstd"], Option("The compression of the request body.")]
+GzipCompression = Annotated[Literal["none", "gzip"], Option("The compression of the request body.")]
 
 
 def compressed(body: bytes, content_type: str, compression: str) -> tuple[bytes, dict[str, str]]:
     """Return the body, compressed if asked, and its Content-Type and Content-Encoding headers."""
     if compression == "none":
         return body, {"Content-Type": content_type}
+    compress = compress_zstd if compression == "zstd" else compress_gzip
+    return compress(body), {"Content-Type": content_type, "Content-Encoding": compression}
+
+
+def compress_gzip(body: bytes) -> bytes:
     # ISA-L compresses as well as zlib's fastest level, in half the time.
     from isal import igzip
 
-    return igzip.compress(body, compresslevel=1, mtime=0), {
-        "Content-Type": content_type,
-        "Content-Encoding": "gzip",
-    }
+    return igzip.compress(body, compresslevel=1, mtime=0)
 
 
-class Tls(logferry.Options):
-    ca_file: Annotated[Path | None, Option("CA certificates (PEM) to trust instead of the system's.")] = None
-    cert_file: Annotated[Path | None, Option("The client certificate (PEM), for mutual TLS.")] = None
-    key_file: Annotated[Path | None, Option("The client's private key, unless `cert_file` includes it.")] = (
-        None
-    )
-    key_password: Annotated[Secret | None, Option("The password of an encrypted private key.")] = None
-    verify: Annotated[
-        bool,
-        Option("Verify the server's certificate and hostname. `false` is insecure: it accepts any server."),
-    ] = True
+def compress_zstd(body: bytes) -> bytes:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
 
-    def check(self) -> Iterator[Problem]:
-        files = {"ca_file": self.ca_file, "cert_file": self.cert_file, "key_file": self.key_file}
-        unreadable = {option: path for option, path in files.items() if path and not os.access(path, os.R_OK)}
-        for option, path in unreadable.items():
-            yield Problem(option, f"cannot read {path}; check the path and its permissions")
-        if self.key_file and not self.cert_file:
-            yield Problem("key_file", "it needs cert_file; add that")
-        elif not unreadable:
-            try:
-                self.context()
-            except OSError as error:
-                yield Problem(
-                    "",
-                    f"{error}; the files must be PEM, and the key and its password must fit the certificate",
-                )
-
-    def context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(cafile=self.ca_file)
-        if not self.verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        # Always pass a password, even an empty one. Without it OpenSSL would prompt on the terminal.
-        if self.cert_file:
-            password = self.key_password.reveal() if self.key_password else ""
-            context.load_cert_chain(self.cert_file, self.key_file, lambda: password)
-        return context
+    return zstd.compress(body, level=1)
 
 
 class ConnectionOptions(logferry.Options):
@@ -73,14 +46,14 @@ class ConnectionOptions(logferry.Options):
     timeout: Annotated[
         logferry.Duration,
         Option(
-            "The timeout for each of connecting, sending the request and reading the response.",
+            "The timeout for connecting, and for a request that makes no progress.",
             min=0.001,
             max=86400,
         ),
     ] = logferry.Duration("30s")
 
-    def tls_for(self, url: str) -> ssl.SSLContext | None:
-        return (self.tls or Tls()).context() if url.lower().startswith("https:") else None
+    def transport(self) -> Transport:
+        return Transport(self.tls, self.timeout)
 
 
 class HttpOptions(ConnectionOptions):
@@ -97,12 +70,11 @@ class HttpOptions(ConnectionOptions):
             yield Problem("", "give only one of token, username and an Authorization header")
 
     def client(
-        self, url: str, headers: Mapping[str, Secret] | None = None, tls: ssl.SSLContext | None = None
+        self, url: str, headers: Mapping[str, Secret] | None = None, transport: Transport | None = None
     ) -> HttpClient:
         return HttpClient(
             url,
-            tls=tls or self.tls_for(url),
-            timeout=self.timeout,
+            transport or self.transport(),
             headers=headers,
             token=self.token,
             username=self.username,

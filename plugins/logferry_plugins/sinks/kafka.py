@@ -18,6 +18,8 @@ DEFAULTS = {
 }
 BAD_EVENT_ERRORS = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "RECORD_LIST_TOO_LARGE", "INVALID_TIMESTAMP")
 MISSING_TOPIC_ERRORS = ("_UNKNOWN_TOPIC", "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION")
+TIMEOUT_ERRORS = ("_MSG_TIMED_OUT", "_TIMED_OUT", "REQUEST_TIMED_OUT")
+PROBE_TIMEOUT = 1.0
 
 
 class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
@@ -106,7 +108,21 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
             self._producer = self._new_producer()
         if "_FATAL" in by_error_name:
             self._producer = self._new_producer()
+        timeouts = [by_error_name[name] for name in TIMEOUT_ERRORS if name in by_error_name]
+        # Kafka reports an outage as a timeout too. Fewer records may help only if the brokers answer, and a
+        # record that times out alone is not at fault: its partition is.
+        if timeouts and len(batch) > 1 and self._is_reachable(address):
+            failed = logferry.RequestFailed(str(timeouts[0]))
+            return {index: failed if verdict in timeouts else verdict for index, verdict in verdicts.items()}
         return dict(verdicts)
+
+    def _is_reachable(self, topic: str) -> bool:
+        import confluent_kafka
+
+        try:
+            return self._producer.list_topics(topic, timeout=PROBE_TIMEOUT).topics[topic].error is None
+        except confluent_kafka.KafkaException:
+            return False
 
 
 def _verdict(error: Any) -> Retry | Reject:

@@ -1,12 +1,24 @@
 from collections.abc import Iterator
 from typing import Annotated
 
+import msgspec
+
 import logferry
 from logferry import Option, Problem, Secret, kernels
-from logferry_plugins.sinks.http_client import address_of, check_url
 from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
+from logferry_plugins.sinks.http_transport import Response
+from logferry_plugins.sinks.http_url import address_of, check_url
 
-RETRYABLE_STATUSES = (502, 503, 504)
+MAX_RESPONSE_SIZE = 4 << 20
+
+
+class _PartialSuccess(msgspec.Struct, rename="camel"):
+    rejected_log_records: int = 0
+    error_message: str = ""
+
+
+class _JsonResponse(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    partial_success: _PartialSuccess | None = None
 
 
 class Otlp(logferry.Sink, HttpOptions, name="otlp"):
@@ -33,6 +45,8 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
 
     def open(self, context: logferry.Context) -> None:
         self._client = self.client(self.url.reveal(), self.headers)
+        url = self._client.url
+        self._endpoint = url._replace(path=url.path.rstrip("/").removesuffix("/v1/logs")).joined("/v1/logs")
 
     def close(self) -> None:
         self._client.close()
@@ -45,35 +59,44 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
             )
             for host, group in zip(hosts.values("host"), groups, strict=True)
         )
-        base, mark, query = self.url.reveal().partition("?")
-        url = f"{base.rstrip('/').removesuffix('/v1/logs')}/v1/logs{mark}{query}"
         response = self._client.request(
-            "POST", url, *compressed(body, "application/x-protobuf", self.compression)
+            "POST",
+            self._endpoint,
+            *compressed(body, "application/x-protobuf", self.compression),
+            max_response_size=MAX_RESPONSE_SIZE,
         )
-        # OTLP forbids retrying after any other 5xx status, so treat those as a 400.
-        self._client.raise_for_status(
-            response, 400 if response.status >= 500 and response.status not in RETRYABLE_STATUSES else None
-        )
-        rejected, reason = _partial_success(response.body)
+        self._client.raise_for_status(response)
+        try:
+            partial = _partial_success(response)
+        except (StopIteration, ValueError):
+            raise self._client.unexpected(response, "an OTLP response") from None
         # The response does not say which records were rejected, and OTLP forbids a retry, so the whole batch
         # becomes dead letters.
-        if rejected:
-            count = f"{rejected} of the {len(batch)} records sent together"
-            raise logferry.Reject(
-                f"{self._client.server} rejected {count}: {self._client.redact(reason)}", certain=True
-            )
+        if partial.rejected_log_records:
+            reason = self._client.redact(partial.error_message)[:200]
+            count = f"{partial.rejected_log_records} of the {len(batch)} records sent together"
+            raise logferry.Reject(f"{self._client.server} rejected {count}: {reason}", certain=True)
 
 
-def _partial_success(body: bytes) -> tuple[int, str]:
-    """Return rejected_log_records and error_message from an ExportLogsServiceResponse."""
-    try:
-        partial = _protobuf_fields(body).get(1)
-        inner = _protobuf_fields(partial) if isinstance(partial, bytes) else {}
-    except (StopIteration, ValueError):
-        return 0, ""
-    count, message = inner.get(1), inner.get(2)
-    reason = message.decode(errors="replace")[:200] if isinstance(message, bytes) else ""
-    return count if isinstance(count, int) else 0, reason
+def _partial_success(response: Response) -> _PartialSuccess:
+    """Decode an ExportLogsServiceResponse. Raises ValueError or StopIteration for any other body."""
+    if response.is_empty:
+        return _PartialSuccess()
+    # A page that starts with a newline can be valid protobuf by chance.
+    if not response.is_complete or "html" in response.header("Content-Type"):
+        raise ValueError
+    # Some servers answer in JSON whatever the request's encoding. OTLP's JSON quotes 64-bit integers.
+    if response.body.startswith(b"{"):
+        decoded = msgspec.json.decode(response.body, type=_JsonResponse, strict=False)
+        return decoded.partial_success or _PartialSuccess()
+    partial = _protobuf_fields(response.body).get(1)
+    if not isinstance(partial, bytes):
+        raise ValueError
+    fields = _protobuf_fields(partial)
+    count, message = fields.get(1, 0), fields.get(2, b"")
+    if not isinstance(count, int) or not isinstance(message, bytes):
+        raise ValueError
+    return _PartialSuccess(count, message.decode(errors="replace"))
 
 
 def _protobuf_fields(message: bytes) -> dict[int, int | bytes]:
@@ -84,6 +107,8 @@ def _protobuf_fields(message: bytes) -> dict[int, int | bytes]:
         value, shift = 0, 0
         while (byte := next(stream)) & 0x80:
             value, shift = value | (byte & 0x7F) << shift, shift + 7
+            if shift > 63:
+                raise ValueError("a varint is too long")
         return value | byte << shift
 
     fields: dict[int, int | bytes] = {}

@@ -66,14 +66,19 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
 
     def _pipeline(self, commands: list[tuple[Any, ...]]) -> None:
         """Send a MULTI ... EXEC transaction. redis-py's pipeline costs several times as much per command."""
+        import redis
+
         pool: Any = self._redis.connection_pool
         connection = pool.get_connection()
         try:
             connection.send_packed_command(connection.pack_commands(commands))
             *_, results = [connection.read_response() for _ in commands]
-        except BaseException:
+        except BaseException as error:
             # Unread responses would be taken for those of the next commands.
             connection.disconnect()
+            # Not their subclasses, which mean a bad password or a server that is loading.
+            if type(error) in (redis.TimeoutError, redis.ConnectionError):
+                raise logferry.RequestFailed(f"Redis: {error}") from None
             raise
         finally:
             pool.release(connection)

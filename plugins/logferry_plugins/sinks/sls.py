@@ -4,14 +4,16 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Annotated, NamedTuple
-from urllib.parse import urlencode, urlsplit
+from typing import Annotated, Literal, NamedTuple
+from urllib.parse import parse_qsl, urlencode
 
 import logferry
 from logferry import Batch, Destination, Option, Problem, Reject, Retry, Secret, kernels
 from logferry_plugins.sinks import sls_signing
-from logferry_plugins.sinks.http_client import HttpClient, check_url
-from logferry_plugins.sinks.http_options import ConnectionOptions
+from logferry_plugins.sinks.http_client import HttpClient
+from logferry_plugins.sinks.http_options import ConnectionOptions, compress_zstd
+from logferry_plugins.sinks.http_transport import Response
+from logferry_plugins.sinks.http_url import check_url
 
 TAG = "__tag__:"
 PROJECT, LOGSTORE, HASH_KEY = (
@@ -26,13 +28,20 @@ MAX_LOGS_PER_REQUEST, MAX_REQUEST_SIZE = 4096, 2_000_000
 MAX_CACHED_LOGSTORES = 1024
 # After this many rejected events, stop bisecting and retry, since an outage is the likelier cause.
 MAX_REJECTIONS = 16
-# Error codes that come with a 400 although no event is invalid, and the status to treat each as.
+# Error codes that blame no event, whatever status they come with, and the status to treat each as.
 STATUS_BY_ERROR_CODE = {
     "RequestTimeTooSkewed": 503,
     "RequestTimeExpired": 503,
     "PostBodyTooLarge": 413,
     "WriteQuotaExceed": 429,
     "ShardWriteQuotaExceed": 429,
+    "ProjectQuotaExceed": 429,
+    "ServerBusy": 503,
+    "Unauthorized": 401,
+    "InvalidAccessKeyId": 401,
+    "SignatureNotMatch": 401,
+    "SecurityTokenExpired": 401,
+    "ProjectForbidden": 401,
 }
 
 Verdicts = dict[int, Retry | Reject]
@@ -69,13 +78,16 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
     fallback: Annotated[
         str | None, Option("The logstore, in `project`, for events that name an invalid project or logstore.")
     ] = None
+    compression: Annotated[Literal["deflate", "zstd"], Option("The compression of the request body.")] = (
+        "deflate"
+    )
     shard_refresh: Annotated[
         logferry.Duration, Option("How often to refresh the shards' hash key ranges.", min=0)
     ] = logferry.Duration("10s")
 
     @property
     def _url(self) -> str:
-        return (self.endpoint if "://" in self.endpoint else f"https://{self.endpoint}").rstrip("/")
+        return self.endpoint if "://" in self.endpoint else f"https://{self.endpoint}"
 
     def check(self) -> Iterator[Problem]:
         yield from check_url("endpoint", self._url)
@@ -112,9 +124,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
 
     def open(self, context: logferry.Context) -> None:
         secrets = {"x-acs-security-token": self.security_token} if self.security_token else {}
-        self._client = HttpClient(
-            self._url, tls=self.tls_for(self._url), timeout=self.timeout, headers=secrets
-        )
+        self._client = HttpClient(self._url, self.transport(), headers=secrets)
         self._ranges: dict[str, ShardRanges] = {}
 
     def close(self) -> None:
@@ -177,28 +187,30 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
     def _put(self, address: str, key: str, body: bytes) -> None:
         headers = {
             "Content-Type": "application/x-protobuf",
-            "x-log-compresstype": "deflate",
+            "x-log-compresstype": self.compression,
             "x-log-bodyrawsize": str(len(body)),
         }
-        self._call(
+        response = self._call(
             "POST",
             address,
             "/route" if key else "/lb",
             {"key": key} if key else {},
             headers,
-            zlib.compress(body, 1),
+            compress_zstd(body) if self.compression == "zstd" else zlib.compress(body, 1),
         )
+        if not response.is_empty and response.body != b"{}":
+            raise self._client.unexpected(response, "SLS's success")
 
     def _ranges_of(self, address: str) -> ShardRanges:
         ranges = self._ranges.get(address)
         if ranges is None or time.monotonic() - ranges.listed_at >= self.shard_refresh:
             try:
-                shards = json.loads(self._call("GET", address, "", {}, {"x-log-bodyrawsize": "0"}, b""))
+                shards = json.loads(self._call("GET", address, "", {}, {"x-log-bodyrawsize": "0"}, b"").body)
                 begin_keys = sorted(
                     shard["inclusiveBeginKey"].lower() for shard in shards if shard["status"] == "readwrite"
                 )
                 ranges = ShardRanges(time.monotonic(), begin_keys, kernels.RangeRouter(begin_keys))
-            except (Reject, ValueError, KeyError, TypeError) as error:
+            except (Reject, logferry.RequestFailed, ValueError, KeyError, TypeError) as error:
                 raise Retry(f"cannot list the shards: {error}") from None
             if len(self._ranges) > MAX_CACHED_LOGSTORES:
                 self._ranges.clear()
@@ -213,13 +225,14 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         query: dict[str, str],
         headers: dict[str, str],
         body: bytes,
-    ) -> bytes:
+    ) -> Response:
         project, logstore = address.split("/")
-        endpoint = urlsplit(self._url)
+        endpoint = self._client.url
         host, path = f"{project}.{endpoint.netloc}", f"/logstores/{logstore}/shards{action}"
         headers = headers | {"Host": host, "x-log-apiversion": "0.6.0"}
         token = {"x-acs-security-token": self.security_token.reveal().strip()} if self.security_token else {}
-        request = sls_signing.UnsignedRequest(method, path, query, headers | token, body)
+        signed_query = dict(parse_qsl(endpoint.query, keep_blank_values=True)) | query
+        request = sls_signing.UnsignedRequest(method, path, signed_query, headers | token, body)
         key = self.access_key_id.reveal().strip(), self.access_key_secret.reveal().strip()
         headers |= (
             sls_signing.sign_v4(request, *key, self.region)
@@ -227,16 +240,15 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             else sls_signing.sign_v1(request, *key)
         )
         # An IP address or localhost has no subdomains, so the project then goes only in the Host header.
-        is_ip_or_localhost = re.fullmatch(r"[\d.]+|.*:.*|localhost", endpoint.hostname or "")
-        url = f"{endpoint.scheme}://{endpoint.netloc if is_ip_or_localhost else host}{path}" + (
-            f"?{urlencode(query)}" if query else ""
-        )
+        if not re.fullmatch(r"[\d.]+|.*:.*|localhost", endpoint.host):
+            endpoint = endpoint._replace(host=f"{project}.{endpoint.host}")
+        url = endpoint._replace(path="").joined(path, urlencode(query))
         response = self._client.request(method, url, body or None, headers, max_response_size=16 << 20)
         code = ""
         with suppress(ValueError, AttributeError):
             code = str(json.loads(response.body).get("errorCode")) if response.status >= 400 else ""
         self._client.raise_for_status(response, STATUS_BY_ERROR_CODE.get(code))
-        return response.body
+        return response
 
 
 @logferry.hookimpl

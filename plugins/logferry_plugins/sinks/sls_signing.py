@@ -53,7 +53,8 @@ def sign_v4(request: UnsignedRequest, key_id: str, secret: str, region: str) -> 
     now, body_hash = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()), hashlib.sha256(request.body).hexdigest()
     added = {"x-log-date": now, "x-log-content-sha256": body_hash}
     lines = _canonical_headers({**request.headers, **added}, "host", "content-type")
-    query = "&".join(f"{name}={quote(value, '')}" for name, value in sorted(request.query.items()))
+    pairs = sorted(request.query.items())
+    query = "&".join(f"{name}={quote(value, '')}" if value else name for name, value in pairs)
     canonical = "\n".join(
         [request.method, request.path, query, "".join(lines.values()), ";".join(lines), body_hash]
     )

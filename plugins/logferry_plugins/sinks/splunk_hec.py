@@ -5,17 +5,27 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import logferry
 from logferry import Option, Problem, Reject, Retry, Secret
-from logferry_plugins.sinks.http_client import HttpClient, address_of, check_url
-from logferry_plugins.sinks.http_options import Compression, ConnectionOptions, check_headers, compressed
+from logferry_plugins.sinks.http_client import HttpClient
+from logferry_plugins.sinks.http_options import ConnectionOptions, GzipCompression, check_headers, compressed
+from logferry_plugins.sinks.http_transport import Response
+from logferry_plugins.sinks.http_url import address_of, check_url
 
-# HEC puts a code of its own in the body of a 400 response.
+# HEC puts a code of its own in the body of a response.
 BAD_FORMAT, BAD_INDEX = 6, 7
+# 24 and 25 accept the events, and warn that a queue is nearly full.
+SUCCESS_CODES = (0, 24, 25)
+BAD_TOKEN_CODES = (1, 2, 3, 4, 16, 21, 22)
+BUSY_CODES = (9, 18, 19, 20, 23, 26, 27)
+BAD_CHANNEL_CODES = (10, 11, 14)
 # The codes that do not mean an invalid event, and the HTTP status to treat each as.
-STATUS_BY_HEC_CODE = {10: 503, 11: 503, 14: 503, 16: 401, 21: 401, 22: 401, BAD_INDEX: 404}
+STATUS_BY_HEC_CODE: dict[int | None, int] = {
+    **dict.fromkeys(BAD_TOKEN_CODES, 401),
+    **dict.fromkeys(BUSY_CODES + BAD_CHANNEL_CODES, 503),
+    BAD_INDEX: 404,
+}
 
 
 class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
@@ -31,7 +41,7 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
     ] = None
     sourcetype: Annotated[str, Option("The Splunk sourcetype. Default: the token's sourcetype.")] = ""
     source: Annotated[str, Option("The Splunk source. Default: the event's `file` field.")] = ""
-    compression: Compression = "none"
+    compression: GzipCompression = "none"
     acknowledgements: Annotated[
         bool, Option("Wait for indexer acknowledgement, which must be enabled for the token.")
     ] = False
@@ -50,13 +60,14 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
         plan.writes("url", "address", address_of(self.url.reveal()))
 
     def open(self, context: logferry.Context) -> None:
-        url = self.url.reveal()
-        self._base = (
-            re.sub(r"(/services/collector.*|/+)$", "", urlsplit(url)._replace(query="").geturl())
-            + "/services/collector"
-        )
         headers = {"Authorization": Secret(f"Splunk {self.token.reveal().strip()}")}
-        self._client = HttpClient(url, tls=self.tls_for(url), timeout=self.timeout, headers=headers)
+        # Each sending thread has its own channel and cookies. A load balancer's cookie leads a poll to the
+        # indexer that took the events, and in a shared jar another thread's response could replace it.
+        self._client = HttpClient(self.url.reveal(), self.transport(), headers=headers)
+        url = self._client.url
+        self._base = url._replace(path=url.path.partition("/services/collector")[0]).joined(
+            "/services/collector"
+        )
         self._channel = {"X-Splunk-Request-Channel": str(uuid.uuid4())}
 
     def close(self) -> None:
@@ -68,9 +79,9 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
         body, headers = compressed(
             logferry.kernels.hec_body(batch, envelope.encode()), "application/json", self.compression
         )
-        response = self._client.request("POST", f"{self._base}/event", body, headers | self._channel)
+        response = self._client.request("POST", self._base.joined("/event"), body, headers | self._channel)
         result = _json_object(response.body)
-        code, bad_index = result.get("code"), result.get("invalid-event-number")
+        code, bad_index = _code(result), result.get("invalid-event-number")
         if (
             code == BAD_FORMAT
             and isinstance(bad_index, int)
@@ -82,9 +93,10 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
                 range(len(batch))[bad_index:], Retry("HEC stopped at a bad event")
             )
             return later | {bad_index: Reject(f"{self._client.server} answered: invalid data format")}
-        self._client.raise_for_status(
-            response, STATUS_BY_HEC_CODE.get(code or 0) if response.status == 400 else None
-        )
+        self._client.raise_for_status(response, STATUS_BY_HEC_CODE.get(code))
+        # With acknowledgement enabled, a success may hold only its id.
+        if not (code in SUCCESS_CODES or (code is None and "ackId" in result) or response.is_empty):
+            raise self._client.unexpected(response, "HEC's success")
         if self.acknowledgements:
             self._wait_for_ack(result.get("ackId"))
         return {}
@@ -95,22 +107,43 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
                 "the answer has no ackId; enable acknowledgement for the token, or turn the option off"
             )
         deadline, pause = time.monotonic() + self.ack_timeout, 0.05
-        while time.monotonic() < deadline:
-            # A failed poll does not mean that indexing failed, so keep polling.
-            with suppress(Retry, Reject):
-                body = json.dumps({"acks": [ack_id]}).encode()
-                response = self._client.request(
-                    "POST", f"{self._base}/ack", body, {"Content-Type": "application/json"} | self._channel
-                )
-                if _json_object(response.body).get("acks", {}).get(str(ack_id)) is True:
+        body = json.dumps({"acks": [ack_id]}).encode()
+        headers = {"Content-Type": "application/json"} | self._channel
+        while True:
+            response, failure = None, ""
+            try:
+                response = self._client.request("POST", self._base.joined("/ack"), body, headers)
+                if self._acks_in(response).get(str(ack_id)) is True:
                     return
+            except (Retry, Reject) as error:
+                # A failed poll does not mean that indexing failed, so keep polling unless none can succeed.
+                failure = f"; the last poll failed: {error}"
+                if response and _refuses_token(response):
+                    raise Retry(f"cannot poll for acknowledgement: {error}") from None
+            if time.monotonic() >= deadline:
+                raise Retry(f"the indexers did not acknowledge within {self.ack_timeout}{failure}")
             time.sleep(pause)
             pause = min(2 * pause, 2)
-        raise Retry(f"the indexers did not acknowledge within {self.ack_timeout}")
+
+    def _acks_in(self, response: Response) -> dict[str, Any]:
+        result = _json_object(response.body)
+        self._client.raise_for_status(response, STATUS_BY_HEC_CODE.get(_code(result)))
+        if not isinstance(acks := result.get("acks"), dict):
+            raise self._client.unexpected(response, "a list of acknowledgements")
+        return acks
+
+
+def _refuses_token(response: Response) -> bool:
+    return response.status == 401 or _code(_json_object(response.body)) in BAD_TOKEN_CODES
+
+
+def _code(result: dict[str, Any]) -> int | None:
+    code = result.get("code")
+    return code if type(code) is int else None
 
 
 def _json_object(body: bytes) -> dict[str, Any]:
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         if isinstance(parsed := json.loads(body), dict):
             return parsed
     return {}

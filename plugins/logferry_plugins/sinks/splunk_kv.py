@@ -7,15 +7,15 @@ import msgspec
 
 import logferry
 from logferry import Option, Problem, Secret
-from logferry_plugins.sinks.http_client import check_url
 from logferry_plugins.sinks.http_options import HttpOptions
+from logferry_plugins.sinks.http_url import Url, check_url, parse_url
 
 # By default Splunk allows 1,000 rows and 50 MB in a save, and 50,000 rows and 50 MB in a result.
 MAX_ROWS_PER_SAVE = 1000
 # This is measured before JSON escaping, which can make the body six times as large.
 MAX_BYTES_PER_SAVE = 8_000_000
 ROWS_PER_PAGE = 5000
-MAX_PAGE_SIZE = 128 << 20
+MAX_RESPONSE_SIZE = 128 << 20
 
 
 class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
@@ -50,29 +50,36 @@ class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
         while rest:
             count = max(1, min(rest.count_within(MAX_BYTES_PER_SAVE), MAX_ROWS_PER_SAVE))
             body, rest = rest[:count].to_json_array(), rest[count:]
-            response = self._client.request(
-                "POST", self._collection_url("/batch_save"), body, {"Content-Type": "application/json"}
-            )
+            url, headers = self._collection_url("/batch_save"), {"Content-Type": "application/json"}
+            response = self._client.request("POST", url, body, headers, MAX_RESPONSE_SIZE)
             self._client.raise_for_status(response)
+            try:
+                if not response.is_empty:
+                    msgspec.json.decode(response.body, type=list[str])
+            except ValueError:
+                raise self._client.unexpected(response, "the list of saved keys") from None
 
     def read_rows(self) -> Iterator[logferry.Event]:
         skip = 0
         with closing(self.client(self.url.reveal())) as client:
             while True:
-                url = self._collection_url(f"?sort=_key%3A1&limit={ROWS_PER_PAGE}&skip={skip}")
-                response = client.request("GET", url, None, {}, MAX_PAGE_SIZE)
+                url = self._collection_url(query=f"sort=_key%3A1&limit={ROWS_PER_PAGE}&skip={skip}")
+                response = client.request("GET", url, None, {}, MAX_RESPONSE_SIZE)
                 client.raise_for_status(response)
-                page = msgspec.json.decode(response.body, type=list[logferry.Event])
+                try:
+                    page = msgspec.json.decode(response.body, type=list[logferry.Event])
+                except ValueError:
+                    raise client.unexpected(response, "a list of rows") from None
                 # Only an empty page marks the end, since Splunk may cut a page short at its own limits.
                 if not page:
                     return
                 yield from page
                 skip += len(page)
 
-    def _collection_url(self, suffix: str) -> str:
+    def _collection_url(self, action: str = "", query: str = "") -> Url:
         owner, app, collection = (quote(name, safe="") for name in (self.owner, self.app, self.collection))
-        base = self.url.reveal().rstrip("/")
-        return f"{base}/servicesNS/{owner}/{app}/storage/collections/data/{collection}{suffix}"
+        path = f"/servicesNS/{owner}/{app}/storage/collections/data/{collection}{action}"
+        return parse_url(self.url.reveal()).joined(path, query)
 
 
 @logferry.hookimpl

@@ -1,36 +1,21 @@
 import base64
 import json
-import ssl
+import socket
+import sys
+import threading
 import time
 from contextlib import closing
-from types import SimpleNamespace
-from unittest import mock
 
 import pytest
-import trustme
 
-from logferry import Batch, NotFound, Reject, Retry, TooLarge
+from logferry import Batch, Reject, RequestFailed, Retry, TooLarge
+from logferry_plugins.sinks.http_client import HttpClient
+from logferry_plugins.sinks.http_transport import Transport
 from support.receiver import Receiver
 from support.rig import free_port, numbered
 from support.servers import listening
 
 EVENTS = Batch([{"message": "é"}, {"n": 1}])
-
-
-@pytest.fixture
-def sink(rig):
-    opened = []
-
-    def make(url, **options):
-        rig.configure(sink={"type": "http", "url": url, **options})
-        opened.append(rig.load().graph.nodes["out"].component)
-        opened[-1].open(None)
-        component = opened[-1]
-        return SimpleNamespace(send=lambda events: component.send_to(url, events))
-
-    yield make
-    for component in opened:
-        component.close()
 
 
 def test_ndjson_on_one_connection(sink, receiver):
@@ -70,24 +55,13 @@ def test_credentials(sink, receiver):
 
 
 @pytest.mark.parametrize(
-    ("status", "verdict", "advice"),
-    [
-        *[(status, Retry, "") for status in (408, 429, 500, 503)],
-        (0, Retry, "no answer"),
-        (401, Retry, "check the credentials"),
-        (403, Retry, "rights"),
-        (404, NotFound, "check the URL"),
-        (400, Reject, "400"),
-        (422, Reject, "422"),
-        (413, TooLarge, "413"),
-    ],
+    ("status", "advice"),
+    [(0, "no answer"), (401, "check the credentials"), (403, "rights"), (404, "check the URL")],
 )
-def test_what_a_status_means(sink, receiver, status, verdict, advice):
+def test_a_failure_comes_with_advice(sink, receiver, status, advice):
     receiver.answer = lambda body: status
-    with pytest.raises(verdict) as raised:
+    with pytest.raises(Retry, match=advice):
         sink(receiver.url).send(EVENTS)
-    assert type(raised.value) is verdict
-    assert advice in str(raised.value)
     assert len(receiver.requests) == 1
 
 
@@ -110,12 +84,83 @@ def test_no_redirect_is_followed(sink, receiver, status):
         assert elsewhere.requests == []
 
 
-def test_a_silent_server_times_out_and_a_closed_port_is_an_outage(sink, receiver):
-    receiver.answer = lambda body: time.sleep(1) or 200
-    with pytest.raises(Retry, match="timed out"):
-        sink(receiver.url, timeout="100ms").send(EVENTS)
-    with pytest.raises(Retry, match="Connection refused"):
-        sink(f"http://127.0.0.1:{free_port()}").send(EVENTS)
+def test_a_silent_server_times_out(sink):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(RequestFailed, match="timed out, with no progress for 100ms"):
+            sink(f"http://{address}", timeout="100ms").send(EVENTS)
+        with pytest.raises(Retry, match="check the URL") as in_handshake:
+            sink(f"https://{address}", timeout="100ms").send(EVENTS)
+    assert type(in_handshake.value) is Retry
+
+
+def test_a_slow_link_is_not_cut_off_while_the_sockets_buffer_drains(sink):
+    events = Batch([{"message": "x" * 1_000_000}])
+
+    def read_slowly(server):
+        with server.accept()[0] as connection:
+            while (part := connection.recv(16_000)) and not part.endswith(b"}\n"):
+                time.sleep(0.025)
+            connection.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16_000)
+        threading.Thread(target=read_slowly, args=[server], daemon=True).start()
+        with pytest.raises(TooLarge):
+            sink(f"http://127.0.0.1:{server.getsockname()[1]}", timeout="500ms").send(events)
+
+
+def test_a_large_body_is_sent_at_once_and_not_kept(receiver):
+    body = bytes(2 << 20)
+    references = sys.getrefcount(body)
+    with closing(HttpClient(receiver.url, Transport(None, 30))) as client:
+        client.request("POST", client.url, body, {})
+        assert sys.getrefcount(body) == references
+    (seen,) = receiver.requests
+    assert (seen.body == body, seen.headers["Expect"]) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("", "/"),
+        ("?a=1#top", "/?a=1"),
+        ("/a/../b//./c%2Fd?e=%2f&f=+", "/a/../b//./c%2Fd?e=%2f&f=+"),
+        ("/é[1-3]?q=100%", "/%C3%A9%5B1-3%5D?q=100%25"),
+    ],
+)
+def test_the_target_is_sent_as_written(sink, receiver, written, sent):
+    sink(receiver.url + written).send(EVENTS)
+    assert [seen.path for seen in receiver.requests] == [sent]
+
+
+@pytest.mark.parametrize(
+    "url", ["ftp://logs.example/", "logs.example", "http://", "http://a:99999", "http://a\\@b", "http://a/ b"]
+)
+def test_check_refuses_what_is_no_http_url(rig, url):
+    rig.configure(sink={"type": "http", "url": url})
+    assert "not an HTTP URL" in rig.mistakes()[0]
+
+
+def test_an_empty_header_is_sent_and_a_configured_cookie_joins_the_servers(sink, receiver):
+    receiver.answer = lambda body: (200, {"Set-Cookie": "node=7"}, b"")
+    http = sink(receiver.url, headers={"X-Empty": "", "Cookie": "mine=1"})
+    http.send(EVENTS)
+    http.send(EVENTS)
+    headers = receiver.requests[1].headers
+    assert (headers["X-Empty"], headers.get_all("Cookie")) == ("", ["node=7; mine=1"])
+
+
+def test_a_shards_cookie_does_not_go_to_another_port(rig, receiver):
+    receiver.answer = lambda body: (200, {"Set-Cookie": "node=7"}, b"")
+    with Receiver() as other:
+        rig.configure(sink={"type": "http", "url": [receiver.url, other.url], "shard_key": "message"})
+        with closing(rig.load().graph.nodes["out"].component) as http:
+            http.open(None)
+            for url in [receiver.url, other.url] * 2:
+                http.send_to(url, EVENTS)
+    assert [seen.headers["Cookie"] for seen in receiver.requests] == [None, "node=7"]
+    assert [seen.headers["Cookie"] for seen in other.requests] == [None, None]
 
 
 def test_a_huge_response_is_not_read(sink, receiver):
@@ -133,93 +178,6 @@ def test_a_response_that_quotes_secrets_is_redacted(sink, receiver):
             f"{receiver.url}/hook/s3cret-d?key=s3cret-b", token="s3cret-a", headers={"X-Key": "s3cret-c"}
         ).send(EVENTS)
     assert "s3cret" not in str(raised.value)
-
-
-@pytest.fixture
-def authority(rig):
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(rig.folder / "ca.pem")
-    return authority
-
-
-def secure_receiver(authority, host="127.0.0.1", verify_mode=ssl.CERT_NONE):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert(host).configure_cert(context)
-    authority.configure_trust(context)
-    context.verify_mode = verify_mode
-    return Receiver(context)
-
-
-def test_shards_load_the_authorities_once_and_each_is_verified(rig, authority, receiver):
-    with (
-        secure_receiver(authority) as secure,
-        secure_receiver(authority, "other.example") as impostor,
-        mock.patch("ssl.create_default_context", wraps=ssl.create_default_context) as load,
-    ):
-        sound = [receiver.url, f"{secure.url}/1", f"{secure.url}/2"]
-        options = {"url": [*sound, impostor.url], "shard_key": "message", "tls": {"ca_file": "ca.pem"}}
-        rig.configure(sink={"type": "http", **options})
-        with closing(rig.load().graph.nodes["out"].component) as http:
-            load.reset_mock()
-            http.open(None)
-            for url in sound:
-                http.send_to(url, EVENTS)
-            with pytest.raises(Retry, match="certificate is not trusted"):
-                http.send_to(impostor.url, EVENTS)
-        assert (load.call_count, receiver.count, secure.count, impostor.count) == (1, 2, 4, 0)
-
-
-def test_tls_is_verified_by_default(sink, authority):
-    with secure_receiver(authority) as receiver, secure_receiver(authority, "other.example") as impostor:
-        for refused in (sink(receiver.url), sink(impostor.url, tls={"ca_file": "ca.pem"})):
-            with pytest.raises(Retry, match="certificate is not trusted"):
-                refused.send(EVENTS)
-        assert receiver.count == impostor.count == 0
-        sink(receiver.url, tls={"ca_file": "ca.pem"}).send(EVENTS)
-        sink(impostor.url, tls={"verify": False}).send(EVENTS)
-        assert receiver.count == impostor.count == 2
-
-
-def test_a_client_certificate(rig, sink, authority):
-    client = authority.issue_cert("client.example")
-    client.cert_chain_pems[0].write_to_path(rig.folder / "client.pem")
-    client.private_key_pem.write_to_path(rig.folder / "client.key")
-    with secure_receiver(authority, verify_mode=ssl.CERT_REQUIRED) as receiver:
-        with pytest.raises(Retry):
-            sink(receiver.url, tls={"ca_file": "ca.pem"}).send(EVENTS)
-        sink(
-            receiver.url, tls={"ca_file": "ca.pem", "cert_file": "client.pem", "key_file": "client.key"}
-        ).send(EVENTS)
-        assert receiver.count == 2
-
-
-def test_check_reads_the_certificates(rig):
-    (rig.folder / "ca.pem").write_text("not a certificate")
-    for name, message in (("ca.pem", "must be PEM"), ("missing.pem", "cannot read")):
-        rig.configure(sink={"type": "http", "url": "https://127.0.0.1/", "tls": {"ca_file": name}})
-        assert message in rig.mistakes()[0]
-
-
-def test_proxy_variables_with_a_real_proxy(rig, sink, receiver, authority, monkeypatch):
-    port = free_port()
-    (rig.folder / "proxy.conf").write_text(
-        f"Port {port}\nListen 127.0.0.1\nBasicAuth me secret\nLogLevel Critical\n"
-    )
-    for scheme in ("http", "HTTPS"):
-        monkeypatch.setenv(
-            f"{scheme}_{'proxy' if scheme.islower() else 'PROXY'}", f"me:secret@127.0.0.1:{port}"
-        )
-    with secure_receiver(authority) as secure:
-        tunnelled = sink(secure.url, tls={"ca_file": "ca.pem"})
-        with pytest.raises(Retry, match="through the proxy"):
-            tunnelled.send(EVENTS)
-        with listening(port, "tinyproxy", "-d", "-c", rig.folder / "proxy.conf"):
-            tunnelled.send(EVENTS)
-            sink(receiver.url).send(EVENTS)
-            monkeypatch.setenv("no_proxy", "127.0.0.1")
-            sink(receiver.url).send(EVENTS)
-        assert secure.count == 2
-    assert ["Via" in seen.headers for seen in receiver.requests] == [True, False]
 
 
 def test_nginx_with_a_small_body_limit_gets_everything(rig, receiver):

@@ -49,6 +49,22 @@ def test_a_400_of_hec_that_is_no_events_fault_keeps_the_events(rig, receiver, co
     assert {seen.body.count(b'"event"') for seen in receiver.requests} == {3}
 
 
+def test_hec_polls_the_indexer_that_its_cookie_names(rig, receiver):
+    splunk, node_by_channel = SplunkHec(receiver), {}
+
+    def balancer(body):
+        request = receiver.current
+        channel, cookie = request.headers["X-Splunk-Request-Channel"], request.headers["Cookie"]
+        if request.path.endswith("/ack"):
+            return splunk.answer(body) if cookie == node_by_channel[channel] else reply(400, {"code": 11})
+        node_by_channel[channel] = cookie or f"node={len(receiver.requests)}"
+        return 200, {"Set-Cookie": node_by_channel[channel]}, splunk.answer(body)[2]
+
+    receiver.answer = balancer
+    assert send(rig, splunk, [EVENT], acknowledgements=True, ack_timeout="1s")
+    assert splunk.messages == ["é"]
+
+
 def test_bulk_document(rig, receiver):
     cluster = Elasticsearch(receiver)
     assert send(rig, cluster, [EVENT], api_key="a2V5")

@@ -7,6 +7,7 @@ from aliyun.log import auth
 from aliyun.log.credentials import StaticCredentialsProvider
 
 from support.destinations import Sls, reply
+from support.receiver import zstd
 from support.rig import wait_until
 
 PROJECT, LOGSTORE, HASH_KEY = (
@@ -45,6 +46,7 @@ def test_a_log_group(rig, sls):
 @pytest.mark.parametrize("token", [None, "temporary"])
 def test_signatures_equal_the_sdks(rig, sls, monkeypatch, options, token):
     options = options | ({"security_token": token} if token else {})
+    options["endpoint"] = f"{sls.receiver.url}?tenant=a%20b&flag"
     assert send(rig, sls, [{"message": "a", HASH_KEY: "ff"}], **options)
     assert [seen.method for seen in sls.receiver.requests] == ["GET", "POST"]
     credentials = StaticCredentialsProvider("key-id", "key-secret", token)
@@ -52,7 +54,7 @@ def test_signatures_equal_the_sdks(rig, sls, monkeypatch, options, token):
         url, date = urlsplit(seen.path), seen.headers["x-log-date"]
         given = ("Host", "Content-Type", "x-log-apiversion", "x-log-bodyrawsize", "x-log-compresstype")
         headers = {name: seen.headers[name] for name in given if name in seen.headers}
-        arguments = seen.method, url.path, dict(parse_qsl(url.query)), headers, seen.body
+        arguments = seen.method, url.path, dict(parse_qsl(url.query, True)), headers, seen.body
         if "region" in options:
             headers["Authorization"] = auth.AuthV4(credentials, "cn-hangzhou")._do_sign_request(
                 *arguments, date
@@ -82,6 +84,14 @@ def test_keys_go_to_their_ranges_in_large_requests_and_follow_a_split(rig, sls):
     ] == [
         (begin, [key for key in keys if begin <= key < end]) for begin, end in ["08", "8g", "08", "8c", "cg"]
     ]
+
+
+def test_zstd(rig, sls, receiver):
+    receiver.answer = lambda body: 200
+    assert send(rig, sls, [{"message": "a"}], compression="zstd")
+    (seen,) = puts(sls)
+    assert seen.headers["x-log-compresstype"] == "zstd"
+    assert int(seen.headers["x-log-bodyrawsize"]) == len(zstd.decompress(seen.body))
 
 
 def test_a_quota_is_waited_for(rig, sls, receiver):

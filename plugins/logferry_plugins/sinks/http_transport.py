@@ -1,0 +1,230 @@
+"""Carries HTTP requests with libcurl: connections, TLS, proxies and cookies."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import pycurl
+
+from logferry_plugins.sinks.curl_options import connection_options, proxy_for, proxy_options, tls_options
+from logferry_plugins.sinks.http_url import Url
+from logferry_plugins.sinks.http_watchdog import Watchdog
+from logferry_plugins.sinks.tls import Tls
+
+_UNTRUSTED_ERRORS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_PINNEDPUBKEYNOTMATCH)
+_CONNECT_ERRORS = (
+    pycurl.E_COULDNT_RESOLVE_PROXY,
+    pycurl.E_COULDNT_RESOLVE_HOST,
+    pycurl.E_COULDNT_CONNECT,
+    pycurl.E_OPERATION_TIMEDOUT,
+    pycurl.E_SSL_CONNECT_ERROR,
+    *_UNTRUSTED_ERRORS,
+)
+
+
+class Response(NamedTuple):
+    status: int
+    header_lines: list[bytes]
+    body: bytes
+    is_complete: bool
+    """False if the body was over the limit, or was cut short."""
+    error: str
+    """What cut the body short, if anything did."""
+
+    @property
+    def is_2xx(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def is_empty(self) -> bool:
+        return self.is_complete and (not self.body or self.body.isspace())
+
+    def header(self, name: str) -> str:
+        prefix = f"{name.lower()}:".encode()
+        values = (line[len(prefix) :] for line in self.header_lines if line.lower().startswith(prefix))
+        return next(values, b"").strip().decode("latin-1")
+
+
+class TransportError(Exception):
+    """No final response came. `was_sending` tells a failed request from a failure to connect."""
+
+    def __init__(self, cause: str, code: int, *, was_sending: bool) -> None:
+        super().__init__(cause)
+        self.code, self.was_sending = code, was_sending
+
+
+class Site:
+    """What belongs to one server: its proxy, and its cookies, which libcurl alone would not keep by port."""
+
+    def __init__(self, url: Url) -> None:
+        self.proxy = proxy_for(url)
+        self.uses_tls = url.scheme == "https" or (self.proxy is not None and self.proxy.scheme == "https")
+        self.cookies = pycurl.CurlShare()
+        self.cookies.setopt(pycurl.SH_SHARE, pycurl.LOCK_DATA_COOKIE)
+
+
+class Transport:
+    """Keeps connections alive, for one thread. It releases the GIL while it waits.
+
+    If a kept connection turns out to be closed, libcurl sends the request again on a new one. Nothing else
+    is sent twice.
+    """
+
+    def __init__(self, tls: Tls | None, timeout: float) -> None:
+        self._tls, self._timeout = tls or Tls(), timeout
+        self._handle = _Handle(self._tls, timeout)
+        # By address. pycurl cannot remove a pin, so each server that needs one has its own handle.
+        self._pinned: dict[str, _Handle] = {}
+
+    def close(self) -> None:
+        for handle in (self._handle, *self._pinned.values()):
+            handle.close()
+
+    def request(
+        self,
+        site: Site,
+        method: str,
+        url: Url,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        max_response_size: int,
+    ) -> Response:
+        """Of two headers whose names differ only in case, the later is sent."""
+        request = site, method, url, body, headers, max_response_size
+        try:
+            return self._pinned.get(url.address, self._handle).request(*request)
+        except TransportError as error:
+            if error.code not in _UNTRUSTED_ERRORS or url.scheme != "https" or not self._renew_pin(site, url):
+                raise
+        return self._pinned.get(url.address, self._handle).request(*request)
+
+    def _renew_pin(self, site: Site, url: Url) -> bool:
+        """After a certificate was refused, return whether another try may accept it."""
+        from logferry_plugins.sinks.tls_common_name import pin_by_common_name  # seldom needed
+
+        if old := self._pinned.pop(url.address, None):
+            old.close()
+        options = connection_options(self._timeout) | tls_options(self._tls) | proxy_options(site.proxy)
+        if pin := pin_by_common_name(url, options):
+            self._pinned[url.address] = _Handle(self._tls, self._timeout, pin)
+        return bool(old or pin)
+
+
+class _Handle:
+    """One libcurl handle, with its connections. With `pin`, the server must have that public key."""
+
+    def __init__(self, tls: Tls, timeout: float, pin: str | None = None) -> None:
+        self._tls, self._timeout, self._pin = tls, timeout, pin
+        self._watchdog = Watchdog(timeout)
+        self._site: Site | None = None
+        self._has_tls_options = False
+        self._lines: list[bytes] = []
+        self._body, self._max_body_size = bytearray(), 0
+        self._curl = pycurl.Curl()
+        self._set(connection_options(timeout))
+        self._set(
+            {
+                pycurl.NOPROGRESS: False,
+                pycurl.SOCKOPTFUNCTION: self._watchdog.on_socket,
+                pycurl.PREREQFUNCTION: self._watchdog.on_connected,
+                pycurl.XFERINFOFUNCTION: self._watchdog.on_progress,
+                pycurl.HEADERFUNCTION: self._lines.append,
+                pycurl.WRITEFUNCTION: self._on_body,
+            }
+        )
+
+    def close(self) -> None:
+        self._curl.close()
+
+    def request(
+        self,
+        site: Site,
+        method: str,
+        url: Url,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        max_response_size: int,
+    ) -> Response:
+        curl = self._curl
+        if site is not self._site:
+            self._switch_to(site)
+        self._set_headers(headers)
+        curl.setopt(pycurl.URL, str(url))
+        curl.setopt(pycurl.CUSTOMREQUEST, method)
+        if body is None:
+            curl.setopt(pycurl.HTTPGET, True)
+        else:
+            curl.setopt(pycurl.POSTFIELDS, body)
+        self._max_body_size = max_response_size
+        self._watchdog.reset()
+        code, message = pycurl.E_OK, ""
+        try:
+            curl.perform()
+        except pycurl.error as error:
+            code, message = int(error.args[0]), str(error.args[-1])
+        curl.setopt(pycurl.POSTFIELDS, b"")  # or the handle would keep the body alive
+        status, lines = curl.getinfo(pycurl.RESPONSE_CODE), _final_headers(self._lines)
+        content, is_over_limit = bytes(self._body), len(self._body) > max_response_size
+        self._lines.clear()
+        self._body.clear()
+        if status < 200 or lines is None or not self._watchdog.is_connected:
+            raise self._error(site, code, message)
+        cut_short = self._cause(code, message) if code and not is_over_limit else ""
+        return Response(status, lines, content[:max_response_size], not code, cut_short)
+
+    def _on_body(self, part: bytes) -> int | None:
+        self._body += part
+        return 0 if len(self._body) > self._max_body_size else None
+
+    def _set(self, options: Mapping[int, Any]) -> None:
+        for option, value in options.items():
+            self._curl.setopt(option, value)
+
+    def _set_headers(self, headers: Mapping[str, str]) -> None:
+        by_name = {name.lower(): (name, value) for name, value in headers.items()}
+        # libcurl joins these cookies with the server's, in one header.
+        self._curl.setopt(pycurl.COOKIE, by_name.pop("cookie", (None, None))[1])
+        # To libcurl, "Name;" is a header with no value, and "Name:" removes one of its own.
+        lines = [f"{name}: {value}" if value else f"{name};" for name, value in by_name.values()]
+        self._curl.setopt(pycurl.HTTPHEADER, [*lines, "Expect:"])
+
+    def _switch_to(self, site: Site) -> None:
+        if site.uses_tls and not self._has_tls_options:
+            self._set(tls_options(self._tls))
+            if self._pin:
+                self._set({pycurl.PINNEDPUBLICKEY: self._pin, pycurl.SSL_VERIFYHOST: 0})
+            self._has_tls_options = True
+        self._curl.unsetopt(pycurl.SHARE)
+        self._set({pycurl.SHARE: site.cookies} | proxy_options(site.proxy))
+        self._site = site
+
+    def _cause(self, code: int, message: str) -> str:
+        if code == pycurl.E_ABORTED_BY_CALLBACK:
+            return f"it timed out, with no progress for {self._timeout}"
+        return message or "the connection was closed"
+
+    def _error(self, site: Site, code: int, message: str) -> TransportError:
+        # With TLS 1.3, the alert that refuses a client's certificate comes after the request has begun.
+        is_tls_alert = " alert " in message
+        was_sending = self._watchdog.is_connected and code not in _CONNECT_ERRORS and not is_tls_alert
+        cause = self._cause(code, message)
+        if code == pycurl.E_COULDNT_CONNECT and (errno := self._curl.getinfo(pycurl.OS_ERRNO)):
+            cause = os.strerror(errno)
+        if code in _UNTRUSTED_ERRORS:
+            cause = f"its certificate is not trusted ({cause}); check the URL, or set tls.ca_file"
+        elif not was_sending:
+            cause += "; check the URL, and that the server is up"
+        return TransportError(
+            f"through the proxy, {cause}" if site.proxy else cause, code, was_sending=was_sending
+        )
+
+
+def _final_headers(lines: list[bytes]) -> list[bytes] | None:
+    """The last response's header lines, or None if they never ended. Interim responses come before it."""
+    end = None
+    for index in range(len(lines) - 1, -1, -1):
+        if lines[index].isspace():
+            end = index
+        elif lines[index].startswith(b"HTTP/"):
+            return None if end is None else lines[index + 1 : end]
+    return None
