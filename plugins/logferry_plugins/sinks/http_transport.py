@@ -169,6 +169,9 @@ class _Handle:
         self._body.clear()
         if status < 200 or lines is None or not self._watchdog.is_connected:
             raise self._error(site, code, message)
+        # libcurl stops sending when a response closes the connection, even one that claims success.
+        if status < 300 and body and curl.getinfo(pycurl.SIZE_UPLOAD_T) < len(body):
+            raise self._error(site, code, f"its {status} came before it had taken the whole request")
         cut_short = self._cause(code, message) if code and not is_over_limit else ""
         return Response(status, lines, content[:max_response_size], not code, cut_short)
 

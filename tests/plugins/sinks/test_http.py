@@ -110,6 +110,25 @@ def test_a_slow_link_is_not_cut_off_while_the_sockets_buffer_drains(sink):
             sink(f"http://127.0.0.1:{server.getsockname()[1]}", timeout="500ms").send(events)
 
 
+@pytest.mark.parametrize(("status", "verdict"), [(200, RequestFailed), (413, TooLarge)])
+def test_a_response_before_the_body_was_taken(sink, status, verdict):
+    done = threading.Event()
+
+    def answer_early(server):
+        with server.accept()[0] as connection:
+            connection.recv(1000)
+            connection.sendall(b"HTTP/1.1 %d X\r\nConnection: close\r\nContent-Length: 0\r\n\r\n" % status)
+            done.wait(10)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer_early, args=[server], daemon=True).start()
+        with pytest.raises(verdict):
+            sink(f"http://127.0.0.1:{server.getsockname()[1]}", timeout="500ms").send(
+                Batch([{"message": "x" * (16 << 20)}])
+            )
+        done.set()
+
+
 def test_a_large_body_is_sent_at_once_and_not_kept(receiver):
     body = bytes(2 << 20)
     references = sys.getrefcount(body)
