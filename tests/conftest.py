@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -46,6 +47,19 @@ def hurry(monkeypatch):
 def rig(tmp_path, hurry):
     with Rig(tmp_path) as rig:
         yield rig
+
+
+@pytest.fixture
+def small_disk(rig):
+    rig.state.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", rig.state], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield rig.state
+    if rig.agent:
+        rig.stop()
+    subprocess.run(["umount", "-l", rig.state], check=True)
 
 
 @pytest.fixture

@@ -148,9 +148,12 @@ class Rig:
             return connection.execute(sql, parameters).fetchall()
 
     def edit_saved(self, edit, keys="%"):
+        no_checksum = ", checksum = NULL" if self.query("PRAGMA user_version") > [(2,)] else ""
         for key, blob in self.query("SELECT key, value FROM saved WHERE key LIKE ?", keys):
             value = msgspec.msgpack.encode(edit(msgspec.msgpack.decode(schema.verified(blob))))
-            self.query("UPDATE saved SET value = ? WHERE key = ?", schema.with_checksum(value), key)
+            self.query(
+                f"UPDATE saved SET value = ?{no_checksum} WHERE key = ?", schema.with_checksum(value), key
+            )
 
     def pretend_inode_went_to(self, path):
         """File systems reuse inodes, but not on request."""

@@ -20,6 +20,7 @@ _MODULES = {
     "schema": "plugins",
     "top": "top",
     "tap": "tap",
+    "spool": "spool",
     "dead-letters": "dead_letters",
 }
 

@@ -1,9 +1,8 @@
 """`logferry dead-letters`."""
 
-import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +12,18 @@ from logferry.api.errors import Fatal
 from logferry.api.timestamps import format_timestamp
 from logferry.cli.common import config_argument, load, run_until_stopped
 from logferry.cli.exit_codes import FAILED
+from logferry.cli.stored import ListByDefault, database_of, names_in, origin_of
 from logferry.config import Document, load_state_dir
 from logferry.config.document import SECTIONS
 from logferry.engine import Agent
 from logferry.messages.log import printable
-from logferry.messages.phrases import counted
-from logferry.state import DeadLetters, StateLocked, StoredDeadLetter, schema
+from logferry.messages.phrases import counted, suggest
+from logferry.state import DeadLetters, StateLocked
 from logferry.state.folder import Folder
 from logferry_native.events.batch import Batch
 
 
-class _ListByDefault(click.Group):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if args and args[0] not in self.commands and Path(args[0]).exists():
-            args = ["list", *args]
-        return super().parse_args(ctx, args)
-
-
-@click.group("dead-letters", cls=_ListByDefault)
+@click.group("dead-letters", cls=ListByDefault)
 def dead_letters() -> None:
     """List, show, replay or purge the events that failed for good. The agent may be running."""
 
@@ -48,22 +41,17 @@ def _chosen(
     config: Path, ids: tuple[int, ...], component: str | None
 ) -> Iterator[tuple[DeadLetters, list[int]]]:
     """Open the dead letters table, and yield it with the selected ids."""
-    path = load_state_dir(config) / schema.FILE_NAME
-    try:
-        if not path.stat().st_size:
-            raise FileNotFoundError
-        with closing(schema.connect(path)) as connection:
-            table = DeadLetters(connection)
-            found = table.ids(component)
-            if missing := set(ids).difference(found):
-                raise click.BadParameter(f"there is no dead letter {min(missing)}", param_hint="IDS")
-            yield table, sorted(set(ids)) or found
-    except FileNotFoundError:
-        raise Fatal(f"there is no {path}: this config has not run, or ran with another state_dir") from None
-    except BrokenPipeError:
-        raise
-    except (OSError, sqlite3.Error) as error:
-        raise Fatal(f"cannot use {path}: {error}") from None
+    with database_of(config) as connection:
+        table = DeadLetters(connection)
+        found = table.ids(component)
+        if component is not None and not found:
+            known = table.components() | names_in(config, *SECTIONS)
+            if component not in known:
+                message = f'there is no component "{component}"; {suggest(component, known)}'
+                raise click.BadParameter(printable(message), param_hint="--component")
+        if missing := set(ids).difference(found):
+            raise click.BadParameter(f"there is no dead letter {min(missing)}", param_hint="IDS")
+        yield table, sorted(set(ids)) or found
 
 
 def _is_running(config: Path) -> bool:
@@ -72,13 +60,6 @@ def _is_running(config: Path) -> bool:
     except StateLocked:
         return True
     return False
-
-
-def _origin(dead_letter: StoredDeadLetter) -> str:
-    if not dead_letter.event:
-        return "(damaged)"
-    origin = dead_letter.event.origin(0)
-    return f"{origin.name or 'event'}@{origin.offset}"
 
 
 @dead_letters.command("list")
@@ -91,7 +72,7 @@ def list_dead_letters(config: Path, ids: tuple[int, ...], component: str | None)
                 str(dead_letter.id),
                 format_timestamp(dead_letter.failed_at),
                 dead_letter.component,
-                _origin(dead_letter),
+                origin_of(dead_letter.event),
             ]
             reason = f"(to be replayed) {dead_letter.reason}" if dead_letter.replay else dead_letter.reason
             click.echo(printable("  ".join([*columns, reason])))
@@ -109,7 +90,7 @@ def show(config: Path, ids: tuple[int, ...], component: str | None) -> None:
                 "id": dead_letter.id,
                 "failed_at": format_timestamp(dead_letter.failed_at),
                 "component": dead_letter.component,
-                "origin": _origin(dead_letter),
+                "origin": origin_of(dead_letter.event),
                 "reason": dead_letter.reason,
                 "event": next(iter(dead_letter.event), None),
             }

@@ -54,6 +54,8 @@ def summary(topology: Topology, seconds: float) -> str:
         parts.append(f"kept {kept:,} for the next run")
     if dead_letters := sum(component.dead_letters for component in components):
         parts.append(f"{dead_letters:,} to the dead letters")
+    if dropped := sum(component.dropped for component in components):
+        parts.append(f"dropped {dropped:,} from a full spool")
     if losses := describe_losses(components):
         parts.append(losses)
     return "logferry: " + "; ".join(parts)

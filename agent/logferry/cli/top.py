@@ -24,12 +24,13 @@ from logferry.api.errors import Fatal
 from logferry.cli.common import CONFIG, state_dir_of_agent
 from logferry.engine.status import ComponentStatus, Status, Traffic, describe_losses
 from logferry.messages.log import printable
+from logferry.messages.phrases import counted, duration
 from logferry.service import control
 
 RESPONSE_TIMEOUT = 10.0
 FIRST_INTERVAL = 0.5
 MAX_LINES_OF_A_KIND = 5
-NUMERIC_COLUMNS = ("IN/S", "OUT/S", "TOTAL", "LAG", "SPOOL", "DEAD")
+NUMERIC_COLUMNS = ("IN/S", "OUT/S", "TOTAL", "LAG", "AGE", "SPOOL", "DEAD")
 KINDS = ("source", "transform", "sink")
 
 
@@ -102,6 +103,9 @@ def frame(before: Status, now: Status) -> Group:
             troubles.append(Text.assemble((f"{component.name}: ", f"bold {colour}"), component.trouble))
         for warning in _first_few(component.warnings):
             troubles.append(Text.assemble((f"{component.name}: ", "bold yellow"), warning))
+        if component.dropped:
+            dropped = f"dropped {counted(component.dropped, 'event')} when its spool was full"
+            troubles.append(Text.assemble((f"{component.name}: ", "bold red"), dropped))
         if losses := describe_losses([component]):
             troubles.append(Text.assemble((f"{component.name}: ", "bold red"), losses))
     troubles += [Text(problem, "red") for problem in now.problems if not problem.startswith("sinks.")]
@@ -134,6 +138,7 @@ def _rows(before: ComponentStatus, now: ComponentStatus, seconds: float) -> Iter
         rate(before.outputs, now.outputs, main),
         _short(now.outputs[MAIN].events) if main else "",
         behind,
+        duration(now.lag_seconds) if now.lag_seconds >= 1 else "",
         decimal(now.spool_size).replace("bytes", "B") if now.spool_size else "",
         Text(_short(now.dead_letters) if now.dead_letters else "", "red"),
         _state(now),

@@ -2,7 +2,7 @@
 
 from logferry.config.document import Document
 from logferry.config.graph import Graph, Node, Output
-from logferry.config.load import Config, config_of, load_config, load_state_dir
+from logferry.config.load import Config, config_of, load_config, load_dead_letters_size, load_state_dir
 from logferry.config.toml_file import ConfigError
 
 __all__ = [
@@ -14,5 +14,6 @@ __all__ = [
     "Output",
     "config_of",
     "load_config",
+    "load_dead_letters_size",
     "load_state_dir",
 ]

@@ -55,18 +55,30 @@ def load_state_dir(path: Path) -> Path:
     Commands such as `top` must work even when the config has a mistake. `path` may also be the state folder
     itself.
     """
-    if os.path.exists(path / "state.db"):
-        with suppress(ConfigError):
-            if not toml_files_in(path):
-                return path
+    return path if _is_state_folder(path) else _state_dir(*_one_setting(path, "state_dir"))
+
+
+def load_dead_letters_size(path: Path) -> int:
+    """Like `load_state_dir`, for `dead_letters_size`. A state folder has the default."""
+    settings = Settings() if _is_state_folder(path) else _one_setting(path, "dead_letters_size")[0]
+    return settings.dead_letters_size
+
+
+def _is_state_folder(path: Path) -> bool:
+    with suppress(ConfigError):
+        return os.path.exists(path / "state.db") and not toml_files_in(path)
+    return False
+
+
+def _one_setting(path: Path, name: str) -> tuple[Settings, Document]:
     try:
         document = Document.read(path)
     except ConfigError:
         document = Document.read(path, only_top=True)
-    document.table = {key: value for key, value in document.table.items() if key == "state_dir"}
+    document.table = {key: value for key, value in document.table.items() if key == name}
     settings = _settings(document)
     document.raise_problems()
-    return _state_dir(settings, document)
+    return settings, document
 
 
 def _settings(document: Document) -> Settings:

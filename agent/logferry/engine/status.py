@@ -41,6 +41,9 @@ class ComponentStatus(msgspec.Struct):
     has_ended: bool = False
     retries: int = 0
     undelivered: int = 0
+    lag_seconds: float = 0
+    """The age of the oldest undelivered event."""
+    dropped: int = 0
     spool_size: int = 0
     spool_limit: int = 0
     failing_for: float | None = None
@@ -82,8 +85,8 @@ def status_of(topology: Topology) -> Status:
     ]
     if topology.commit_log.dead_letters_full:
         problems.append("the dead letters are full, so reading waits")
-    if topology.commit_log.cannot_write:
-        problems.append("the state cannot be written, so reading waits")
+    if problem := topology.state.write_problem():
+        problems.append(f"the state cannot be written: {safe(problem)}")
     return Status(components, problems)
 
 
@@ -124,5 +127,6 @@ def _add_queue(status: ComponentStatus, queue: SinkQueue) -> None:
     status.outputs = {MAIN: Traffic(queue.delivered, queue.delivered_size)}
     status.retries, status.undelivered = queue.retries, queue.undelivered
     status.spool_size, status.spool_limit = queue.spool_size, int(queue.limits.spool)
+    status.lag_seconds, status.dropped = queue.lag, queue.dropped
     if failure := queue.failure():
         status.failing_for, status.trouble = time.monotonic() - failure.since, safe(failure.reason)

@@ -49,7 +49,7 @@ class Topology:
     def __init__(
         self, config: Config, state: State, threads: Threads, *, once: bool, with_sources: bool
     ) -> None:
-        self.config, self._state, self._threads = config, state, threads
+        self.config, self.state, self._threads = config, state, threads
         self._once, self._with_sources = once, with_sources
         self.meters, self.backpressure = Meters(), Backpressure()
         self.commit_log = CommitLog(state, self.backpressure)
@@ -74,7 +74,7 @@ class Topology:
             self._first_gates.append(Gate(is_open=True))
             self.schedulers[node.name] = self._start_sink(node, self._first_gates[-1])
         self._first_gates += self._start_sources(graph.of_kind("source"), hold_renamed=True)
-        self._state.first_saves.assumed = None  # a component that a reload adds is new
+        self.state.first_saves.assumed = None  # a component that a reload adds is new
 
     def finish_start(self, *, succeeded: bool) -> None:
         """Let the renamed sources run and take over their positions, unless the start has failed."""
@@ -173,7 +173,7 @@ class Topology:
 
     def _context(self, node: Node, *, in_flow: bool = False) -> ComponentContext:
         meter, announced = self.meters.of(node.name), self._announced
-        context = ComponentContext(node, self.config, self._state, meter, in_flow=in_flow, once=self._once)
+        context = ComponentContext(node, self.config, self.state, meter, in_flow=in_flow, once=self._once)
         context.spare_disk_space = self.commit_log.spare_disk_space
         context.on_announce = lambda message: announced.append(f"{node.place}: {message}")
         return context
@@ -287,7 +287,8 @@ class Topology:
             if count := queue.undelivered:
                 raise Fatal(
                     f'the spool holds {count} events for a sink "{name}", which is not in the config; '
-                    f'keep a sink of that name until they are sent (of type "null", to drop them)'
+                    f'keep a sink of that name until they are sent (of type "null", to drop them), '
+                    f"or set them aside with `logferry spool move CONFIG {name} --all`"
                 )
 
 

@@ -18,16 +18,19 @@ MAX_CLIENTS = 32
 
 
 class ControlRequest(msgspec.Struct):
-    asks: Literal["status", "tap", "reload"]
+    asks: Literal["status", "tap", "reload", "move"]
     port: str = ""
     rate: float = 1
+    sink: str = ""
+    first: int | None = None
 
 
 class ControlResponse(msgspec.Struct):
-    """The response to `reload`, and the first line of the response to `tap`."""
+    """The response to `reload` and `move`, and the first line of the response to `tap`."""
 
     mistakes: list[str] = []
     announcements: list[str] = []
+    moved: int = 0
 
 
 @contextmanager

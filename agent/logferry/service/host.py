@@ -41,7 +41,8 @@ class ServiceHost:
                 stack.callback(ControlServer(config.state_dir, self._respond).close)
             except OSError as error:
                 log.warning(
-                    "cannot make a socket in %s (%s), so top, tap and reload will not work; SIGHUP will",
+                    "cannot make a socket in %s (%s), so top, tap, reload and spool move will not work; "
+                    "SIGHUP will",
                     config.state_dir,
                     error.strerror,
                 )
@@ -104,6 +105,10 @@ class ServiceHost:
             from logferry.service.tap import tap
 
             yield from tap(self._agent.topology, request.port, request.rate)
+        elif request.asks == "move":
+            from logferry.service.move import move
+
+            yield msgspec.json.encode(move(self._agent.topology, request.sink, request.first)) + b"\n"
         else:
             results: queue.SimpleQueue[ControlResponse] = queue.SimpleQueue()
             self._agent.call_soon(lambda: results.put(self.reload()))

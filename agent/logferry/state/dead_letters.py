@@ -10,6 +10,7 @@ from typing import NamedTuple
 from logferry.messages.log import printable
 from logferry.messages.redaction import redact
 from logferry.state import schema
+from logferry.state.rows import with_row_checksum
 from logferry_native.encode.spool import pack, unpack
 from logferry_native.events.batch import Batch
 
@@ -60,6 +61,9 @@ class DeadLetters:
         query = "SELECT id FROM dead_letters WHERE ? IS NULL OR component = ? ORDER BY id"
         return [row[0] for row in self._connection.execute(query, [component, component])]
 
+    def components(self) -> set[str]:
+        return {row[0] for row in self._connection.execute("SELECT DISTINCT component FROM dead_letters")}
+
     def read(self, ids: Sequence[int]) -> Iterator[StoredDeadLetter]:
         query = "SELECT component, port, failed_at, reason, replay, event FROM dead_letters WHERE id = ?"
         for row_id in ids:
@@ -93,8 +97,8 @@ class DeadLetters:
 
     def add(self, dead_letters: Sequence[DeadLetter]) -> None:
         """Insert dead letters. The caller must have begun a transaction."""
-        query = "INSERT INTO dead_letters (component, port, failed_at, reason, event) VALUES (?, ?, ?, ?, ?)"
-        self._connection.executemany(query, dead_letters)
+        query = "INSERT INTO dead_letters VALUES (NULL, 0, ?, ?, ?, ?, ?, ?)"
+        self._connection.executemany(query, map(with_row_checksum, dead_letters))
 
     def delete(self, ids: Sequence[int]) -> int:
         """Delete dead letters, and return the bytes freed. The caller must have begun a transaction."""

@@ -7,114 +7,89 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from logferry.state import schema
+from logferry.state import last_commit, schema
 from logferry.state.folder import open_private
+from logferry.state.rescue import READ_ERRORS, rescue
+from logferry.state.verification import verify
 
 log = logging.getLogger("logferry")
-_COLUMNS = {
-    "spool": "id, sink, lane, count, events",
-    "dead_letters": "id, replay, component, port, failed_at, reason, event",
-    "saved": "component, key, value",
-}
-_MAX_UNREADABLE_IN_A_ROW = 10_000
+# Parts of the messages that blame the disk or another process. Before Python 3.11, errors have no codes.
+_NOT_DAMAGE = ("disk is full", "disk I/O", "unable to open", "locked", "locking", "readonly", "permission")
 
 
 def is_damage(error: sqlite3.Error) -> bool:
+    """For an error from a database that was intact when it was opened."""
     # SQLITE_CORRUPT and SQLITE_NOTADB are the errors that have no subclass.
     return type(error) is sqlite3.DatabaseError or "unsupported file format" in str(error)
 
 
 def open_checked(path: Path) -> sqlite3.Connection:
+    """The caller must hold the state folder's lock."""
+    rescued = path.with_name("rescued.db")
+    if rescued.exists() and not path.exists():  # a crash came between the last two steps of `_replace`
+        rescued.rename(path)
     if path.exists() and path.stat().st_size == 0:
         log.warning("%s is empty, so sources start from the beginning", path)
+    last = last_commit.read(path) if path.exists() and path.stat().st_size else None
+    commits = last.number if last else 0
     try:
-        return _open_verified(path)
-    except sqlite3.Error as error:
-        if not is_damage(error):
+        connection = _open_verified(path)
+    except schema.NewerFormat as error:
+        # A newer release records its format outside the database too, so one wrong bit is damage.
+        if not last or (error.version ^ last.format).bit_count() != 1:
+            raise
+        reason = "its format's number is wrong"
+    except READ_ERRORS as error:
+        if isinstance(error, sqlite3.OperationalError) and any(part in str(error) for part in _NOT_DAMAGE):
             raise
         reason = " ".join(str(error).split())[:200]
+    else:
+        _report_lost_commits(path, connection, commits)
+        return connection
     aside = path.with_name(f"damaged-{time.time_ns()}.db")
-    log.error("%s was damaged (%s) and is now %s; %s", path, reason, aside.name, _replace(path, aside))
+    outcome = _replace(path, rescued, aside, commits)
+    log.error("%s was damaged (%s) and is now %s; %s", path, reason, aside.name, outcome)
     return _open_verified(path)
 
 
-def _replace(path: Path, aside: Path) -> str:
+def _report_lost_commits(path: Path, connection: sqlite3.Connection, commits: int) -> None:
+    if schema.format_of(connection) >= 3 and (lost := commits - schema.totals(connection)["commits"]) > 0:
+        log.error(
+            "%s lacks its last %s commits, since its -wal file was damaged or removed, or it is an older "
+            "copy; sources are read again from earlier positions, so events may repeat; "
+            "those that cannot be read again may be lost",
+            path,
+            lost,
+        )
+
+
+def _replace(path: Path, rescued: Path, aside: Path, commits: int) -> str:
     """Replace a damaged database with its readable rows, and describe the outcome.
 
     The damaged file is moved only once the copy is complete, so that after a failure the next start tries
     again.
     """
-    rescued = path.with_name("rescued.db")
     rescued.unlink(missing_ok=True)
     try:
         with closing(_open_verified(rescued)) as new:
             new.execute("PRAGMA journal_mode = OFF")  # a journal would double the space that this needs
-            outcome = _rescue(path, new)
-        for suffix in ("-wal", "-shm", ""):
-            with suppress(FileNotFoundError):
-                os.rename(f"{path}{suffix}", f"{aside}{suffix}")
-        rescued.rename(path)
-    finally:
+            outcome = rescue(path, new, commits)
+    except BaseException:
         rescued.unlink(missing_ok=True)
+        raise
+    for suffix in ("-wal", "-shm", ""):
+        with suppress(FileNotFoundError):
+            os.rename(f"{path}{suffix}", f"{aside}{suffix}")
+    rescued.rename(path)
     return outcome
 
 
 def _open_verified(path: Path) -> sqlite3.Connection:
     os.close(open_private(path))
+    connection = schema.connect(path)
     try:
-        connection = schema.connect(path)
-    except UnicodeDecodeError:  # SQLite's error message quotes the corrupt schema
-        raise sqlite3.DatabaseError("malformed schema") from None
-    try:
-        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-        if verdict != "ok":
-            raise sqlite3.DatabaseError(verdict)
-        for table, columns in _COLUMNS.items():
-            try:
-                connection.execute(f"SELECT {columns} FROM {table} LIMIT 0")
-            except sqlite3.OperationalError as error:
-                raise sqlite3.DatabaseError(error) from None
-        # Verify the spool at start-up, while lost events can still be recovered by rereading the sources.
-        if any(schema.verified(blob) is None for (blob,) in connection.execute("SELECT events FROM spool")):
-            raise sqlite3.DatabaseError("spooled events fail their checksum")
+        verify(connection)
     except BaseException:
         connection.close()
         raise
     return connection
-
-
-def _rescue(damaged: Path, new: sqlite3.Connection) -> str:
-    with closing(sqlite3.connect(damaged)) as old, schema.transaction(new):
-        with suppress(sqlite3.Error, UnicodeDecodeError):
-            old.execute("PRAGMA writable_schema = ON")  # lets SQLite read a file that was cut short
-        whole = [_copy(old, new, "spool"), _copy(old, new, "dead_letters")]
-        # If events were lost, drop the saved positions, so that the sources are read again.
-        if all(whole) and _copy(old, new, "saved"):
-            return "all that it held was rescued"
-        (rescued,) = new.execute("SELECT total(count) FROM spool").fetchone()
-    return (
-        f"{rescued:.0f} spooled events were rescued, and sources are read again from the beginning, "
-        "so events may repeat; spooled events whose files are gone may be lost"
-    )
-
-
-def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> bool:
-    """Copy the readable rows. True if that was all of them."""
-    columns = _COLUMNS[table]
-    insert = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({', '.join('?' * len(columns.split()))})"
-    after, unreadable, whole = 0, 0, True
-    while unreadable < _MAX_UNREADABLE_IN_A_ROW:
-        try:
-            query = f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
-            row = old.execute(query, [after]).fetchone()
-        except (sqlite3.Error, UnicodeDecodeError):
-            after, unreadable, whole = after + 1, unreadable + 1, False
-            continue
-        if row is None:
-            break
-        after, unreadable = max(row[0], after + 1), 0
-        if schema.verified(row[-1]) is None:
-            whole = False
-        else:
-            new.execute(insert, row[1:])
-    return whole

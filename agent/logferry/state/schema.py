@@ -16,9 +16,8 @@ FORMAT = 3
 APPLICATION_ID = int.from_bytes(b"lgfy", "big")
 CHECKSUM_SIZE = 8
 
-# It has `queued_at`, since reading that from the table would walk through the events stored before it.
-_SPOOL_INDEX = "CREATE INDEX spool_by_log ON spool (sink, lane, log, id, queued_at)"
-_CREATE = f"""
+# Every database starts like this and is migrated, so a format has one definition to check damage against.
+_FORMAT_2 = f"""
 PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN;
@@ -27,43 +26,81 @@ CREATE TABLE saved (
 );
 CREATE TABLE spool (
     id INTEGER PRIMARY KEY, sink TEXT NOT NULL, lane INTEGER NOT NULL, count INTEGER NOT NULL,
-    events BLOB NOT NULL, log INTEGER NOT NULL DEFAULT 0, queued_at INTEGER NOT NULL DEFAULT 0
+    events BLOB NOT NULL
 );
-{_SPOOL_INDEX};
+CREATE INDEX spool_by_lane ON spool (sink, lane, id);
 CREATE TABLE dead_letters (
     id INTEGER PRIMARY KEY AUTOINCREMENT, replay INTEGER NOT NULL DEFAULT 0, component TEXT NOT NULL,
     port TEXT NOT NULL, failed_at INTEGER NOT NULL, reason TEXT NOT NULL, event BLOB NOT NULL
 );
 CREATE INDEX dead_letters_to_replay ON dead_letters (id) WHERE replay;
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-COMMIT;
+PRAGMA user_version = 2;
 """
 # Checkpoint the journal at 512 KiB. A larger one could use up the disk space that the checkpoint needs.
+# Without recursive triggers, the row that a REPLACE deletes would stay in the totals.
 _SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA wal_autocheckpoint = 32;
 PRAGMA synchronous = FULL;
 PRAGMA secure_delete = OFF;
 PRAGMA journal_size_limit = 16777216;
+PRAGMA recursive_triggers = ON;
 """
+
+
+class NewerFormat(Fatal):
+    def __init__(self, path: Path, version: int) -> None:
+        super().__init__(
+            f"{path} has format {version}, and this logferry reads up to format {FORMAT}; "
+            "run the newer logferry that wrote it, or use another state_dir"
+        )
+        self.version = version
 
 
 def connect(path: Path) -> sqlite3.Connection:
     """Open the database, creating it if it is empty. A newer format is refused untouched."""
     with path.open("rb") as file:  # check the version first, since opening with SQLite may modify the files
-        version, application = struct.unpack(">60xI4xI", file.read(72).ljust(72, b"\0"))
-    if application == APPLICATION_ID:
-        _refuse_newer(path, version)
-    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+        write_version, version, application = struct.unpack(">18xB41xI4xI", file.read(72).ljust(72, b"\0"))
+    if application == APPLICATION_ID and version > FORMAT:
+        raise NewerFormat(path, version)
+    if write_version > 2:  # SQLite would open it read-only, and every commit would fail
+        raise sqlite3.DatabaseError("malformed header")
+    connection = connect_unchecked(path)
     try:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        _refuse_newer(path, version)
-        connection.executescript(_SETTINGS if version else _CREATE + _SETTINGS)
+        if (version := format_of(connection)) > FORMAT:
+            raise NewerFormat(path, version)
+        if not version:
+            create(connection, FORMAT)
+        connection.executescript(_SETTINGS)
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def connect_unchecked(path: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+    # Sorts and statement journals stay in memory: the state folder may be the only one that can be written.
+    connection.execute("PRAGMA temp_store = MEMORY")
+    return connection
+
+
+def create(connection: sqlite3.Connection, version: int) -> None:
+    """Create the tables of a format. Formats 1 and 2 have the same."""
+    connection.executescript(_FORMAT_2)
+    if version > 2:
+        migrate(connection, 0)
+    connection.execute("COMMIT")
+
+
+def format_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def totals(connection: sqlite3.Connection) -> dict[str, int]:
+    """Each table's sum of checksums, and the number of `commits`."""
+    return dict(connection.execute("SELECT name, total FROM totals"))
 
 
 def last_write_to(path: Path) -> int:
@@ -73,7 +110,7 @@ def last_write_to(path: Path) -> int:
 
 def migrate(connection: sqlite3.Connection, last_write: int) -> None:
     """Bring an older database to FORMAT, within the caller's transaction."""
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    version = format_of(connection)
     if version == 1:
         # A file source, which had `started`, read the lines of xz, zstd and bzip2 archives before they were
         # compressed, but kept no record of them. It must not take the older ones for new.
@@ -88,16 +125,32 @@ def migrate(connection: sqlite3.Connection, last_write: int) -> None:
         connection.execute("ALTER TABLE spool ADD log INTEGER NOT NULL DEFAULT 0")
         connection.execute(f"ALTER TABLE spool ADD queued_at INTEGER NOT NULL DEFAULT {last_write:d}")
         connection.execute("DROP INDEX spool_by_lane")
-        connection.execute(_SPOOL_INDEX)
+        # It has `queued_at`, since reading that from the table would walk through the events before it.
+        connection.execute("CREATE INDEX spool_by_log ON spool (sink, lane, log, id, queued_at)")
+        _add_totals(connection)
         connection.execute("PRAGMA user_version = 3")
 
 
-def _refuse_newer(path: Path, version: int) -> None:
-    if version > FORMAT:
-        raise Fatal(
-            f"{path} has format {version}, and this logferry reads up to format {FORMAT}; "
-            "run the newer logferry that wrote it, or use another state_dir"
-        )
+def _add_totals(connection: sqlite3.Connection) -> None:
+    """Give rows a checksum, and keep each table's sum of them, which shows if a row is lost or out of date.
+
+    Existing rows get none, and count as 1, since rewriting a large spool would need its size in free space.
+    """
+    connection.execute("CREATE TABLE totals (name TEXT NOT NULL, total INTEGER NOT NULL)")
+    connection.execute("INSERT INTO totals VALUES ('commits', 0)")
+    added, removed = "+ ifnull(new.checksum, 1)", "- ifnull(old.checksum, 1)"
+    for table in ("spool", "dead_letters", "saved"):
+        connection.execute(f"ALTER TABLE {table} ADD checksum INTEGER")
+        connection.execute(f"INSERT INTO totals SELECT '{table}', count(*) FROM {table}")
+        for name, event, change in (
+            ("insert", "INSERT", added),
+            ("delete", "DELETE", removed),
+            ("update", "UPDATE OF checksum", f"{added} {removed}"),
+        ):
+            connection.execute(
+                f"CREATE TRIGGER {table}_{name} AFTER {event} ON {table} "
+                f"BEGIN UPDATE totals SET total = total {change} WHERE name = '{table}'; END"
+            )
 
 
 @contextmanager

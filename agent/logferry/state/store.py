@@ -1,5 +1,7 @@
 """The running agent's access to its state. Any thread may call it."""
 
+import bisect
+import itertools
 import logging
 import sqlite3
 import threading
@@ -11,11 +13,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from logferry.api.components import MAIN
 from logferry.api.errors import Fatal
-from logferry.state import recovery, schema
+from logferry.state import last_commit, recovery, schema
 from logferry.state.dead_letters import DeadLetter, DeadLetters, StoredDeadLetter
 from logferry.state.first_saves import FirstSaves
 from logferry.state.folder import Folder, open_private
+from logferry.state.rows import with_row_checksum
+from logferry.state.spool import MOVED_REASON, Spool
+from logferry.state.write_monitor import WriteMonitor
 from logferry_native.encode.spool import pack, unpack
 from logferry_native.events.batch import Batch
 
@@ -95,6 +101,10 @@ class State:
             raise Fatal(
                 f"cannot use {path} for state: {error}; mend that, or set another state_dir"
             ) from None
+        self._database = path / schema.FILE_NAME
+        self._writes = WriteMonitor(self._folder, self._database)
+        self._commits = schema.totals(self._connection)["commits"]
+        last_commit.record(self._database, self._commits)
         self._folder.keep_reserve()
         components = [
             str(name) for (name,) in self._connection.execute("SELECT DISTINCT component FROM saved")
@@ -193,7 +203,13 @@ class State:
         )
 
     def has_space(self, size: int) -> bool:
+        """Whether events of this size can be spooled. If not, `write_problem` says so until they can."""
+        self._writes.space_wanted = size
         return self._folder.has_space(size)
+
+    def write_problem(self) -> str:
+        """Why the state cannot be written, or "" if nothing shows that. It never waits for a commit."""
+        return self._writes.problem()
 
     def spare_space(self, spool_room: int) -> int:
         return self._folder.spare_space(spool_room)
@@ -202,19 +218,44 @@ class State:
         """Write all or nothing. Returns the stored size of each chunk."""
         sizes = {}
         with self._using() as connection:
-            with schema.transaction(connection):
+            with self._writes.writing(), schema.transaction(connection):
+                connection.execute("UPDATE totals SET total = ? WHERE name = 'commits'", [self._commits + 1])
                 for chunk, (spool_key, events) in changes.spooled.items():
                     sizes[chunk.id] = self._write_chunk(chunk, spool_key, events)
                 for (component, key), value in changes.saved.items():
                     self._write_saved(component, key, value)
                 self._dead_letters.add(changes.dead_letters)
                 freed = self._dead_letters.delete(changes.replayed)
+            self._commits += 1
+            last_commit.record(self._database, self._commits)
             self.dead_letters_size += sum(dead_letter.size for dead_letter in changes.dead_letters) - freed
             with suppress(sqlite3.OperationalError):  # the commit has succeeded, even if this fails
                 if connection.execute("PRAGMA freelist_count").fetchone()[0] > MAX_FREE_PAGES:
                     schema.vacuum(connection)
         self._folder.keep_reserve()
         return sizes
+
+    def move_to_dead_letters(self, sink: str, count: int | None, size_limit: int) -> int:
+        """Move a sink's oldest events, or all, while there is room, and return how many. No agent may run."""
+        with self._using() as connection:
+            spool = Spool(connection)
+            chunk_ids = spool.chunk_ids(sink)
+        moved = 0
+        for chunk_id in chunk_ids:
+            with self._using():
+                (chunk,) = spool.read([chunk_id])
+            wanted = chunk.events if count is None else chunk.events[: count - moved]
+            letters = DeadLetter.for_each(wanted, sink, MAIN, MOVED_REASON)
+            sizes = list(itertools.accumulate(letter.size for letter in letters))
+            del letters[bisect.bisect(sizes, size_limit - self.dead_letters_size) :]
+            if not letters or not self.has_space(sizes[len(letters) - 1]):
+                break
+            key, rest = SpoolKey(sink, chunk.lane, chunk.log), chunk.events[len(letters) :]
+            self.commit(Changes({}, {ChunkRef(chunk.id, chunk.queued_at): (key, rest)}, letters))
+            moved += len(letters)
+            if rest:
+                break
+        return moved
 
     def notice_other_writers(self) -> bool:
         """Return whether another process has changed the dead letters, and if so update their size."""
@@ -238,10 +279,8 @@ class State:
             self._connection.execute("DELETE FROM spool WHERE id = ?", [chunk.id])
             return 0
         blob = schema.with_checksum(pack(events))
-        self._connection.execute(
-            "REPLACE INTO spool (id, queued_at, sink, lane, log, count, events) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [*chunk, *key, len(events), blob],
-        )
+        row = chunk.id, key.sink, key.lane, len(events), blob, key.log, chunk.queued_at
+        self._connection.execute("REPLACE INTO spool VALUES (?, ?, ?, ?, ?, ?, ?, ?)", with_row_checksum(row))
         return len(blob) + ROW_OVERHEAD
 
     def _write_saved(self, component: str, key: str, value: bytes | None) -> None:
@@ -249,9 +288,9 @@ class State:
             self._connection.execute("DELETE FROM saved WHERE component = ? AND key = ?", [component, key])
         else:
             self._connection.execute(
-                "INSERT INTO saved VALUES (?, ?, ?) "
-                "ON CONFLICT (component, key) DO UPDATE SET value = excluded.value",
-                [component, key, schema.with_checksum(value)],
+                "INSERT INTO saved VALUES (?, ?, ?, ?) ON CONFLICT (component, key) "
+                "DO UPDATE SET value = excluded.value, checksum = excluded.checksum",
+                with_row_checksum([component, key, schema.with_checksum(value)]),
             )
 
     @contextmanager

@@ -61,3 +61,9 @@ def test_purge_must_be_told_what(rig, refused):
 def test_what_is_refused_again_returns_to_the_dead_letters(rig, refused):
     assert "2 events went to the dead letters" in letters(rig, "replay").stderr
     assert ([letter.id for letter in rig.dead_letters()], rig.spooled()) == ([3, 4], 0)
+
+
+@pytest.mark.parametrize("command", ["list", "replay", "purge"])
+def test_a_misspelt_component_is_an_error(rig, refused, command):
+    result = letters(rig, command, "--component", "ouy")
+    assert result.returncode == 2 and 'did you mean "out"' in result.stderr

@@ -8,52 +8,15 @@ import socket
 import stat
 import subprocess
 import threading
-import urllib.error
-import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 import logferry
 from logferry.engine import agent, status
-from logferry.service.host import ServiceHost
 from support.rig import COMMAND, free_port, numbered, wait_until
 from support.servers import program
-
-
-def get(port, path):
-    try:
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=10) as answer:
-            return answer.status, answer.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
-
-
-def figures(port):
-    return {
-        (
-            sample.name.removeprefix("logferry_"),
-            *filter(None, map(sample.labels.get, ["component", "port"])),
-        ): (sample.value)
-        for family in text_string_to_metric_families(get(port, "/metrics")[1])
-        for sample in family.samples
-    }
-
-
-@contextmanager
-def served(rig):
-    running = agent.Agent(rig.load())
-    host, started = ServiceHost(running, rig.load), threading.Event()
-    running.call_soon(started.set)
-    thread = threading.Thread(target=running.run, args=[host.serving()])
-    thread.start()
-    try:
-        assert started.wait(30)
-        yield running
-    finally:
-        running.stop()
-        thread.join()
+from support.watching import figures, get, served
 
 
 def test_metrics_count_each_port_and_survive_a_reload(rig, receiver):
@@ -140,6 +103,24 @@ def test_top_shows_a_refused_reload_until_one_succeeds(rig):
         rig.configure()
         assert rig.command("reload", "CONFIG").returncode == 0
         assert "refused, and" not in top(rig)
+
+
+def test_lag_in_seconds_outlasts_a_restart_and_dropped_events_are_shown(rig):
+    def answer(name, batch):
+        raise logferry.Retry("it is down")
+
+    port, rig.answer = free_port(), answer
+    rig.configure(sink={"spool_size": "1MB", "when_full": "drop"}, metrics={"listen": port})
+    rig.write(["old"])
+    rig.run_once()
+    rig.query("UPDATE spool SET queued_at = queued_at - 7200000000000, checksum = NULL")
+    with served(rig):
+        assert 7200 < figures(port)["lag_seconds", "out"] < 7260 and " 2h00m " in top(rig)
+        rig.write(numbered(0, 30_000, width=100))
+        wait_until(lambda: figures(port)["dropped_events_total", "out"])
+        assert "out: dropped " in top(rig)
+        rig.answer = lambda name, batch: None
+        wait_until(lambda: figures(port)["lag_seconds", "out"] == 0)
 
 
 def test_a_metrics_port_that_is_taken(rig):

@@ -2,7 +2,6 @@ import lzma
 import os
 import random
 import shutil
-import subprocess
 import time
 
 import pytest
@@ -11,6 +10,7 @@ from logferry import Fatal, Retry
 from logferry.state import State
 from support.paths import DATA
 from support.rig import numbered, wait_until
+from support.state import downgrade, fill
 
 FORMAT_1 = DATA / "state-format-1"
 
@@ -112,25 +112,6 @@ def test_a_damaged_position_means_reading_again(rig):
     assert rig.messages() == list("abab")
 
 
-@pytest.fixture
-def small_disk(rig):
-    rig.state.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", rig.state], capture_output=True
-    ).returncode:
-        pytest.skip("mounting a small disk needs root")
-    yield rig.state
-    if rig.agent:
-        rig.stop()
-    subprocess.run(["umount", "-l", rig.state], check=True)
-
-
-def fill(folder):
-    with open(folder / "filler", "ab", buffering=0) as filler, pytest.raises(OSError, match="No space"):
-        while True:
-            filler.write(bytes(1 << 16))
-
-
 def test_a_spool_leaves_room_to_empty_its_journal(rig, small_disk, caplog):
     rig.write(numbered(0, 150_000, width=200))
     rig.configure()
@@ -215,14 +196,7 @@ def test_format_1_sends_an_archive_that_it_could_not_read_only_from_where_it_sto
     format_1 = ("name", "log", "path", "inode", "modified", "fingerprint", "offset", "held")
     rig.edit_saved(lambda record: {key: record[key] for key in format_1}, "generation:%")
     rig.query("DELETE FROM saved WHERE key = 'archives_since' OR (key != 'started' AND ?)", was_empty)
-    for change in (
-        "DROP INDEX spool_by_log",
-        "ALTER TABLE spool DROP log",
-        "ALTER TABLE spool DROP queued_at",
-        "CREATE INDEX spool_by_lane ON spool (sink, lane, id)",
-        "PRAGMA user_version = 1",
-    ):
-        rig.query(change)
+    downgrade(rig.state / "state.db", 1)
     time.sleep(0.01)  # a tick of the file system's clock
     rig.write(lzma.compress(b"read long ago\n"), old := rig.logs / "app.log.2.xz")
     os.utime(old, (time.time() - 30,) * 2)
@@ -241,15 +215,16 @@ def test_format_2_opens_whole(rig, caplog):
     rig.write(b" line\n")
     assert rig.run_once().ok
     assert sorted(rig.messages()) == ["half a line", "saved at the stop", "spooled"]
-    assert "could not be sent" not in caplog.text
+    assert "could not be sent" not in caplog.text and "damaged" not in caplog.text
 
 
-def test_format_3_opens_whole(rig):
+def test_format_3_opens_whole(rig, caplog):
     """It has two chunks of each of two logs."""
     shutil.copytree(DATA / "state-format-3", rig.folder, dirs_exist_ok=True)
     rig.configure()
     assert rig.run_once().ok
     assert rig.messages() == ["app 0", "web 0", "app 1", "web 1"]
+    assert "damaged" not in caplog.text
 
 
 def test_format_1_is_migrated_by_the_agent_and_not_by_dead_letters(rig):
