@@ -13,8 +13,16 @@ from logferry.state.rescue import READ_ERRORS, rescue
 from logferry.state.verification import verify
 
 log = logging.getLogger("logferry")
-# Parts of the messages that blame the disk or another process. Before Python 3.11, errors have no codes.
-_NOT_DAMAGE = ("disk is full", "disk I/O", "unable to open", "locked", "locking", "readonly", "permission")
+# SQLite's messages that blame the disk or another process. Before Python 3.11, errors have no codes.
+_NOT_DAMAGE = (
+    "access permission denied",
+    "attempt to write a readonly database",
+    "database is locked",
+    "database or disk is full",
+    "disk I/O error",
+    "locking protocol",
+    "unable to open database file",
+)
 
 
 def is_damage(error: sqlite3.Error) -> bool:
@@ -40,7 +48,7 @@ def open_checked(path: Path) -> sqlite3.Connection:
             raise
         reason = "its format's number is wrong"
     except READ_ERRORS as error:
-        if isinstance(error, sqlite3.OperationalError) and any(part in str(error) for part in _NOT_DAMAGE):
+        if str(error).startswith(_NOT_DAMAGE):
             raise
         reason = " ".join(str(error).split())[:200]
     else:

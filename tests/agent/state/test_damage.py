@@ -27,7 +27,7 @@ def events(chunk_id, count):
 def fill(state, sizes=SIZES):
     for chunk_id, count in sizes.items():
         chunk = {ChunkRef(chunk_id, 10**18): (SpoolKey("out", 0, chunk_id % 2), events(chunk_id, count))}
-        letters = DeadLetter.for_each(events(-chunk_id, 1), "out", "", "refused")
+        letters = DeadLetter.for_each(events(-chunk_id, 1), "out", "", "database is locked.")
         state.commit(Changes({("app", "offset"): b"\1", ("app", str(chunk_id)): b"\2"}, chunk, letters))
 
 
@@ -140,6 +140,11 @@ def test_a_sinks_damaged_name_is_mended_from_its_other_copy(tmp_path, caplog, ve
         (page,) = connection.execute(query, [copy]).fetchone()
     at = trial.files["state.db"].rindex(b"out", 0, page * PAGE)
     assert trial.run("state.db", at, b"n") == trial.events
+
+
+def test_damaged_text_that_sqlite_quotes_is_not_taken_for_its_own_message(tmp_path, caplog):
+    trial = Trial(tmp_path, caplog)
+    assert trial.run("state.db", trial.files["state.db"].index(b"is locked") + 9, b"\xff") == trial.events
 
 
 def test_a_lost_page_costs_only_its_own_chunks(tmp_path, caplog):
