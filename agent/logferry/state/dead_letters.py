@@ -15,6 +15,7 @@ from logferry_native.encode.spool import pack, unpack
 from logferry_native.events.batch import Batch
 
 MAX_REASON_LENGTH = 500
+LARGE_EVENT = 4096
 _PAGE = 200
 
 
@@ -23,19 +24,28 @@ class DeadLetter(NamedTuple):
     port: str
     failed_at: int
     reason: str
-    event: bytes
+    event: bytes | Batch
+    """The stored form. A large event stays a batch until it is written, as events share long values."""
+    size: int
 
     @classmethod
     def for_each(cls, events: Batch, component: str, port: str, reason: str) -> list[DeadLetter]:
         reason, now = printable(redact(reason)[:MAX_REASON_LENGTH]), time.time_ns()
-        return [
-            cls(component, port, now, reason, schema.with_checksum(pack(events[index : index + 1])))
-            for index in range(len(events))
-        ]
+        dead_letters = []
+        for index in range(len(events)):
+            event = events[index : index + 1]
+            blob = schema.with_checksum(pack(event))
+            kept = blob if len(blob) < LARGE_EVENT else event
+            dead_letters.append(cls(component, port, now, reason, kept, len(reason) + len(blob)))
+        return dead_letters
 
     @property
-    def size(self) -> int:
-        return len(self.reason) + len(self.event)
+    def blob(self) -> bytes:
+        return self.event if isinstance(self.event, bytes) else schema.with_checksum(pack(self.event))
+
+    @property
+    def row(self) -> tuple[str, str, int, str, bytes]:
+        return self.component, self.port, self.failed_at, self.reason, self.blob
 
 
 class StoredDeadLetter(NamedTuple):
@@ -98,7 +108,7 @@ class DeadLetters:
     def add(self, dead_letters: Sequence[DeadLetter]) -> None:
         """Insert dead letters. The caller must have begun a transaction."""
         query = "INSERT INTO dead_letters VALUES (NULL, 0, ?, ?, ?, ?, ?, ?)"
-        self._connection.executemany(query, map(with_row_checksum, dead_letters))
+        self._connection.executemany(query, (with_row_checksum(letter.row) for letter in dead_letters))
 
     def delete(self, ids: Sequence[int]) -> int:
         """Delete dead letters, and return the bytes freed. The caller must have begun a transaction."""

@@ -4,20 +4,10 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memset
 
-from logferry_native.core.memory cimport append_byte, arena_free, contents, keep, resize
+from logferry_native.core.memory cimport append_byte, arena_free, contents, fold, keep, resize
 from logferry_native.core.text cimport is_utf8, write_json_string, write_repaired
 
 import os
-
-
-cdef extern from *:
-    """
-    static inline uint64_t lf_fold(uint64_t a, uint64_t b) {
-        unsigned __int128 product = (unsigned __int128)a * b;
-        return (uint64_t)product ^ (uint64_t)(product >> 64);
-    }
-    """
-    uint64_t fold "lf_fold" (uint64_t a, uint64_t b) nogil
 
 # The seeds are random, so that a log's author cannot choose names that collide.
 cdef uint64_t SEED = int.from_bytes(os.urandom(8), "little")

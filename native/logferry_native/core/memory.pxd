@@ -4,7 +4,22 @@
 # vector code may overrun. Text that has such bytes after it is called "padded".
 
 from cpython.ref cimport PyObject
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
+
+
+cdef extern from *:
+    """
+    static inline uint64_t lf_fold(uint64_t a, uint64_t b) {
+        unsigned __int128 product = (unsigned __int128)a * b;
+        return (uint64_t)product ^ (uint64_t)(product >> 64);
+    }
+    """
+    uint64_t fold "lf_fold" (uint64_t a, uint64_t b) nogil
+
+cdef enum:
+    # From this size on, a value that many events have is stored once. The spool's format depends on the number.
+    LONG_VALUE = 1024
 
 
 cdef struct Slice:
@@ -12,11 +27,20 @@ cdef struct Slice:
     size_t size
 
 
+cdef struct LongValue:
+    Slice text
+    uint64_t hash
+    size_t number  # How many other long values the arena had met before this one.
+
+
 cdef struct Arena:  # Its allocations never move, and are freed all at once.
     void* last_block
     char* cursor
     size_t room
     size_t nbytes
+    LongValue* long_values  # A hash table, at most half full.
+    size_t long_value_count
+    size_t long_value_slots
 
 
 cdef struct Buffer:  # Its data may move when it grows.
@@ -39,6 +63,8 @@ cdef int malformed() except -1 nogil
 cdef void* resize(void* memory, size_t size) except NULL nogil
 cdef int arena_grow(Arena* arena, size_t size) except -1 nogil
 cdef void arena_free(Arena* arena) noexcept nogil
+cdef LongValue* find_long_value(Arena* arena, Slice text) except NULL nogil
+cdef int keep_long_value(Arena* arena, Slice* text) except -1 nogil
 cdef int buffer_grow(Buffer* buffer, size_t extra) except -1 nogil
 
 
@@ -69,13 +95,18 @@ cdef inline char* take(Arena* arena, size_t size) except NULL nogil:
     return arena.cursor - size
 
 
-cdef inline int keep(Arena* arena, Slice* text) except -1 nogil:
+cdef inline int keep_copy(Arena* arena, Slice* text) except -1 nogil:
     """Copy `text` into the arena, and point it at the copy."""
     cdef char* copy = take(arena, text.size)
     if text.size:
         memcpy(copy, text.data, text.size)
     text.data = copy
     return 0
+
+
+cdef inline int keep(Arena* arena, Slice* text) except -1 nogil:
+    """Like keep_copy, but equal long values share one copy, so never write to it."""
+    return keep_copy(arena, text) if text.size < LONG_VALUE else keep_long_value(arena, text)
 
 
 cdef inline char* reserve(Buffer* buffer, size_t extra) except NULL nogil:

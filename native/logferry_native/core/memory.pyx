@@ -3,8 +3,11 @@
 cimport cython
 from cpython.ref cimport Py_XDECREF
 from libc.stdlib cimport free, realloc
+from libc.string cimport memcmp, memset
 
 from logferry_native.core.scan cimport PADDING
+
+import os
 
 
 cdef extern from *:
@@ -37,6 +40,10 @@ cdef extern from "Python.h":
     PyObject* PyBytes_FromStringAndSize(const char* data, Py_ssize_t size) except NULL
     char* PyBytes_AS_STRING(PyObject* owner)
     int _PyBytes_Resize(PyObject** owner, Py_ssize_t size) except -1
+
+
+# The seeds are random, so that a log's author cannot choose values that collide.
+cdef uint64_t[4] SEEDS = [int.from_bytes(os.urandom(8), "little") for _ in range(4)]
 
 
 def keep_freed_memory():
@@ -82,7 +89,67 @@ cdef void arena_free(Arena* arena) noexcept nogil:
         block = <void**>arena.last_block
         arena.last_block = block[0]
         free(block)
-    arena.room = arena.nbytes = 0
+    memset(arena, 0, sizeof(Arena))
+
+
+cdef uint64_t hash_long_value(Slice text) noexcept nogil:
+    cdef uint64_t even = SEEDS[0], odd = SEEDS[1]
+    cdef uint64_t[4] words
+    cdef size_t done = 0
+    while done < text.size:
+        memcpy(words, text.data + min(done, text.size - sizeof(words)), sizeof(words))
+        even, odd = fold(words[0] ^ SEEDS[2], words[1] ^ even), fold(words[2] ^ SEEDS[3], words[3] ^ odd)
+        done += sizeof(words)
+    return fold(even ^ text.size, odd)
+
+
+cdef LongValue* slot_for(const Arena* arena, Slice text, uint64_t hash) noexcept nogil:
+    """The slot that holds `text`, or the empty one where it belongs."""
+    cdef size_t index = hash
+    cdef LongValue* slot
+    while True:
+        slot = &arena.long_values[index & (arena.long_value_slots - 1)]
+        if not slot.text.data or (
+            slot.hash == hash and slot.text.size == text.size and memcmp(slot.text.data, text.data, text.size) == 0
+        ):
+            return slot
+        index += 1
+
+
+cdef int grow_long_values(Arena* arena) except -1 nogil:
+    cdef const LongValue* old = arena.long_values
+    cdef size_t index, old_slots = arena.long_value_slots, slots = 2 * old_slots or 8
+    arena.long_values = <LongValue*>memset(take(arena, slots * sizeof(LongValue)), 0, slots * sizeof(LongValue))
+    arena.long_value_slots = slots
+    for index in range(old_slots):
+        if old[index].text.data:
+            slot_for(arena, old[index].text, old[index].hash)[0] = old[index]
+    return 0
+
+
+cdef LongValue* find_long_value(Arena* arena, Slice text) except NULL nogil:
+    """The arena's entry for a text of at least LONG_VALUE bytes.
+
+    A new entry has no text. The caller sets that, to an equal one that lasts as long as the arena.
+    """
+    cdef uint64_t hash = hash_long_value(text)
+    cdef LongValue* slot
+    if 2 * arena.long_value_count >= arena.long_value_slots:
+        grow_long_values(arena)
+    slot = slot_for(arena, text, hash)
+    if not slot.text.data:
+        slot.hash, slot.number = hash, arena.long_value_count
+        arena.long_value_count += 1
+    return slot
+
+
+cdef int keep_long_value(Arena* arena, Slice* text) except -1 nogil:
+    cdef LongValue* known = find_long_value(arena, text[0])
+    if not known.text.data:
+        keep_copy(arena, text)
+        known.text = text[0]
+    text[0] = known.text
+    return 0
 
 
 cdef int buffer_grow(Buffer* buffer, size_t extra) except -1 nogil:

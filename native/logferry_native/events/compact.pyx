@@ -4,8 +4,8 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from logferry_native.core.keys cimport Keys, add_key, name_of
-from logferry_native.core.memory cimport Arena, Scratch, keep, reserve, take
-from logferry_native.core.rows cimport Field, Row, Rows, Store, Stream, grow_rows, new_row
+from logferry_native.core.memory cimport LONG_VALUE, Arena, Scratch, Slice, keep, reserve, take
+from logferry_native.core.rows cimport Field, Row, Rows, Store, Stream, grow_rows, new_row, value_of
 from logferry_native.core.scan cimport prefetch, put_padded
 from logferry_native.events.batch cimport Batch, seal
 
@@ -30,13 +30,15 @@ cdef const Stream* copy_stream(Arena* arena, const Stream* stream) except NULL n
 cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Keys* keys, int* ids) except -1 nogil:
     """Copy a row.
 
-    Values that it shares with the previous row, `before` (or NULL), stay shared in the copies.
+    Values that it shares with the previous row, `before` (or NULL), stay shared in the copies, and so do
+    long values.
     """
     cdef Field* fields = <Field*>take(&rows.arena, row.count * sizeof(Field))
     cdef Row* copy = new_row(rows)
     cdef uint32_t slot, comparable = before.count if before else 0
     cdef Field field
     cdef char* value
+    cdef Slice text
     copy[0] = row[0]
     copy.fields = fields
     if before and before.meta.stream == row.meta.stream:
@@ -50,6 +52,10 @@ cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Ke
         field.key = ids[field.key]
         if slot < comparable and field.data == before.fields[slot].data and field.size == before.fields[slot].size:
             field.data = copy[-1].fields[slot].data
+        elif field.size >= LONG_VALUE:
+            text = value_of(&field).text
+            keep(&rows.arena, &text)
+            field.data = text.data
         elif field.size:
             value = take(&rows.arena, field.size)
             put_padded(value, field.data, field.size)

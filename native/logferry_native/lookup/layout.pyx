@@ -7,7 +7,7 @@ from libc.string cimport memchr, memcmp, memcpy, memset, strlen
 
 from logferry_native.core.keys cimport name_of
 from logferry_native.core.memory cimport (
-    append, append_byte, between, contents, keep, malformed, reserve, take,
+    LONG_VALUE, append, append_byte, between, contents, keep, malformed, reserve, take,
 )
 from logferry_native.core.rows cimport JSON_NULL, NESTED, TEXT, Field, Kind, as_value, find_field, value_of
 from logferry_native.core.scan cimport put_padded
@@ -231,6 +231,10 @@ cdef int next_value(Slice* stored, Arena* arena, Value* value) except -1 nogil:
         malformed()
     value.kind = <Kind>kind
     read_text(stored, &text)
-    copy = take(arena, text.size)
-    value.text = between(copy, put_padded(copy, text.data, text.size))
+    if text.size >= LONG_VALUE:
+        keep(arena, &text)
+        value.text = text
+    else:
+        copy = take(arena, text.size)
+        value.text = between(copy, put_padded(copy, text.data, text.size))
     return 1

@@ -69,5 +69,5 @@ def preview(
             node,
             {output.port: concat(passed.get(output, [])) for output in node.outputs() or [Output(name)]},
             meters.of(name).counts,
-            [(letter.reason, unpack(schema.verified(letter.event) or b"")) for letter in letters],
+            [(letter.reason, unpack(schema.verified(letter.blob) or b"")) for letter in letters],
         )
