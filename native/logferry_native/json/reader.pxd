@@ -30,4 +30,5 @@ cdef bint open_reader(JsonReader* reader, Slice text, char opener) noexcept nogi
 cdef ReadStatus read_next(JsonReader* reader, Slice* name, Value* value) except FAILED nogil
 cdef int take_members_fast(JsonReader* reader, KeyTree tree, Walk* walk, Rows* rows) except -1 nogil
 cdef ReadStatus read_document(JsonReader* reader, Slice text, Value* value) except FAILED nogil
+cdef const char* read_first(JsonReader* reader, Slice text, Value* value) except? NULL nogil
 cdef ReadStatus read_whole(JsonReader* reader, Value* value) except FAILED nogil

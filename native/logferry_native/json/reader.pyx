@@ -295,6 +295,13 @@ cdef ReadStatus read_whole(JsonReader* reader, Value* value) except FAILED nogil
     return MALFORMED
 
 
+cdef const char* read_first(JsonReader* reader, Slice text, Value* value) except? NULL nogil:
+    """Read the JSON value that the text starts with. Returns its end, or NULL if it is malformed."""
+    open_reader(reader, text, 0)
+    read_value(reader, reader.at, 1, value)
+    return reader.at
+
+
 cdef ReadStatus read_document(JsonReader* reader, Slice text, Value* value) except FAILED nogil:
     """Read text that holds one JSON value of any kind. Returns FINISHED or MALFORMED."""
     open_reader(reader, text, 0)

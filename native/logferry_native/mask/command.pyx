@@ -12,34 +12,20 @@ from logferry_native.core.rows cimport (
     BOOLEAN, BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, as_value, end_row, set_field,
     value_of,
 )
-from logferry_native.core.text cimport is_digit, make_utf8, write_json_string
-from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
+from logferry_native.core.text cimport make_utf8, write_json_string
+from logferry_native.json.reader cimport JsonReader, read_first
 from logferry_native.json.writer cimport write_value
+from logferry_native.mask.echoes cimport Echoes, add_hit
 from logferry_native.mask.raw_text cimport value_after_key
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport Scope, fail
 from logferry_native.values.regex cimport NO_MATCH, Regex, after_match, must_match
 
 
-cdef extern from "<string.h>" nogil:
-    const char* memmem(const char* text, size_t size, const char* part, size_t part_size)
-
-cdef enum:
-    # An "echo" is a copy of a masked value elsewhere in the event. It is masked too; a short one only as a
-    # whole word.
-    SHORTEST_ECHO = 3
-    SHORTEST_ECHO_WITHIN_A_WORD = 6
-    MAX_SECRETS = 1000
-
-
 cdef int by_start(const void* left, const void* right) noexcept nogil:
     cdef const char* a = (<const Slice*>left).data
     cdef const char* b = (<const Slice*>right).data
     return (a > b) - (a < b)
-
-
-cdef inline bint in_word(char byte) noexcept nogil:
-    return is_digit(byte) or c'a' <= (byte | 0x20) <= c'z'
 
 
 @cython.final
@@ -50,7 +36,7 @@ cdef class Mask(Command):
     cdef bytes replacement_bytes
     cdef Slice replacement
     cdef Scratch is_secret  # One flag for each key.
-    cdef Scratch secrets  # Slices: the current event's secret values.
+    cdef Echoes echoes  # Holds the current event's secret values.
     cdef Scratch hits  # Slices: what to mask in the current text.
     cdef Scratch rebuilt  # the nested value being masked
 
@@ -58,7 +44,7 @@ cdef class Mask(Command):
         cdef void* pointer
         self.secret_name, self.key_in_text, self.patterns = secret_name, key_in_text, tuple(patterns)
         self.replacement_bytes = replacement.encode()
-        self.pattern_pointers, self.is_secret, self.secrets = Scratch(), Scratch(), Scratch()
+        self.pattern_pointers, self.is_secret, self.echoes = Scratch(), Scratch(), Echoes()
         self.hits, self.rebuilt = Scratch(), Scratch()
         for pattern in self.patterns:
             if not isinstance(pattern, Regex):
@@ -84,7 +70,7 @@ cdef class Mask(Command):
         cdef uint32_t index, key
         cdef Value value
         cdef Slice name
-        self.secrets.buffer.size = 0
+        self.echoes.clear()
         for index in range(row.count if self.secret_name is not None else 0):
             self.collect(scope, value_of(&row.fields[index]), is_secret[row.fields[index].key])
         for index in range(row.count):
@@ -102,49 +88,52 @@ cdef class Mask(Command):
             set_field(out, key, value)
         return end_row(out, &row.meta)
 
+    # The next two walk a nested value token by token, since reading it level by level costs depth times size.
+
     cdef int collect(self, Scope* scope, Value value, bint is_secret) except -1 nogil:
-        cdef JsonReader reader
-        cdef Slice name
-        cdef Value member
-        if value.kind == NESTED:
-            start_reading(scope, &reader, value.text)
-            while read_next(&reader, &name, &member) == FOUND:
-                self.collect(scope, member, is_secret or (reader.closer == c'}' and self.names_secret(name)))
-        elif is_secret and value.kind != BOOLEAN and value.kind != JSON_NULL and value.text.size >= SHORTEST_ECHO:
-            if self.secrets.buffer.size == MAX_SECRETS * sizeof(Slice):
-                fail(b"the event has more than 1,000 values to mask")
-            make_utf8(scope.arena, &value.text)
-            append(&self.secrets.buffer, &value.text, sizeof(Slice))
+        cdef const char* at = value.text.data
+        cdef const char* end = at + value.text.size
+        cdef Value token
+        if value.kind != NESTED:
+            if is_secret and value.kind != BOOLEAN and value.kind != JSON_NULL:
+                make_utf8(scope.arena, &value.text)
+                self.echoes.add(value.text)
+            return 0
+        while at < end:
+            if is_punctuation(at[0]):
+                at += 1
+                continue
+            at = read_token(scope, at, end, &token)
+            if not precedes_colon(at, end):
+                self.collect(scope, token, is_secret)
+            elif not is_secret and self.names_secret(token.text):
+                at = read_token(scope, at + 1, end, &token)
+                self.collect(scope, token, True)
         return 0
 
     cdef int write_nested(self, Scope* scope, Slice text) except -1 nogil:
         cdef Buffer* out = &self.rebuilt.buffer
-        cdef size_t start = out.size + 1
+        cdef const char* at = text.data
+        cdef const char* end = at + text.size
         cdef bint is_secret = False
-        cdef JsonReader reader
-        cdef Slice name
-        cdef Value member
-        cdef ReadStatus status
-        start_reading(scope, &reader, text)
-        append_byte(out, text.data[0])
-        while True:
-            status = read_next(&reader, &name, &member)
-            if status == FINISHED:
-                return append_byte(out, reader.closer)
-            if status != FOUND:
-                fail(b"a value is nested too deep to be masked")
-            if out.size > start:
-                append_byte(out, c',')
-            if reader.closer == c'}':
-                is_secret = self.names_secret(name)
-                self.mask_text(scope, &name, True)
-                write_json_string(out, name)
+        cdef Value token
+        while at < end:
+            if is_punctuation(at[0]) and not is_secret:
+                append_byte(out, at[0])
+                at += 1
+                continue
+            at = read_token(scope, at, end, &token)
+            if precedes_colon(at, end):
+                is_secret = self.names_secret(token.text)
+                self.mask_text(scope, &token.text, True)
+                write_json_string(out, token.text)
                 append_byte(out, c':')
-            if member.kind == NESTED and not is_secret:
-                self.write_nested(scope, member.text)
+                at += 1
             else:
-                self.mask_scalar(scope, &member, is_secret)
-                write_value(out, member)
+                self.mask_scalar(scope, &token, is_secret)
+                write_value(out, token)
+                is_secret = False
+        return 0
 
     cdef int mask_scalar(self, Scope* scope, Value* value, bint is_secret) except -1 nogil:
         cdef Slice text = value.text
@@ -171,7 +160,7 @@ cdef class Mask(Command):
                 found = value_after_key(text[0], found)
                 at = found.data + found.size
                 self.hit(found)
-            self.find_echoes(text[0])
+            self.echoes.find(text[0], &self.hits.buffer)
         for index in range(self.pattern_pointers.buffer.size // sizeof(void*)):
             at = text.data
             while at < end and must_match((<Regex>patterns[index]).search(text[0], at, &found, is_ascii)):
@@ -182,25 +171,7 @@ cdef class Mask(Command):
         return self.hits.buffer.size > 0
 
     cdef inline int hit(self, Slice found) except -1 nogil:
-        return append(&self.hits.buffer, &found, sizeof(found)) if found.size else 0
-
-    cdef int find_echoes(self, Slice text) except -1 nogil:
-        cdef const Slice* secrets = <const Slice*>self.secrets.buffer.data
-        cdef const char* end = text.data + text.size
-        cdef const char* at
-        cdef const char* after
-        cdef size_t index, size
-        for index in range(self.secrets.buffer.size // sizeof(Slice)):
-            size = secrets[index].size
-            at = memmem(text.data, text.size, secrets[index].data, size)
-            while at:
-                after = at + size
-                if size >= SHORTEST_ECHO_WITHIN_A_WORD or not (
-                    (at > text.data and in_word(at[-1])) or (after < end and in_word(after[0]))
-                ):
-                    self.hit(between(at, after))
-                at = memmem(after, end - after, secrets[index].data, size)
-        return 0
+        return add_hit(&self.hits.buffer, found) if found.size else 0
 
     cdef int replace_hits(self, Scope* scope, Slice* text) except -1 nogil:
         cdef Slice* hits = <Slice*>self.hits.buffer.data
@@ -218,6 +189,20 @@ cdef class Mask(Command):
         return keep(scope.arena, text)
 
 
-cdef inline void start_reading(Scope* scope, JsonReader* reader, Slice nested) noexcept nogil:
+cdef inline bint is_punctuation(char byte) noexcept nogil:
+    return byte == c',' or byte == c':' or byte == c'{' or byte == c'}' or byte == c'[' or byte == c']'
+
+
+cdef inline bint precedes_colon(const char* token_end, const char* end) noexcept nogil:
+    """Whether the token is a member's name. A nested value has no white space between its tokens."""
+    return token_end < end and token_end[0] == c':'
+
+
+cdef inline const char* read_token(Scope* scope, const char* at, const char* end, Value* value) except NULL nogil:
+    """Read the name or the whole value at `at`, and return its end."""
+    cdef JsonReader reader
     reader.arena, reader.scratch = scope.arena, scope.scratch
-    open_reader(reader, nested, nested.data[0])
+    at = read_first(&reader, between(at, end), value)
+    if not at:
+        fail(b"a value is nested too deep to be masked")
+    return at

@@ -99,3 +99,37 @@ def test_an_event_on_which_a_pattern_gives_up_is_not_passed_on():
     witness, events = FakeContext(), [{"m": "a" * 50 + "!b"}, {"m": "aab"}]
     assert list(mask(events, witness, patterns=("(a+)+b",))) == [{"m": "***"}]
     assert [event for _, event in witness.letters] == events[:1]
+
+
+def test_a_secret_deep_in_a_nested_value_is_masked_with_its_echoes():
+    def nested(password, echo):
+        inner = json.dumps({"a:": [], "password": password, "b": [{}, echo, None, 1.5]})
+        return json.loads('[{"in":' * 100 + inner + "}]" * 100)
+
+    event = {"deep": nested({"old": ["hunter2"]}, "was hunter2"), "m": "old hunter2"}
+    assert list(mask([event])) == [{"deep": nested("***", "was ***"), "m": "old ***"}]
+
+
+def test_many_secrets_in_a_long_line():
+    secrets = ["a" * 6] * 1000 + [f"secret-{number}" for number in range(2000)]
+    batch = Batch([{"password": secrets, "message": "a" * 1_000_000 + " and secret-1999."}])
+    masked = mask(batch)
+    assert list(masked) == [{"password": "***", "message": "*** and ***."}]
+    assert masked.nbytes < 2 * batch.nbytes
+
+
+@given(
+    st.lists(st.text("ab ", min_size=2, max_size=8), max_size=6),
+    st.lists(st.text("ab -"), max_size=4),
+    st.data(),
+)
+def test_every_echo_is_masked(secrets, fillers, data):
+    text = "".join(data.draw(st.permutations(secrets + fillers)))
+    hidden = set()
+    for secret in (secret for secret in secrets if len(secret) >= 3):
+        pattern = f"(?={secret})" if len(secret) >= 6 else f"(?<![ab])(?={secret}(?![ab]))"
+        for found in re.finditer(pattern, text):
+            hidden.update(range(found.start(), found.start() + len(secret)))
+    expected = re.sub(r"\*+", "***", "".join("*" if at in hidden else c for at, c in enumerate(text)))
+    events = [{"password": ["a b", "bbbbbb"], "m": "a b"}, {"password": secrets, "m": text}]
+    assert mask(events).values("m") == ["***", expected]
