@@ -113,6 +113,7 @@ cdef class Containers(Joiner):
     cdef int push(self, Record* line) except -1 nogil:
         cdef Record record = line[0]
         cdef int found = UNREADABLE
+        cdef const char* end
         if line.piece == WHOLE:
             found = self.read_docker(&record) if self.docker else read_cri(&record)
         if found == UNREADABLE or record.lane == NO_LANE or not is_time(record.time):
@@ -120,7 +121,13 @@ cdef class Containers(Joiner):
             return self.next.push(line)
         if found == LINE_END and not self.lanes[record.lane].open and record.text.size <= self.max_size:
             return self.next.push(&record)
-        self.extend(&record)
-        while self.lanes[record.lane].text.size > self.max_size:
-            self.release(record.lane, piece_size(self.lanes[record.lane].text.data, self.max_size), True)
+        end = record.text.data + record.text.size
+        while True:  # A piece at a time, since each release moves all that is held.
+            record.text.size = min(<size_t>(end - record.text.data), self.max_size)
+            self.extend(&record)
+            while self.lanes[record.lane].text.size > self.max_size:
+                self.release(record.lane, piece_size(self.lanes[record.lane].text.data, self.max_size), True)
+            record.text.data += record.text.size
+            if record.text.data == end:
+                break
         return self.finish(record.lane) if found == LINE_END else 0

@@ -46,6 +46,7 @@ cdef int give_real(Datum* out, double number) noexcept nogil
 cdef int give_whole(Datum* out, double number) noexcept nogil
 cdef int give_scratch(Scope* scope, Datum* out, Type type) except -1 nogil
 cdef int add_to_scratch(Scope* scope, Slice text) except -1 nogil
+cdef int check_growth(const Scope* scope, size_t given) except -1 nogil
 
 
 # Each give_ function sets the result and returns 0, so that a caller can end with `return give_...`.

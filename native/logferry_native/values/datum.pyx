@@ -19,6 +19,8 @@ cdef extern from *:
 
 cdef enum:
     LONGEST_NUMBER = 400
+    MAX_GROWTH = 32
+    ALWAYS_ALLOWED = 4096
 
 cdef double TWO_TO_63 = 9223372036854775808.0
 
@@ -211,6 +213,13 @@ cdef int add_to_scratch(Scope* scope, Slice text) except -1 nogil:
     if scope.scratch.size + text.size > MAX_VALUE_SIZE:
         fail(b"a value would be larger than 128 MiB")
     return append(scope.scratch, text.data, text.size)
+
+
+cdef int check_growth(const Scope* scope, size_t given) except -1 nogil:
+    """Fail the event if the result in the scratch buffer has outgrown the `given` bytes that it is made from."""
+    if scope.scratch.size > max(MAX_GROWTH * given, <size_t>ALWAYS_ALLOWED):
+        fail(b"the replacements would make a value over 32 times as large as the text and the replacement")
+    return 0
 
 
 cdef int give_scratch(Scope* scope, Datum* out, Type type) except -1 nogil:

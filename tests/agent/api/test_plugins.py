@@ -48,6 +48,17 @@ def test_an_event_that_raises_is_a_dead_letter_and_harms_no_other(rig, options):
     )
 
 
+def test_an_event_that_takes_all_memory_is_a_dead_letter(rig):
+    class Pad(logferry.Transform, name="pad"):
+        def apply(self, batch):
+            return batch.map("n", lambda n: " " * n)
+
+    rig.components.append(Pad)
+    assert rig.transform([{"n": 1}, {"n": 2**60}, {"n": 2}], {"type": "pad"}) == [{"n": " "}, {"n": "  "}]
+    (dead_letter,) = rig.dead_letters()
+    assert (dead_letter.event[0], dead_letter.reason) == ({"n": 2**60}, "it ran out of memory")
+
+
 def test_a_plugin_evaluates_an_expression_and_a_failure_is_a_dead_letter(rig):
     class Label(logferry.Transform, name="label"):
         def plan(self, plan):

@@ -183,7 +183,10 @@ def test_a_runaway_filter_or_replace_makes_a_dead_letter_that_leaves_by_no_port(
 
 @pytest.mark.parametrize(
     ("program", "reason"),
-    [("expand-values l", "10,000 events"), ("extend s = replace(s, 'x', s)", "128 MiB")],
+    [
+        ("expand-values l", "10,000 events"),
+        ("extend " + ", ".join([f"s = concat({'s, ' * 19}s)"] * 3), "128 MiB"),
+    ],
 )
 def test_an_event_past_a_limit_is_a_dead_letter(program, reason):
     witness = FakeContext()

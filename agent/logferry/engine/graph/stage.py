@@ -43,8 +43,10 @@ class Stage:
     def _isolating_failures(self, inputs: ByPort, step: Step) -> Iterator[ByPort]:
         try:
             result = self.transform.apply_ports(inputs)
-        except (Fatal, MemoryError):
+        except Fatal:
             raise
+        except MemoryError:  # Stopping would not help: the same events would be read again at the next start.
+            reason = "it ran out of memory"
         except Exception as error:
             reason = explain(error)
         else:

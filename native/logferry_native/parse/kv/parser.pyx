@@ -1,7 +1,7 @@
 """The kernel of the `kv` transform: from the tokenizer's pairs to an event's fields."""
 
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport SIZE_MAX, uint32_t
 
 from logferry_native.core.key_tree cimport KeyTree, Walk, begin_walk, end_walk, index_fields
 from logferry_native.core.keys cimport add_key, name_of, next_key
@@ -26,6 +26,8 @@ import threading
 
 cdef enum:
     MAX_DEPTH = 16
+    # The copies of a prefix that comes from a field may add up to this many times the event's size.
+    MAX_PREFIX_GROWTH = 16
 
 cdef tuple CEF_HEADER = (
     "cefVersion", "deviceVendor", "deviceProduct", "deviceVersion", "deviceEventClassId", "name", "severity",
@@ -47,7 +49,8 @@ cdef class KvParser:
     cdef Arena* arena
     cdef Rows* levels[MAX_DEPTH + 1]  # where the maps of `target` and of nested values are built
     cdef KeyTree tree
-    cdef bint too_deep
+    cdef bint over_limit
+    cdef size_t prefix_room
     cdef int source_key, target_key, unmatched_target_key, tags_key
 
     def __cinit__(
@@ -146,7 +149,7 @@ cdef class KvParser:
     cdef int emit_row(self, const Row* row, Rows* pairs, Rows* parsed, Rows* unmatched) except -1 nogil:
         """Send the event to `parsed` or `unmatched`. If parsing failed, add the failure or timeout tags."""
         cdef Match regex_failure
-        regex_failure = BROKE if self.too_deep else max(self.tokenizer.fields.regex_failure, self.tokenizer.values.regex_failure)
+        regex_failure = BROKE if self.over_limit else max(self.tokenizer.fields.regex_failure, self.tokenizer.values.regex_failure)
         if regex_failure != NO_MATCH:
             drop_row(pairs)
             fill_from(unmatched, row, -1)
@@ -159,7 +162,7 @@ cdef class KvParser:
         return add_row(unmatched, row)
 
     cdef inline int prepare_for(self, const Row* row) except -1 nogil:
-        self.too_deep = False
+        self.over_limit = False
         self.repeats.buffer.size = 0
         self.tokenizer.fields.regex_failure = self.tokenizer.values.regex_failure = NO_MATCH
         if self.timeout:
@@ -170,6 +173,7 @@ cdef class KvParser:
             self.excluded.expand(row)
         if self.prefix is not None:
             self.prefix.expand(row)
+            self.prefix_room = MAX_PREFIX_GROWTH * <size_t>row.size if self.prefix.part_count else SIZE_MAX
         return 0
 
     cdef inline int finish_row(self, const Row* row, Rows* out, int target, int dropped) except -1 nogil:
@@ -263,7 +267,7 @@ cdef class KvParser:
         cdef Buffer* prefixed = &self.scratch.buffer
         if self.key_editor is not None:
             self.key_editor.edit(self.arena, name)
-        if not name.size or self.too_deep:
+        if not name.size or self.over_limit:
             return False
         if self.included is not None and not self.included.holds(name[0]):
             return False
@@ -275,6 +279,10 @@ cdef class KvParser:
             if self.recursive:
                 self.parse_nested(value, depth + 1)
         if self.prefix is not None:  # This comes last, since parse_nested uses the same scratch buffer.
+            if self.prefix.only().size > self.prefix_room:
+                self.over_limit = True
+                return False
+            self.prefix_room -= self.prefix.only().size
             prefixed.size = 0
             append(prefixed, self.prefix.only().data, self.prefix.only().size)
             append(prefixed, name.data, name.size)
@@ -287,7 +295,7 @@ cdef class KvParser:
         if not self.tokenizer.has_value_separator(self.arena, value.text):
             return 0
         if depth > MAX_DEPTH:
-            self.too_deep = True
+            self.over_limit = True
             return 0
         pairs = self.levels[depth]
         self.parse_text(value.text, pairs, depth)

@@ -1,13 +1,14 @@
 """Commands that keep, drop, rename, pack and expand fields."""
 
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
 from logferry_native.core.keys cimport add_key, find_key, name_of
 from logferry_native.core.memory cimport Scratch, Slice, append, append_byte, contents, keep, reserve, view
 from logferry_native.core.rows cimport (
     NESTED, Field, Metadata, Row, Rows, Store, Value, add_row, as_value, bare_size, branch_off, drop_row,
-    end_row, fill_from, find_field, has_field, line_size, make_room, row_size, set_field, value_of,
+    end_row, event_number_of, fill_from, find_field, has_field, line_size, make_room, row_size, set_field,
+    value_of,
 )
 from logferry_native.core.text cimport write_json_string
 from logferry_native.events.objects cimport key_for
@@ -21,6 +22,9 @@ from logferry_native.values.wildcards cimport NO_BYTE, matches_wildcards
 
 cdef enum:
     MAX_EXPANSION = 10_000
+    # The rows made of one event may take this many times its size, and then what its batch has left to spare.
+    MAX_ROWS_GROWTH = 32
+    SPARE_FOR_ROWS = 64 << 20
 
 
 cdef struct Move:
@@ -161,6 +165,8 @@ cdef class Expand(Command):
     cdef str target, dropped
     cdef size_t limit
     cdef int target_key, dropped_key
+    cdef int64_t event_number
+    cdef size_t event_room, spare_room
 
     def __cinit__(self, ExprNode members not None, str target not None, str dropped, size_t limit):
         self.members, self.target, self.dropped, self.limit = members, target, dropped, limit
@@ -168,7 +174,21 @@ cdef class Expand(Command):
     cdef int bind(self, Store store) except -1:
         self.target_key = key_for(&store.rows.keys, self.target)
         self.dropped_key = -1 if self.dropped is None else key_for(&store.rows.keys, self.dropped)
+        self.event_number, self.spare_room = -1, SPARE_FOR_ROWS
         return self.members.bind(store)
+
+    cdef int charge_for_copy(self, const Row* row) except -1 nogil:
+        """Rows that an earlier command made of one event share its room, so that expansions cannot multiply."""
+        cdef size_t size = sizeof(Row) + (row.count + 1) * sizeof(Field)
+        if event_number_of(row) != self.event_number:
+            self.event_number, self.event_room = event_number_of(row), MAX_ROWS_GROWTH * <size_t>row.size
+        if size <= self.event_room:
+            self.event_room -= size
+        elif size <= self.spare_room:
+            self.spare_room -= size
+        else:
+            fail(b"expand-values would take too much memory; drop fields before it, or give it a -limit")
+        return 0
 
     cdef int process(self, Scope* scope, const Row* row, Rows* out) except -1 nogil:
         cdef size_t before = out.count
@@ -192,6 +212,7 @@ cdef class Expand(Command):
                 continue
             if out.count - before == MAX_EXPANSION:
                 fail(b"expand-values would make more than 10,000 events of one")
+            self.charge_for_copy(row)
             if reader.closer == c'}':
                 wrap_member(scope, name, &value)
             fill_from(out, row, self.dropped_key)

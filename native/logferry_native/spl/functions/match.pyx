@@ -10,7 +10,8 @@ from logferry_native.parse.kv.tokenizer cimport Cursor, Tokenizer
 from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.addresses cimport Network, is_mapped_ipv4, read_address, read_network, within
 from logferry_native.values.datum cimport (
-    STRING, Datum, Scope, add_to_scratch, give_integer, give_null, give_scratch, give_text, give_truth,
+    STRING, Datum, Scope, add_to_scratch, check_growth, give_integer, give_null, give_scratch, give_text,
+    give_truth,
 )
 from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, Regex, after_match, group_of, must_match
 
@@ -61,7 +62,7 @@ cdef class RegexReplace(Call):
     cdef Regex regex
     cdef Arena arena
     cdef ReplacementPart* parts
-    cdef size_t part_count
+    cdef size_t part_count, replacement_size
 
     def __cinit__(self, text, Regex regex not None, list replacement not None):
         self.prepare([text], "t")
@@ -73,6 +74,7 @@ cdef class RegexReplace(Call):
             encoded = b"" if isinstance(part, int) else part.encode()
             self.parts[index] = ReplacementPart(view(encoded), part if isinstance(part, int) else -1)
             keep(&self.arena, &self.parts[index].text)
+            self.replacement_size += len(encoded)
 
     def __dealloc__(self):
         arena_free(&self.arena)
@@ -90,6 +92,7 @@ cdef class RegexReplace(Call):
             for index in range(self.part_count):
                 part = &self.parts[index]
                 add_to_scratch(scope, part.text if part.group < 0 else group_of(self.regex, x.text, part.group))
+            check_growth(scope, x.text.size + self.replacement_size)
             copied, at = found.data + found.size, after_match(x.text, found)
         if at == x.text.data:
             return give_text(out, x.text)

@@ -10,14 +10,18 @@ from logferry_native.parse.kv.edit cimport Editor
 from logferry_native.parse.kv.escapes cimport decode_percent
 from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.datum cimport (
-    BINARY, INTEGER, REAL, STRING, Datum, Scope, add_to_scratch, give_integer, give_null, give_scratch,
-    give_text, give_truth, make_text,
+    BINARY, INTEGER, REAL, STRING, Datum, Scope, add_to_scratch, check_growth, fail, give_integer, give_null,
+    give_scratch, give_text, give_truth, make_text,
 )
 from logferry_native.values.wildcards cimport NO_BYTE, matches_wildcards, next_char
 
 
 cdef extern from "<string.h>" nogil:
     const char* memmem(const char* text, size_t size, const char* part, size_t part_size)
+
+cdef enum:
+    LONG_PATTERN = 1024
+    MAX_COMPARISONS = 1 << 24
 
 cdef const char* HEX = b"0123456789ABCDEF"
 
@@ -98,6 +102,7 @@ cdef int replace(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
         add_to_scratch(scope, between(at, found))
         if count > 2:
             add_to_scratch(scope, x[2].text)
+            check_growth(scope, x.text.size + x[2].text.size)
         at = found + x[1].text.size
         found = find(at, end_of(x), x[1].text)
     add_to_scratch(scope, between(at, end_of(x)))
@@ -118,6 +123,13 @@ cdef int split_part(Scope* scope, Datum* x, int count, Datum* out) except -1 nog
     return give_null(out)
 
 
+cdef inline int check_comparisons(const Datum* x, int count) except -1 nogil:
+    """For a function that may compare each byte of its text with each byte of its second argument."""
+    if count > 1 and x[1].text.size > LONG_PATTERN and x.text.size * x[1].text.size > MAX_COMPARISONS:
+        fail(b"the second argument of like or trim is over 1 KiB, which is too long for this text")
+    return 0
+
+
 cdef inline bint is_trimmed(const char* at, const char* end, const Datum* x, int count) noexcept nogil:
     if count > 1:
         return find(x[1].text.data, end_of(&x[1]), between(at, end)) != NULL
@@ -126,6 +138,7 @@ cdef inline bint is_trimmed(const char* at, const char* end, const Datum* x, int
 
 cdef int ltrim(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
     cdef const char* at = x.text.data
+    check_comparisons(x, count)
     while at < end_of(x) and is_trimmed(at, next_char(at, end_of(x)), x, count):
         at = next_char(at, end_of(x))
     return give_text(out, between(at, end_of(x)))
@@ -134,6 +147,7 @@ cdef int ltrim(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
 cdef int rtrim(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
     cdef const char* end = end_of(x)
     cdef const char* last = end
+    check_comparisons(x, count)
     while last > x.text.data:
         last -= 1
         if not is_continuation(last[0]):
@@ -150,6 +164,7 @@ cdef int trim(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
 
 cdef int like(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
     cdef int escape = NO_BYTE
+    check_comparisons(x, count)
     if count > 2 and x[2].text.size:
         escape = x[2].text.data[0]
     make_utf8(scope.arena, &x.text)
