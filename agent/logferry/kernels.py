@@ -8,6 +8,7 @@ _NAMES_BY_MODULE = {
     "encode.protobuf_bodies": ["otlp_body", "sls_body"],
     "routing.routers": ["RangeRouter", "group_by"],
     "events.combine": ["event_numbers", "input_ports", "merge", "number_events", "with_input_port"],
+    "parse.hec": ["parse_hec"],
     "parse.json": ["parse_json"],
     "parse.kv.parser": ["KvParser"],
     "parse.kv.edit": ["Editor"],
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from logferry_native.lookup.table import Table as Table
     from logferry_native.lookup.transform import Lookup as Lookup
     from logferry_native.mask.command import Mask as Mask
+    from logferry_native.parse.hec import parse_hec as parse_hec
     from logferry_native.parse.json import parse_json as parse_json
     from logferry_native.parse.kv.edit import Editor as Editor
     from logferry_native.parse.kv.parser import KvParser as KvParser

@@ -140,12 +140,9 @@ def syslog(data):
 
 
 def hec(data):
-    for read in (hec_events.json_events, hec_events.raw_events):
-        events = []
-        with suppress(hec_events.HecResponse):
-            for event in read(data, {"host": "h"}):
-                events.append(event)
-        assert len(written(Batch(events))) == len(events)
+    for is_raw in (False, True):
+        events, _ = hec_events.events_of(data, {"host": "h", "index": "i"}, is_raw=is_raw)
+        assert len(written(events)) == len(events)
 
 
 def spool(data):

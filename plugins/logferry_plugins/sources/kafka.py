@@ -17,6 +17,7 @@ FIXED = {"enable.auto.commit": False, "enable.auto.offset.store": False, "enable
 DEFAULTS = {"queued.max.messages.kbytes": 16384, "fetch.queue.backoff.ms": 20}
 FIELDS = ("value", "key", "topic", "partition", "offset", "headers", "timestamp")
 MAX_MESSAGES_PER_POLL = 2000
+MAX_BATCH_SIZE = 4 << 20
 POLL_TIMEOUT = 0.1
 # Consumption pauses above this. Kafka retains the backlog, so reading further ahead would only fill the spool
 # and add duplicates after a crash.
@@ -134,10 +135,10 @@ class _ConsumerLoop:
                 continue
             if error or message.offset() + 1 >= end_offsets.get(partition, 0):
                 end_offsets.pop(partition, None)
-        if records:
-            batch = logferry.Batch(map(_event, records), map(self._origin, records))
+        for run in _runs_of_one_batch(records):
+            batch = logferry.Batch(map(_event, run), map(self._origin, run))
             self._undelivered.append(
-                _EmittedBatch({(m.topic(), m.partition()): m.offset() + 1 for m in records}, batch.size)
+                _EmittedBatch({(m.topic(), m.partition()): m.offset() + 1 for m in run}, batch.size)
             )
             self._feed.emit(batch, on_delivery=lambda: self._deliveries.append(None))
         return bool(records)
@@ -208,6 +209,16 @@ class _ConsumerLoop:
             for partition in partitions:
                 offsets.pop((partition.topic, partition.partition), None)
         self._end_offsets = None
+
+
+def _runs_of_one_batch(records: list[Any]) -> Iterator[list[Any]]:
+    """Split what one poll gave by size, since each transform may copy a whole batch."""
+    start = size = 0
+    for end, record in enumerate(records, 1):
+        size += len(record)
+        if size >= MAX_BATCH_SIZE or end == len(records):
+            yield records[start:end]
+            start, size = end, 0
 
 
 @functools.lru_cache(4096)

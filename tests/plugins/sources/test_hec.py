@@ -3,11 +3,13 @@ import json
 import signal
 import socket
 import subprocess
+import tracemalloc
 
 import pytest
 import trustme
 
 from logferry import Retry
+from logferry_plugins.sources.hec.events import events_of
 from support.rig import free_port, wait_until
 from support.servers import accepts, program
 
@@ -114,3 +116,63 @@ def test_a_200_survives_kill_9(rig, hec, receiver):
     receiver.answer = lambda body: 200
     assert rig.run_once().ok
     assert [event["body"] for event in receiver.events] == ["precious"]
+
+
+def test_a_long_query_limits_the_number_of_events(rig, hec):
+    hec.start()
+    assert hec.post(b"a\n" * 4000, path="raw?source=" + "s" * 10_000)[0] == 413
+    assert hec.post(b'{"event":1}' * 4000, path="event?index=" + "s" * 10_000)[0] == 413
+    assert hec.post(b"a\n" * 4000, path="raw?channel=" + "s" * 10_000) == (200, 0)
+    rig.wait_for(4000)
+    assert bodies(rig) == ["a"] * 4000
+
+
+def test_headers_are_limited_in_total(hec):
+    hec.start()
+    with socket.create_connection(("127.0.0.1", hec.port), timeout=20) as client:
+        client.sendall(b"POST /services/collector HTTP/1.1\r\n" + (b"A: " + b"a" * 33_000 + b"\r\n") * 2)
+        assert b" 431 " in client.recv(1000)
+
+
+@pytest.mark.parametrize(
+    ("body", "count", "code"),
+    [
+        (b'\xef\xbb\xbf [ {"event": 1} , {"event": {}}{"event": false} ]\n', 3, None),
+        (b'{"event":1,"fields":[]}\r\n{"event":1,"fields":null}', 2, None),
+        (b"[]", 0, None),
+        (b'{"event":1},{"event":2}', 1, 6),
+        (b'{"event":1} 7', 1, 6),
+        (b'{"event":1}{"event":null}', 1, 12),
+        (b'{"event":""}', 0, 13),
+        (b'{"event":1,"fields":[1]}', 0, 15),
+        (b'{"event":1,"fields":"0"}', 0, 15),
+    ],
+)
+def test_envelopes(body, count, code):
+    events, refusal = events_of(body, {}, is_raw=False)
+    assert len(set(events.event_ids())) == count
+    assert (refusal and (refusal.body["code"], refusal.body["invalid-event-number"])) == (
+        code and (code, count)
+    )
+
+
+def test_an_envelope_overrides_the_query():
+    query = {"host": "h", "source": "s", "index": "i", "time": "1772359200"}
+    body = b'{"event":"x","host":null,"source":"own","fields":{"index":"old","a":[1]}}'
+    shared = {"body": "x", "host": "h", "timestamp": "2026-03-01T10:00:00.000Z"}
+    assert list(events_of(body, query, is_raw=False)[0]) == [
+        shared | {"source": "own", "attributes": {"index": "i", "a": [1]}}
+    ]
+    assert list(events_of(b"x", query, is_raw=True)[0]) == [
+        shared | {"source": "s", "attributes": {"index": "i"}}
+    ]
+
+
+def test_a_nested_event_takes_about_its_size():
+    body = b'{"event":[' + b"[]," * 100_000 + b"[]]}"
+    events_of(b'{"event":1}', {}, is_raw=False)
+    tracemalloc.start()
+    events, _ = events_of(body, {}, is_raw=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(events) == 1 and peak + events.nbytes < 3 * len(body)

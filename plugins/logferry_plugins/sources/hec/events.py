@@ -1,19 +1,24 @@
 """Parses the body of an HTTP Event Collector (HEC) request into events."""
 
-import json
+import itertools
 import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
 
 import logferry
 
 FIELDS = ("body", "source_type", "source", "host", "timestamp", "attributes")
+QUERY_PARAMETERS = ("host", "index", "source", "sourcetype", "time")
 MAX_EVENTS = 100_000
-_SPACE = re.compile(r"\s*")
-# This decoder only finds where each object ends, so it skips converting numbers.
-_find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+# The limit on the size of the query's values times the number of events, each of which gets a copy.
+MAX_QUERY_COPIES_SIZE = 32 << 20
+_FAULTS = {
+    6: "Invalid data format",
+    12: "Event field is required",
+    13: "Event field cannot be blank",
+    15: "Error in handling indexed fields",
+}
 
 
 class HecResponse(Exception):
@@ -26,58 +31,38 @@ class HecResponse(Exception):
         )
 
 
-def raw_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Event]:
+def events_of(
+    body: bytes, defaults: Mapping[str, str], *, is_raw: bool
+) -> tuple[logferry.Batch, HecResponse | None]:
+    """Return a request's events, and the response to a malformed one.
+
+    As in Splunk, the events before a malformed one are accepted. A request over a limit raises HecResponse.
+    """
+    query_size = sum(len(value.encode()) for value in defaults.values())
+    limit = min(MAX_EVENTS, MAX_QUERY_COPIES_SIZE // max(query_size, 1))
+    if is_raw:
+        events, code = logferry.Batch(itertools.islice(_raw_events(body, defaults), limit + 1)), 0
+    else:
+        events, code = logferry.kernels.parse_hec(body, defaults, limit + 1)
+        events = events.with_values("timestamp", map(_timestamp, events.texts("timestamp")))
+    if len(events) > limit:
+        subject = "A request" if limit == MAX_EVENTS else "A request with a query this long"
+        raise HecResponse(413, 6, f"{subject} holds at most {limit} events")
+    return events, HecResponse(400, code, _FAULTS[code], len(events)) if code else None
+
+
+def _raw_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Event]:
+    names = {"sourcetype": "source_type", "source": "source", "host": "host"}
+    shared: logferry.Event = {field: defaults[name] for name, field in names.items() if name in defaults}
+    shared["timestamp"] = _timestamp(defaults.get("time"))
+    shared["attributes"] = {"index": defaults["index"]} if "index" in defaults else {}
     for line in re.finditer(r"[^\r\n]+", body.decode("utf-8-sig", "replace")):
-        yield _event({"event": line[0]}, defaults)
+        yield {"body": line[0], **shared}
 
 
-def json_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Event]:
-    """Yield events until a bad one raises HecResponse. As in Splunk, the earlier ones are still accepted."""
-    texts, is_complete = _split_objects(body.decode("utf-8-sig", "replace"))
-    parsed, invalid = logferry.kernels.parse_json(
-        logferry.Batch({"": text} for text in texts), "", keep_source=False
-    )
-    valid_count = invalid.positions()[0] if invalid else len(texts)
-    for number, envelope in enumerate(parsed[:valid_count]):
-        if envelope.get("event") is None:
-            raise HecResponse(400, 12, "Event field is required", number)
-        if envelope["event"] == "":
-            raise HecResponse(400, 13, "Event field cannot be blank", number)
-        if not isinstance(envelope.get("fields") or {}, dict):
-            raise HecResponse(400, 15, "Error in handling indexed fields", number)
-        yield _event(envelope, defaults)
-    if invalid or not is_complete:
-        raise HecResponse(400, 6, "Invalid data format", valid_count)
-
-
-def _split_objects(text: str) -> tuple[list[str], bool]:
-    """Split concatenated JSON objects, or one array of them. Also return whether all the text was used."""
-    text = text.strip()
-    in_array = text.startswith("[") and text.endswith("]")
-    between = re.compile(r"\s*,?\s*") if in_array else _SPACE
-    text, objects, at = text[1:-1].strip() if in_array else text, list[str](), 0
-    with suppress(ValueError, RecursionError):
-        while at < len(text) and len(objects) <= MAX_EVENTS:
-            end = _find_end(text, at)[1]
-            objects.append(text[at:end])
-            gap = between.match(text, end)
-            at = gap.end() if gap else end
-    return objects, at == len(text)
-
-
-def _event(envelope: Mapping[str, Any], defaults: Mapping[str, str]) -> logferry.Event:
-    given = {**defaults, **{name: value for name, value in envelope.items() if value is not None}}
-    nanoseconds = time.time_ns()
-    with suppress(KeyError, TypeError, ValueError, OverflowError):
-        if 0 <= float(given["time"]) < 2**37:
-            nanoseconds = round(float(given["time"]) * 1000) * 1_000_000
-    event = {
-        "body": envelope["event"],
-        "source_type": given.get("sourcetype"),
-        "source": given.get("source"),
-        "host": given.get("host"),
-        "timestamp": logferry.format_timestamp(nanoseconds),
-        "attributes": (envelope.get("fields") or {})
-        | ({"index": given["index"]} if "index" in given else {}),
-    }
-    return {name: value for name, value in event.items() if value is not None}
+def _timestamp(seconds: str | bytes | None) -> str:
+    """The time that a client gave, or else the present."""
+    with suppress(ValueError):
+        if seconds and 0 <= float(seconds) < 2**37:
+            return logferry.format_timestamp(round(float(seconds) * 1000) * 1_000_000)
+    return logferry.format_timestamp(time.time_ns())

@@ -20,15 +20,17 @@ import zlib
 from collections import deque
 from concurrent.futures import Future
 from contextlib import suppress
+from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import parse_qsl, urlsplit
 
 import logferry
-from logferry_plugins.sources.hec.events import MAX_EVENTS, HecResponse, json_events, raw_events
+from logferry_plugins.sources.hec.events import QUERY_PARAMETERS, HecResponse, events_of
 
 MAX_CONNECTIONS = 128
 MAX_BODIES_IN_MEMORY = 8
+MAX_HEADERS_SIZE = 64 << 10
 # In seconds: how long a request waits for the pipeline to have room, and how long a shutdown waits for the
 # last responses.
 BACKPRESSURE_TIMEOUT, DRAIN_TIMEOUT = 0.5, 3.0
@@ -132,18 +134,12 @@ class Server(socketserver.ThreadingTCPServer):
         if not self.feed.ready(max(0, request.received_at + BACKPRESSURE_TIMEOUT - time.monotonic())):
             request.outcome.set_result(HecResponse(*BUSY))
             return
-        events: list[logferry.Event] = []
-        refusal = None
         try:
-            for event in (raw_events if request.is_raw else json_events)(
-                self._inflated(request), request.defaults
-            ):
-                events.append(event)
-                if len(events) > MAX_EVENTS:
-                    events.clear()
-                    raise HecResponse(413, 6, f"A request holds at most {MAX_EVENTS} events")
+            events, refusal = events_of(self._inflated(request), request.defaults, is_raw=request.is_raw)
         except HecResponse as error:
-            refusal = error
+            events, refusal = logferry.Batch(), error.with_traceback(None)
+        except MemoryError:
+            events, refusal = logferry.Batch(), HecResponse(*BUSY)
         if events:
             self.feed.emit(events, lambda: request.outcome.set_result(refusal))
         else:
@@ -161,6 +157,20 @@ class Server(socketserver.ThreadingTCPServer):
         return body
 
 
+class HeaderLines:
+    """Limits the total size of a request's headers. http.server limits only each line, and their number."""
+
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        self._stream, self._room = stream, MAX_HEADERS_SIZE
+
+    def readline(self, size: int) -> bytes:
+        line = self._stream.readline(min(size, self._room + 1))
+        self._room -= len(line)
+        if self._room < 0:
+            raise HTTPException(f"The headers are over {MAX_HEADERS_SIZE} bytes")
+        return line
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -171,6 +181,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def version_string(self) -> str:
         return "logferry"
+
+    def parse_request(self) -> bool:
+        stream, self.rfile = self.rfile, cast(io.BufferedIOBase, HeaderLines(self.rfile))
+        try:
+            return super().parse_request()
+        finally:
+            self.rfile = stream
 
     def do_GET(self) -> None:
         if self._path != "/services/collector/health":
@@ -225,7 +242,10 @@ class Handler(BaseHTTPRequestHandler):
         self.server.deadlines[self.connection] = float("inf")
         if self.server.feed.stopping:
             raise HecResponse(*BUSY)
-        defaults = {"host": self.client_address[0], **dict(parse_qsl(urlsplit(self.path).query))}
+        query = dict(parse_qsl(urlsplit(self.path).query))
+        defaults = {"host": self.client_address[0]} | {
+            name: query[name] for name in QUERY_PARAMETERS if name in query
+        }
         self.server.requests.append(
             QueuedRequest(body, encoding == "gzip", is_raw, defaults, outcome, time.monotonic())
         )
