@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 import logferry
 
+# After a restart, every sender connects at once. The kernel caps this at net.core.somaxconn.
+BACKLOG = 65535
+
 
 class Endpoint(NamedTuple):
     scheme: str
@@ -29,6 +32,8 @@ class Listener:
         else:
             kind = socket.SOCK_STREAM if endpoint.scheme == "tcp" else socket.SOCK_DGRAM
             self.socket = logferry.Address(endpoint.address).bind(kind)
+            if kind == socket.SOCK_STREAM:
+                self.socket.listen(BACKLOG)
 
     def close(self) -> None:
         self.socket.close()

@@ -1,10 +1,14 @@
+import resource
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from datetime import datetime
 
 import pytest
 
+from logferry_plugins.sources import descriptors
+from logferry_plugins.sources.syslog import collector
 from support.rig import free_port, numbered, wait_until
 from support.servers import program
 
@@ -128,3 +132,66 @@ def test_a_mistake(rig, options, cause):
     rig.configure({"type": "syslog", **options})
     (mistake,) = rig.mistakes()
     assert cause in mistake
+
+
+def connect(stack, port, count):
+    return [stack.enter_context(socket.create_connection(("127.0.0.1", port), 20)) for _ in range(count)]
+
+
+def test_thousands_of_senders_stay_connected(rig, port):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        senders = connect(stack, port, 1500)
+        for turn in (1, 2):
+            for sender in senders:
+                sender.sendall(b"<13>app: hello\n")
+            rig.wait_for(1500 * turn)
+    assert rig.messages() == ["hello"] * 3000
+
+
+def test_beyond_the_limit_a_new_sender_waits_for_one_to_leave_or_go_idle(rig, port, monkeypatch, caplog):
+    monkeypatch.setattr(descriptors, "max_connections", lambda: 2)
+    with ExitStack() as stack:
+        senders = connect(stack, port, 4)
+        for number, sender in enumerate(senders):
+            sender.sendall(b"<13>app: %d\n" % number)
+        rig.wait_for(2)
+        wait_until(lambda: "LimitNOFILE" in caplog.text)
+        senders[0].sendall(b"<13>app: still here\n")
+        rig.wait_for(3)
+        senders[0].close()
+        rig.wait_for(4)
+        monkeypatch.setattr(collector, "IDLE_AFTER", 0)
+        rig.wait_for(5)
+        assert senders[1].recv(1) == b""
+    assert rig.messages() == ["0", "1", "still here", "2", "3"]
+
+
+def test_logs_and_connections_share_the_descriptors(monkeypatch):
+    monkeypatch.setattr(descriptors, "limit", lambda: 1024)
+    monkeypatch.setattr(descriptors, "files", set(range(512)))
+    assert (descriptors.max_files(), descriptors.max_connections()) == (512, 384)
+    monkeypatch.setattr(descriptors, "connections", set(range(896)))
+    assert descriptors.max_files() == 64
+
+
+@pytest.mark.parametrize("length", [b"", b"10012 "])
+def test_unfinished_messages_are_sent_in_pieces_when_they_take_too_much_memory(rig, monkeypatch, length):
+    monkeypatch.setattr(collector, "MAX_HELD", 0)
+    port = free_port()
+    rig.configure({"type": "syslog", "listen": f"tcp://127.0.0.1:{port}", "max_message_size": "16kB"})
+    rig.start()
+    with ExitStack() as stack:
+        senders = connect(stack, port, 20)
+        for number, sender in enumerate(senders):
+            sender.sendall(length + b"<13>a%02d: " % number + "é".encode() * 5000)
+        rig.wait_for(14)
+        for sender in senders:
+            sender.sendall(b"end\n<13>next: one\n")
+        wait_until(lambda: rig.messages().count("one") == 20)
+    for number in range(20):
+        pieces = [event for event in rig.events() if event["app"] == f"a{number:02}"]
+        assert "".join(event["message"] for event in pieces) == "é" * 5000 + "end"
+        assert [event.get("piece") for event in pieces] in ([None], ["first", "last"])

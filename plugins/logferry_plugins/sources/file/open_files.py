@@ -1,9 +1,8 @@
 """The files that a source holds open. An open file can be read to its end whatever happens to its name."""
 
-import resource
 from collections.abc import Callable, Container
-from typing import ClassVar
 
+from logferry_plugins.sources import descriptors
 from logferry_plugins.sources.file.content import OpenFile
 from logferry_plugins.sources.file.generation import Generation, State
 from logferry_plugins.sources.file.snapshot import Inode
@@ -12,13 +11,10 @@ from logferry_plugins.sources.file.snapshot import Inode
 class OpenFiles:
     """It lasts through a reload, since a descriptor may be all that still leads to a file."""
 
-    _of_all_sources: ClassVar[set[OpenFile]] = set()
-
     def __init__(self) -> None:
         self._files: dict[Inode, OpenFile] = {}
         self._idle: dict[Inode, Generation] = {}
         """Those that had nothing to read when they were last used, least recent first."""
-        self._limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         self.before_closing: Callable[[], None] = lambda: None
 
     def get(self, inode: Inode) -> OpenFile | None:
@@ -31,16 +27,16 @@ class OpenFiles:
     def adopt(self, path: str, inode: Inode) -> OpenFile:
         if inode not in self._files:
             self._files[inode] = OpenFile(path, inode)
-            self._of_all_sources.add(self._files[inode])
+            descriptors.files.add(self._files[inode])
         return self._files[inode]
 
     @property
     def has_room(self) -> bool:
-        return len(self._of_all_sources) < self._limit
+        return len(descriptors.files) < descriptors.max_files()
 
     @property
     def _is_over_limit(self) -> bool:
-        return len(self._of_all_sources) > self._limit
+        return len(descriptors.files) > descriptors.max_files()
 
     def keep(self, generation: Generation) -> None:
         """After its use. Over the limit on descriptors, an idle file is closed, or else this one."""
@@ -61,7 +57,7 @@ class OpenFiles:
     def release(self, inode: Inode) -> None:
         self._idle.pop(inode, None)
         if opened := self._files.pop(inode, None):
-            self._of_all_sources.remove(opened)
+            descriptors.files.remove(opened)
             opened.close()
             opened.decompressor = None
 

@@ -11,7 +11,9 @@ from typing import Annotated
 import logferry
 from logferry import Option, Problem, Size, kernels
 from logferry_plugins.sources.listening import Endpoint, Listeners
-from logferry_plugins.sources.syslog.collector import Collector, Connections, MessageBuffer
+from logferry_plugins.sources.syslog.collector import Collector
+from logferry_plugins.sources.syslog.connections import Connections
+from logferry_plugins.sources.syslog.messages import MessageBuffer
 
 FIELDS = (
     "message",
@@ -88,9 +90,9 @@ class Syslog(logferry.Source, name="syslog"):
         self._handover_key = f"connections of {self._context.name}"
         if self._listeners:
             pending = MessageBuffer(self._parser())
-            Collector(self._listeners, self._connections, pending, self.max_message_size, self._context).run(
-                feed
-            )
+            Collector(
+                self._listeners, self._connections, pending, self.max_message_size, self._context, feed
+            ).run()
 
     def close(self) -> None:
         self._listeners.hand_over()

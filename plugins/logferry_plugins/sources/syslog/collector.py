@@ -1,7 +1,6 @@
 """The syslog source's loop, which reads every socket and emits the messages in batches."""
 
 import errno
-import os
 import selectors
 import socket
 import struct
@@ -10,11 +9,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import logferry
-from logferry import kernels
+from logferry_plugins.sources import descriptors
 from logferry_plugins.sources.listening import Listener
-from logferry_plugins.sources.syslog.frames import FrameDecoder
+from logferry_plugins.sources.syslog.connections import Connection, Connections
+from logferry_plugins.sources.syslog.messages import MessageBuffer, shortened
 
-MAX_CONNECTIONS = 1024
+# When descriptors run short, a connection that has been quiet for this long gives way to a new one.
+IDLE_AFTER = 300.0
+ACCEPT_PAUSE = 0.2
+MAX_ACCEPTS_PER_READ = 4096
+# The memory for the unfinished messages of all connections.
+MAX_HELD = 32 << 20
 MAX_DATAGRAM_SIZE = READ_SIZE = 256 << 10
 MAX_DATAGRAMS_PER_READ = 256
 # The kernel caps this at net.core.rmem_max.
@@ -25,62 +30,6 @@ MAX_BATCH_SIZE, ROW_OVERHEAD, MAX_BATCH_AGE = 1 << 20, 128, 0.1
 STOP_CHECK_INTERVAL, DRAIN_TIMEOUT = 0.5, 1.0
 
 
-class MessageBuffer:
-    """Messages that have been received but not yet emitted."""
-
-    def __init__(self, parser: kernels.SyslogParser) -> None:
-        self._parser, self._host = parser, socket.gethostname()
-        self._stream, self._offset = os.urandom(16), 0
-        self._parts: list[logferry.Batch] = []
-        self.messages: list[tuple[bytes, str | None]] = []
-        self.size = 0
-
-    def add_piece(self, text: bytes, piece: str, peer: str, first: logferry.Event) -> None:
-        """Add one piece of an oversized message.
-
-        Only the first piece has a syslog header. Its fields are stored in `first`, and the later pieces reuse
-        them.
-        """
-        self._parse()
-        if piece == "first":
-            self.messages.append((text, peer))
-            self._parse()
-            first.clear()
-            first.update(self._parts.pop()[0])
-        else:
-            first["message"] = (text.rstrip(b"\r\n") if piece == "last" else text).decode(errors="replace")
-        self._parts.append(logferry.Batch([first | {"piece": piece}], [self._origin(1)]))
-
-    def take(self) -> logferry.Batch:
-        self._parse()
-        parts, self._parts, self.size = self._parts, [], 0
-        return logferry.concat(parts)
-
-    def _parse(self) -> None:
-        if self.messages:
-            origin = self._origin(len(self.messages))
-            fields = {"host": self._host, "timestamp": logferry.format_timestamp(origin.read_at)}
-            self._parts.append(self._parser.parse(self.messages, origin, fields))
-            self.messages.clear()
-
-    def _origin(self, count: int) -> logferry.Origin:
-        self._offset += count
-        return logferry.Origin(self._stream, self._offset - count, "syslog", time.time_ns())
-
-
-class Connection:
-    def __init__(self, client: socket.socket, peer: str, max_message_size: int) -> None:
-        self.socket, self.peer, self.frames = client, peer, FrameDecoder(max_message_size)
-        self.first_piece: logferry.Event = {}
-        self.last_read_at = time.monotonic()
-
-
-class Connections(set[Connection]):
-    def close(self) -> None:
-        while self:
-            self.pop().socket.close()
-
-
 class Collector:
     def __init__(
         self,
@@ -89,14 +38,20 @@ class Collector:
         pending: MessageBuffer,
         max_message_size: int,
         context: logferry.Context,
+        feed: logferry.Feed,
     ) -> None:
         self._connections, self._pending, self._context = connections, pending, context
-        self._max_message_size = max_message_size
+        self._max_message_size, self._feed = max_message_size, feed
+        self._held = sum(connection.held for connection in connections)
+        self._max_held = max(MAX_HELD, 4 * max_message_size)
+        self._paused: dict[Listener, float] = {}
+        """When each listener that had no descriptor to spare is tried again."""
         self._listeners, self._datagram = listeners, memoryview(bytearray(MAX_DATAGRAM_SIZE))
         self._dropped = {each: _dropped(each) for each in listeners if each.endpoint.scheme == "udp"}
         self._selector = selectors.DefaultSelector()
 
-    def run(self, feed: logferry.Feed) -> None:
+    def run(self) -> None:
+        feed = self._feed
         with self._selector:
             for listener in self._listeners:
                 listener.socket.setblocking(False)
@@ -107,23 +62,23 @@ class Collector:
             for connection in self._connections:
                 self._selector.register(connection.socket, selectors.EVENT_READ, connection)
             while not feed.stopping:
-                if self._read(feed, STOP_CHECK_INTERVAL):
+                if self._read(STOP_CHECK_INTERVAL):
                     deadline = time.monotonic() + MAX_BATCH_AGE
                     while (left := deadline - time.monotonic()) > 0 and not feed.stopping:
-                        self._read(feed, left)
-                    self._emit(feed)
+                        self._read(left)
+                    self._emit()
             if not feed.has_successor:
-                self._drain(feed)
-            self._emit(feed)
+                self._drain()
+            self._emit()
 
-    def _drain(self, feed: logferry.Feed) -> None:
+    def _drain(self) -> None:
         """Half-close every connection, and read until the senders disconnect or DRAIN_TIMEOUT passes.
 
         A sender never resends data that our kernel has accepted, so anything left unread would be lost.
         """
         deadline = time.monotonic() + DRAIN_TIMEOUT
         while time.monotonic() < deadline and (
-            self._read(feed, 0.05 if self._connections else 0.0) or self._connections
+            self._read(0.05 if self._connections else 0.0) or self._connections
         ):
             for connection in self._connections:
                 with suppress(OSError):
@@ -131,9 +86,9 @@ class Collector:
         for connection in list(self._connections):
             self._disconnect(connection)
 
-    def _emit(self, feed: logferry.Feed) -> None:
+    def _emit(self) -> None:
         if events := self._pending.take():
-            feed.emit(events)
+            self._feed.emit(events)
         for listener, before in self._dropped.items():
             self._dropped[listener] = _dropped(listener)
             if dropped := (self._dropped[listener] - before) % 2**32:
@@ -143,7 +98,11 @@ class Collector:
                     listener.endpoint,
                 )
 
-    def _read(self, feed: logferry.Feed, timeout: float) -> bool:
+    def _read(self, timeout: float) -> bool:
+        for listener, until in list(self._paused.items()):
+            if until <= time.monotonic():
+                del self._paused[listener]
+                self._selector.register(listener.socket, selectors.EVENT_READ, listener)
         ready = self._selector.select(timeout)
         for key, _ in ready:
             if isinstance(key.data, Connection):
@@ -153,7 +112,7 @@ class Collector:
             else:
                 self._read_datagrams(key.data)
             if self._pending.size >= MAX_BATCH_SIZE:
-                self._emit(feed)
+                self._emit()
         return bool(ready)
 
     def _read_datagrams(self, listener: Listener) -> None:
@@ -168,55 +127,96 @@ class Collector:
                         return
 
     def _accept(self, listener: Listener) -> None:
-        try:
-            client, sender = listener.socket.accept()
-        except OSError as error:
-            if error.errno in (errno.EMFILE, errno.ENFILE):
-                self._context.log.warning("cannot accept a sender: %s; raise the limit", error.strerror)
-                time.sleep(MAX_BATCH_AGE)
-            return
-        if len(self._connections) >= MAX_CONNECTIONS:
-            self._context.log.warning(
-                "there are over %s connections, so the quietest are closed; put a relay in front",
-                MAX_CONNECTIONS,
-            )
-            quietest = min(self._connections, key=lambda connection: connection.last_read_at)
-            self._read_stream(quietest)
-            self._disconnect(quietest)
-        client.setblocking(False)
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
-        connection = Connection(client, sender[0], self._max_message_size)
-        self._connections.add(connection)
-        self._selector.register(client, selectors.EVENT_READ, connection)
+        for attempt in range(MAX_ACCEPTS_PER_READ):
+            # Only on the first attempt is a sender known to be waiting.
+            if len(descriptors.connections) >= descriptors.max_connections() and (
+                attempt or not self._close_an_idle_connection()
+            ):
+                if not attempt:
+                    self._pause(listener)
+                return
+            try:
+                client, sender = listener.socket.accept()
+            except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM):
+                    self._pause(listener)
+                return
+            client.setblocking(False)
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+            connection = Connection(client, sender[0], self._max_message_size)
+            self._connections.add(connection)
+            self._selector.register(client, selectors.EVENT_READ, connection)
 
-    def _read_stream(self, connection: Connection) -> None:
+    def _close_an_idle_connection(self) -> bool:
+        while self._connections:
+            quietest = next(iter(self._connections))
+            if time.monotonic() - quietest.last_read_at < IDLE_AFTER:
+                break
+            # It may only look idle, if backpressure has kept us from reading.
+            if not self._read_stream(quietest):
+                self._disconnect(quietest)
+                self._context.count("idle connections closed")
+                return True
+        return False
+
+    def _pause(self, listener: Listener) -> None:
+        """Leave new senders in the kernel's queue for a while."""
+        self._context.log.warning(
+            "new senders must wait, since the limit of %s open files is nearly reached; "
+            "raise LimitNOFILE (ulimit -n)",
+            descriptors.limit(),
+        )
+        self._selector.unregister(listener.socket)
+        self._paused[listener] = time.monotonic() + ACCEPT_PAUSE
+
+    def _read_stream(self, connection: Connection) -> bool:
+        """Return whether there was any data."""
         try:
             data = connection.socket.recv(READ_SIZE)
         except BlockingIOError:
-            return
+            return False
         except OSError:
             data = b""
-        connection.last_read_at = time.monotonic()
-        if data:
-            self._buffer_frames(connection, connection.frames.feed(data))
-        else:
+        if not data:
             self._disconnect(connection)
+            return False
+        self._connections.touch(connection)
+        self._held -= connection.held
+        self._buffer_frames(connection, connection.frames.feed(data))
+        self._held += connection.held
+        if self._held > self._max_held:
+            self._cut_longest_messages()
+        return True
+
+    def _cut_longest_messages(self) -> None:
+        """Send unfinished messages early, as pieces, until half of the memory for them is free."""
+        for connection in sorted(self._connections, key=lambda each: each.held, reverse=True):
+            if self._held <= self._max_held // 2:
+                break
+            self._held -= connection.held
+            self._buffer_frames(connection, connection.frames.cut())
+            connection.header = connection.header and shortened(connection.header)
+            self._held += connection.held
+        # Short headers cannot be freed, so leave room above them rather than sort at every read.
+        self._max_held = max(self._max_held, self._held * 3 // 2)
 
     def _buffer_frames(self, connection: Connection, frames: Iterable[tuple[bytes, str]]) -> None:
         pending = self._pending
         for text, piece in frames:
             pending.size += len(text) + ROW_OVERHEAD
             if piece:
-                pending.add_piece(text, piece, connection.peer, connection.first_piece)
+                connection.header = pending.add_piece(text, piece, connection.peer, connection.header)
             else:
                 pending.messages.append((text, connection.peer))
+            if pending.size >= MAX_BATCH_SIZE:
+                self._emit()
 
     def _disconnect(self, connection: Connection) -> None:
         if connection in self._connections:
-            self._connections.remove(connection)
+            self._held -= connection.held
             self._buffer_frames(connection, connection.frames.flush())
             self._selector.unregister(connection.socket)
-            connection.socket.close()
+            self._connections.remove(connection)
 
 
 def _dropped(listener: Listener) -> int:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 _LENGTH = re.compile(rb"([1-9]\d{0,9}) <")
 _END = re.compile(rb"[\n\0]")
 _FILLER = b"\r\n\0"
+# A first piece must have room for the header.
+_SHORTEST_CUT = 256
 
 
 class FrameDecoder:
@@ -41,6 +43,20 @@ class FrameDecoder:
             self._remaining = self._remaining - (end - at) if is_cut and self._remaining is not None else None
             at = end
         del text[:at]
+
+    @property
+    def held(self) -> int:
+        """The size of the unfinished message."""
+        return len(self._buffer)
+
+    def cut(self) -> Iterator[tuple[bytes, str]]:
+        """Yield the unfinished message as a piece, except its end, so that a last piece will follow."""
+        if len(self._buffer) > _SHORTEST_CUT:
+            end, self._searched = _character_boundary(self._buffer, len(self._buffer) - 2), 0
+            yield bytes(self._buffer[:end]), self._piece(more=True)
+            self._buffer = self._buffer[end:]
+            if self._remaining is not None:
+                self._remaining -= end
 
     def flush(self) -> Iterator[tuple[bytes, str]]:
         """Yield the unfinished message, if any, once the connection has closed."""

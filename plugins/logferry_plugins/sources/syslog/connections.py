@@ -1,0 +1,44 @@
+"""The TCP connections of one source. They last through a reload."""
+
+import socket
+import time
+from collections import OrderedDict
+
+from logferry_plugins.sources import descriptors
+from logferry_plugins.sources.syslog.frames import FrameDecoder
+
+
+class Connection:
+    __slots__ = ("frames", "header", "last_read_at", "peer", "socket")
+
+    def __init__(self, client: socket.socket, peer: str, max_message_size: int) -> None:
+        self.socket, self.peer, self.frames = client, peer, FrameDecoder(max_message_size)
+        self.header = b""
+        """The fields of a message that is arriving in pieces."""
+        self.last_read_at = time.monotonic()
+
+    @property
+    def held(self) -> int:
+        """The memory that its unfinished message takes."""
+        return self.frames.held + len(self.header)
+
+
+class Connections(OrderedDict[Connection, None]):
+    """The one that has been quiet for longest comes first."""
+
+    def add(self, connection: Connection) -> None:
+        self[connection] = None
+        descriptors.connections.add(connection)
+
+    def touch(self, connection: Connection) -> None:
+        connection.last_read_at = time.monotonic()
+        self.move_to_end(connection)
+
+    def remove(self, connection: Connection) -> None:
+        del self[connection]
+        descriptors.connections.remove(connection)
+        connection.socket.close()
+
+    def close(self) -> None:
+        for connection in list(self):
+            self.remove(connection)
