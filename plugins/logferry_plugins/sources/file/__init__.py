@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 import logferry
 from logferry import Duration, Option, Problem
-from logferry_plugins.sources.file.globs import Globs
+from logferry_plugins.sources.file.globs import Globs, expand_braces
 from logferry_plugins.sources.file.history import History
 from logferry_plugins.sources.file.names import fields_of
 from logferry_plugins.sources.file.open_files import OpenFiles
@@ -62,6 +62,11 @@ class FileSource(LineSource, name="file"):
             )
 
     def plan(self, plan: logferry.Plan) -> None:
+        for option in ("paths", "exclude", "rotated"):
+            try:
+                expand_braces(getattr(self, option))
+            except ValueError as error:
+                plan.give_up(option, str(error))
         plan.reads("file", Globs(self.paths, self.rotated, self.exclude, plan.config_dir).may_read)
         from_path = () if self.format == "lines" else ("namespace", "pod", "container")
         plan.outputs[logferry.MAIN] = self.schema("file", *from_path)

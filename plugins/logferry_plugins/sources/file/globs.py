@@ -10,7 +10,8 @@ from pathlib import Path
 from logferry_plugins.sources.file.names import sibling_of
 
 ANY_FOLDERS = "**"
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+MAX_ALTERNATIVES, MAX_BRACES = 1024, 64
+_BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 Listing = Callable[[str], dict[str, os.DirEntry[str]]]
 
 
@@ -51,15 +52,14 @@ class Globs:
         base: Path,
         state_dir: Path | None = None,
     ) -> None:
-        self.wanted = [Glob(_absolute(text, base)) for text in _expand_braces(paths)]
+        self.wanted = [Glob(_absolute(text, base)) for text in expand_braces(paths)]
         self._alternatives = {
-            _absolute(text, base): {_absolute(each, base) for each in _expand_braces([text])}
-            for text in paths
+            _absolute(text, base): {_absolute(each, base) for each in expand_braces([text])} for text in paths
         }
-        self.rotated = [Glob(_absolute(text, base)) for text in _expand_braces(rotated)]
+        self.rotated = [Glob(_absolute(text, base)) for text in expand_braces(rotated)]
         unwanted = [
             _absolute(text, base) if "/" in text else f"/{ANY_FOLDERS}/{text}"
-            for text in _expand_braces(exclude)
+            for text in expand_braces(exclude)
         ]
         self._unwanted = [Glob(text, hides_dotfiles=False) for text in unwanted]
         self._state_dir = state_dir and os.path.normpath(state_dir)
@@ -98,24 +98,45 @@ def _absolute(text: str, base: Path) -> str:
     return os.path.normpath(os.path.join(glob.escape(str(base)), os.path.expanduser(text)))
 
 
-def _expand_braces(patterns: Iterable[str]) -> Iterator[str]:
-    for text in patterns:
-        if found := _BRACES.search(text):
-            yield from _expand_braces(
-                text[: found.start()] + c + text[found.end() :] for c in found[1].split(",")
-            )
-        else:
-            yield text
+def expand_braces(patterns: Iterable[str]) -> list[str]:
+    """The distinct globs that the patterns stand for. Raises ValueError if one stands for too many."""
+    return list(dict.fromkeys(text for pattern in patterns for text in _alternatives(pattern)))
+
+
+def _alternatives(pattern: str) -> list[str]:
+    texts = [pattern]
+    for _ in range(MAX_BRACES + 1):
+        expanded: dict[str, None] = {}
+        for text in texts:
+            found = _BRACES.search(text)
+            for choice in found[1].split(",") if found else [""]:
+                expanded[text[: found.start()] + choice + text[found.end() :] if found else text] = None
+                if len(expanded) > MAX_ALTERNATIVES:
+                    raise _too_many(pattern, f"stands for over {MAX_ALTERNATIVES:,} globs")
+        if list(expanded) == texts:
+            return texts
+        texts = list(expanded)
+    raise _too_many(pattern, f"has over {MAX_BRACES} pairs of braces")
+
+
+def _too_many(pattern: str, fault: str) -> ValueError:
+    shown = pattern if len(pattern) <= 60 else f"{pattern[:60]}..."
+    return ValueError(f'"{shown}" {fault}; write *, ? or [0-9] in place of some braces')
 
 
 def _match(parts: list[Part], names: list[str]) -> bool:
-    if not parts:
-        return not names
-    if parts[0].text != ANY_FOLDERS:
-        return bool(names and parts[0].matches(names[0])) and _match(parts[1:], names[1:])
-    return _match(parts[1:], names) or (
-        bool(names and parts[0].matches(names[0])) and _match(parts, names[1:])
-    )
+    """It tracks how many names the parts so far may have used, so that no way is tried twice."""
+    used = {0}
+    for part in parts:
+        if part.text != ANY_FOLDERS:
+            used = {count + 1 for count in used if count < len(names) and part.matches(names[count])}
+        else:
+            for count in range(min(used), len(names)):
+                if count in used and part.matches(names[count]):
+                    used.add(count + 1)
+        if not used:
+            return False
+    return len(names) in used
 
 
 def _walk(folder: str, parts: list[Part], listing: Listing, skip: Callable[[str], bool]) -> Iterator[str]:
