@@ -70,7 +70,10 @@ class Source(Component):
         return None
 
     def current_warnings(self) -> Sequence[str]:
-        """Return what `top` should warn of for as long as it lasts. Any thread may call it, after `open`."""
+        """Return what `top` should warn of for as long as it lasts. Any thread may call it, after `open`.
+
+        To log one too, pass `extra={"is_current_warning": True}`, so that `top` does not show it twice.
+        """
         return ()
 
     def sample(self, context: Context, data: bytes | None) -> Batch:

@@ -103,6 +103,7 @@ class Agent:
                 continue
             with suppress(WriteFailed):  # the commit log reports a failing disk
                 self._replay.advance()
+                self.topology.state.probe_after_failure()
             self._commit_log.make_room_if_due()
             self._warn_of_full_stores()
             reading = [

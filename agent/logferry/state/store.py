@@ -211,6 +211,11 @@ class State:
         """Why the state cannot be written, or "" if nothing shows that. It never waits for a commit."""
         return self._writes.problem()
 
+    def probe_after_failure(self) -> None:
+        """If the last write failed, try another, so that `write_problem` ends with nothing left to commit."""
+        if self._writes.last_write_failed:
+            self.commit(Changes())
+
     def spare_space(self, spool_room: int) -> int:
         return self._folder.spare_space(spool_room)
 

@@ -1,5 +1,6 @@
 """Tells the health check whether the state can be written."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ class WriteMonitor:
         try:
             yield
         except Exception as error:
-            self._failure, self._failure_counts_until = str(error), float("inf")
+            self._failure, self._failure_counts_until = str(error), math.inf
             raise
         else:
             self._failure_counts_until = min(
@@ -39,6 +40,10 @@ class WriteMonitor:
             )
         finally:
             self._writing_since = None
+
+    @property
+    def last_write_failed(self) -> bool:
+        return self._failure_counts_until == math.inf
 
     def problem(self) -> str:
         """Why the state cannot be written, or "" if nothing shows that."""

@@ -9,7 +9,7 @@ import pytest
 
 from logferry import Retry
 from logferry.engine import status
-from logferry.state import write_monitor
+from logferry.state import Changes, WriteFailed, write_monitor
 from support.rig import free_port, numbered, wait_until
 from support.state import fill
 from support.watching import get, served
@@ -70,6 +70,20 @@ def test_errors_that_let_positions_be_saved_but_nothing_be_spooled(rig, health):
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, limits[1]))
         waiting.rename(rig.logs / "more.log")
         try:
+            health("disk I/O error")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        health("ok\n")
+
+
+def test_a_failure_ends_even_if_nothing_is_left_to_commit(rig, health):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    rig.log.unlink()
+    with served(rig) as running:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            with pytest.raises(WriteFailed):
+                running.topology.state.commit(Changes())
             health("disk I/O error")
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -73,11 +73,10 @@ def top(rig):
     return rig.command("top", "CONFIG", "--interval=0.1", env=os.environ | {"COLUMNS": "300"}).stdout
 
 
-def test_top_shows_each_glob_that_matches_nothing_for_as_long_as_it_does(rig, monkeypatch):
+def test_top_shows_each_glob_that_matches_nothing_for_as_long_as_it_does(rig):
     def warnings():
         return status.status_of(running.topology).components[0].warnings
 
-    monkeypatch.setattr(status, "WARNING_SHOWN_FOR", 0)
     port, late = free_port(), rig.logs / "late.txt"
     rig.configure({"paths": ["logs/{app,other}.log", "logs/*.txt"]}, metrics={"listen": port})
     rig.write(["a"])
@@ -89,6 +88,7 @@ def test_top_shows_each_glob_that_matches_nothing_for_as_long_as_it_does(rig, mo
         rig.write(["b"], late)
         rig.wait_for(2)
         wait_until(lambda: not warnings())
+        assert "no file matches" not in top(rig)
         late.unlink()
         wait_until(warnings)
 

@@ -60,4 +60,5 @@ class Meters(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if meter := self._meters.get(".".join(record.name.split(".")[2:3])):
             meter.errors += 1
-            meter.last_error, meter.last_error_at = record.getMessage(), time.monotonic()
+            if not hasattr(record, "is_current_warning"):  # `top` shows those only while they last
+                meter.last_error, meter.last_error_at = record.getMessage(), time.monotonic()

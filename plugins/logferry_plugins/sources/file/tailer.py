@@ -94,7 +94,8 @@ class Tailer:
         self._files.before_closing = self._deleted.save
         self._scan()
         if self.unmatched_globs:
-            self._context.log.warning("no file matches %s yet", ", ".join(self.unmatched_globs))
+            globs = ", ".join(self.unmatched_globs)
+            self._context.log.warning("no file matches %s yet", globs, extra={"is_current_warning": True})
 
     def run(self) -> None:
         feed = self._feed
