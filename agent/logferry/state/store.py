@@ -203,9 +203,10 @@ class State:
         )
 
     def has_space(self, size: int) -> bool:
-        """Whether events of this size can be spooled. If not, `write_problem` says so until they can."""
-        self._writes.space_wanted = size
-        return self._folder.has_space(size)
+        """Whether events of this size can be spooled. If not, `write_problem` says so."""
+        if not (has_space := self._folder.has_space(size)):
+            self._writes.note_lack_of_space()
+        return has_space
 
     def write_problem(self) -> str:
         """Why the state cannot be written, or "" if nothing shows that. It never waits for a commit."""

@@ -23,8 +23,11 @@ class WriteMonitor:
         self._inode = database.stat().st_ino
         self._writing_since: float | None = None
         self._failure, self._failure_counts_until = "", 0.0
-        self.space_wanted = 0
-        """The size of the events that last waited to be spooled."""
+        self._lacks_space_until = 0.0
+
+    def note_lack_of_space(self) -> None:
+        """Events could not be spooled. It is noted again at each try, while they wait."""
+        self._lacks_space_until = time.monotonic() + FAILURE_COUNTS_FOR
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -56,7 +59,7 @@ class WriteMonitor:
                 return f"{self._database} was replaced; restart the agent"
             if os.statvfs(self._database).f_flag & os.ST_RDONLY:
                 return "its file system is read-only"
-            if not self._folder.has_space(self.space_wanted):
+            if now < self._lacks_space_until or not self._folder.has_space(0):
                 return "its disk is full, or nearly so"
         except (OSError, Fatal) as error:
             return str(error)

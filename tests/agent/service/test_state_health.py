@@ -28,8 +28,11 @@ def health(rig, monkeypatch):
     rig.write(["first"])
 
     def becomes(text):
-        wait_until(lambda: text in get(port, "/health")[1])
-        assert get(port, "/health")[0] == (200 if text == "ok\n" else 503)
+        def is_reached():
+            code, body = get(port, "/health")
+            return code == (200 if text == "ok\n" else 503) and text in body
+
+        wait_until(is_reached)
 
     return becomes
 
