@@ -15,6 +15,8 @@ FILE_NAME = "state.db"
 FORMAT = 3
 APPLICATION_ID = int.from_bytes(b"lgfy", "big")
 CHECKSUM_SIZE = 8
+# In pages. It fits into the disk space that the spools leave free.
+_VACUUM_STEP = 128
 
 # Every database starts like this and is migrated, so a format has one definition to check damage against.
 _FORMAT_2 = f"""
@@ -164,7 +166,10 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
 
 
 def vacuum(connection: sqlite3.Connection) -> None:
-    connection.executescript("PRAGMA incremental_vacuum")
+    """Return the free pages to the file system, in steps: each needs about its own size in the journal."""
+    (free_pages,) = connection.execute("PRAGMA freelist_count").fetchone()
+    for _ in range(0, free_pages, _VACUUM_STEP):
+        connection.executescript(f"PRAGMA incremental_vacuum({_VACUUM_STEP}); PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def with_checksum(data: bytes) -> bytes:

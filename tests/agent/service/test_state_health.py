@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from logferry import Retry
+from logferry import Batch, Retry
 from logferry.engine import status
-from logferry.state import Changes, WriteFailed, write_monitor
+from logferry.state import Changes, State, WriteFailed, write_monitor
+from logferry.state.store import ChunkRef, SpoolKey
 from support.rig import free_port, numbered, wait_until
 from support.state import fill
 from support.watching import get, served
@@ -52,7 +53,19 @@ def test_a_disk_that_the_spool_has_filled(rig, small_disk, health):
     with served(rig):
         health("its disk is full")
         rig.answer = answer
+        rig.wait_for(150_000)
         health("ok\n")
+
+
+def test_a_spool_that_empties_at_once_gives_its_disk_back(small_disk):
+    key, events = SpoolKey("out", 0, 0), Batch([{"message": "x" * 500_000}])
+    with closing(State(small_disk)) as state:
+        chunks = []
+        while state.has_space(0):
+            chunks.append(ChunkRef(len(chunks) + 1, 0))
+            state.commit(Changes(spooled={chunks[-1]: (key, events)}))
+        state.commit(Changes(spooled=dict.fromkeys(chunks, (key, Batch()))))
+        assert state.has_space(4 << 20)
 
 
 def test_a_read_only_file_system(rig, small_disk, health):
