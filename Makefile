@@ -45,7 +45,8 @@ $(FUZZED)/built: $(VENV)/dev-installed
 
 model: $(VENV)/dev-installed
 	MODEL_STEPS=5000000 HYPOTHESIS_PROFILE=long $(BIN)/pytest -n 2 \
-	tests/plugins/sources/file/test_decide_model.py tests/end_to_end/test_model.py tests/native
+	tests/plugins/sources/file/test_decide_model.py tests/agent/engine/delivery/test_retry_model.py \
+	tests/end_to_end/test_model.py tests/native
 
 packages: $(VENV)/dev-installed
 	packaging/check-installs $(BIN)/python

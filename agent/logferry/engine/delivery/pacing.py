@@ -36,8 +36,8 @@ class SizeLimit:
 
     def undo_shrinking(self) -> None:
         """One event has failed alone, so the size of the requests was not the cause."""
-        if self._before_shrinking:
-            (self.value, self._fixed_until), self._before_shrinking = self._before_shrinking, None
+        self.value, self._fixed_until = self._before_shrinking or (self.value, 0.0)
+        self._before_shrinking = None
 
     def note_success(self, now: float, size: int) -> None:
         if self.value == self._maximum or 2 * size <= self.value:

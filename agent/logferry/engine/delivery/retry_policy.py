@@ -11,6 +11,7 @@ import enum
 import math
 import random
 from collections import deque
+from collections.abc import Container
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -107,7 +108,8 @@ class RetryPolicy(Generic[E]):
         self._size_limit = SizeLimit(batch_size)
         self._backoff, self._round_backoff = Backoff(jitter), Backoff(jitter)
         self._backlog: Counts = {}
-        self._successes = 0
+        self._loaded: Container[int] = ()
+        self._successes, self._successes_at_parking = 0, -1
         self._pause = Wait(0.0, ends_for_new_events=False)
         self._repeat: Send | None = None
         self._failed_attempts = 0
@@ -139,9 +141,11 @@ class RetryPolicy(Generic[E]):
 
     # Choosing a move
 
-    def next(self, now: float, backlog: Counts, *, may_park: bool) -> Send | Retest[E] | LookAhead | Wait:
-        """`backlog` has the logs with waiting events. `may_park` is false if memory is short."""
-        self._backlog = backlog
+    def next(
+        self, now: float, backlog: Counts, loaded: Container[int]
+    ) -> Send | Retest[E] | LookAhead | Wait:
+        """`backlog` has the logs with waiting events, and `loaded` those whose next event there is memory for."""
+        self._backlog, self._loaded = backlog, loaded
         if now < self._pause.until:
             pause, self._pause = self._pause, replace(self._pause, reason="")
             return pause
@@ -151,66 +155,82 @@ class RetryPolicy(Generic[E]):
             return self._repeat
         if self.state is State.DELIVERING:
             return Send(backlog, self._size_limit.value) if backlog else FOR_EVENTS
-        return self._take_turns(now, may_park and len(self._parked) < MAX_PARKED)
+        return self._take_turns(now)
 
-    def _take_turns(self, now: float, may_park: bool) -> Send | Retest[E] | LookAhead | Wait:
+    def _take_turns(self, now: float) -> Send | Retest[E] | LookAhead | Wait:
         with_parked = {parked.log for parked in self._parked}
         self._searches = [
             search
             for search in self._searches
             if any(log in self._backlog or log in with_parked for log in search.counts)
         ]
-        troubled = {log for search in self._searches for log in search.counts}
-        healthy = {log: count for log, count in self._backlog.items() if log not in troubled}
-        may_send_healthy = bool(healthy) and now >= self._healthy_logs_wait_until
+        healthy = self._next_of_healthy_logs()
+        may_send_healthy = healthy and now >= self._healthy_logs_wait_until
         if not (may_send_healthy and self._healthy_logs_go_next):
-            move = self._isolate(now, may_park)
+            move = self._isolate(now)
             if not isinstance(move, Wait):
                 self._healthy_logs_go_next = True
                 return move
             if not may_send_healthy or move.reason:
-                return replace(
-                    move, until=min(move.until, self._healthy_logs_wait_until if healthy else math.inf)
+                return (
+                    replace(move, until=min(move.until, self._healthy_logs_wait_until)) if healthy else move
                 )
         self._healthy_logs_go_next = False
-        return Send(healthy, self._size_limit.value)
+        return healthy or FOR_EVENTS
 
-    def _isolate(self, now: float, may_park: bool) -> Send | Retest[E] | LookAhead | Wait:
+    def _next_of_healthy_logs(self) -> Send | None:
+        """Logs count as healthy until a request of their own has failed. Those with least backlog go first."""
+        troubled = {log for search in self._searches for log in search.counts}
+        others = {log: count for log, count in self._backlog.items() if log not in troubled}
+        moves = [
+            Send(each.counts, self._size_limit.value, each) for each in self._searches if not each.has_failed
+        ]
+        moves += [Send(others, self._size_limit.value)] if others else []
+        return min(moves, key=lambda move: self._least_backlog(move.counts), default=None)
+
+    def _least_backlog(self, logs: Counts) -> float:
+        return min(self._backlog.get(log, math.inf) for log in logs)
+
+    def _isolate(self, now: float) -> Send | Retest[E] | LookAhead | Wait:
         if self._due:
             return self._due[0]
-        if not self._searches:
+        if not any(search.has_failed for search in self._searches):
             return FOR_EVENTS
-        may_try = self._tries_left > 0 and (may_park or not self._parked)
+        may_try = self._tries_left > 0 and len(self._parked) < MAX_PARKED
         send = self._next_search() if may_try else None
         if self._next_round is not None:
             # New events start a round early, in case the parked ones can now go before them.
             if now < self._next_round and not send:
                 return Wait(self._next_round, True)
             self._begin_round(is_early=bool(send))
-            return self._isolate(now, may_park)
+            return self._isolate(now)
         if send:
             return send
         oldest = next(iter(self._parked), None)
-        if oldest and oldest.is_singled_out and may_try and len(self._parked) < LONG_RUN // 2:
+        is_calm = may_try and not self._backlog.keys() & {parked.log for parked in self._parked}
+        if oldest and oldest.is_singled_out and is_calm and len(self._parked) < LONG_RUN // 2:
             oldest.is_singled_out = False
             return Retest(oldest, may_strike=True)
         self._next_round = now + self._round_backoff.next_delay()
-        if oldest and may_try and not self._rounds:
+        if oldest and is_calm and not self._rounds:
             return Wait(
                 self._next_round, True, f"an event failed ({oldest.reason}), and awaits another's success"
             )
         return Wait(self._next_round, True, f"every event fails ({self._last_error}), as in an outage")
 
     def _next_search(self) -> Send | None:
-        def priority(search: Search) -> tuple[int, int]:
-            backlogs = (self._backlog[log] for log in search.counts if log in self._backlog)
-            return search.failures_in_a_row, min(backlogs)
-
-        ready = [search for search in self._searches if not search.counts.keys().isdisjoint(self._backlog)]
+        ready = [
+            each
+            for each in self._searches
+            if each.has_failed and not each.counts.keys().isdisjoint(self._backlog)
+        ]
+        # A parked event keeps its chunk in memory. When that is short, each success pays for one more.
+        if self._parked and self._successes == self._successes_at_parking:
+            ready = [each for each in ready if all(log in self._loaded for log in each.counts)]
         if not ready:
             return None
-        search = min(ready, key=priority)
-        if self._parked and len(search.counts) == 1:  # leave events for the successes that parked ones need
+        search = min(ready, key=lambda each: (each.failures_in_a_row, self._least_backlog(each.counts)))
+        if self._parked:  # leave events for the successes that parked ones need
             ((log, count),) = search.counts.items()
             search.counts = {log: min(count, max(1, self._backlog[log] // STRIKES))}
         return Send(search.counts, self._size_limit.value, search)
@@ -257,7 +277,7 @@ class RetryPolicy(Generic[E]):
             self._advance(move.search, sent)
         # A request that fails and then succeeds shows that failures prove little about their events.
         for parked in self._parked if was_flaky else ():
-            parked.strikes = min(parked.strikes, 1)
+            parked.strikes = max(parked.strikes - 2, min(parked.strikes, 1))
         self._due = deque(Retest(parked, may_strike=True) for parked in self._parked)
         if not (is_early and self._keeps_whole_order):
             return Fate.DELIVERED
@@ -304,7 +324,7 @@ class RetryPolicy(Generic[E]):
             self._due.popleft()
 
     def _request_failed(self, now: float, move: Send, error: Retry | Reject, sent: Sent[E]) -> Fate:
-        if isinstance(error, RequestFailed) and not move.search and self._tries_left > 0:
+        if isinstance(error, RequestFailed) and not self._searches:
             self._failed_attempts += 1
             if self._failed_attempts < ATTEMPTS_BEFORE_SEARCHING:
                 self._repeat = replace(move, counts=sent.counts)
@@ -312,7 +332,7 @@ class RetryPolicy(Generic[E]):
                 return Fate.PUT_BACK
         self._repeat, self._failed_attempts = None, 0
         self._tries_left -= 1
-        if self._tries_left <= 0 and not move.search:
+        if self._tries_left <= 0 and not (move.search and move.search.has_failed):
             self._healthy_logs_wait_until = now + self._backoff.next_delay()
         # A destination that may be overloaded gets a short rest between two failures.
         self._wait_after(now, error, pacing.FIRST_DELAY / 4 if isinstance(error, Retry) else 0)
@@ -342,6 +362,7 @@ class RetryPolicy(Generic[E]):
         search, (log,) = self._search_for(move, sent), sent.counts
         is_singled_out = is_rejected and self._successes > search.successes_at_start
         search.note_lone_failure(log)
+        self._successes_at_parking = self._successes
         self._parked[Parked(event, log, str(error), is_singled_out=is_singled_out)] = None
         return Fate.PARKED
 

@@ -47,8 +47,10 @@ class Sender:
 
     def take_turn(self, dispatch: Dispatch) -> Wait:
         """Make one request, if there is one to make. Returns how long to wait before the next turn."""
-        may_park = self._lane.held_memory <= requests.MAX_HELD_MEMORY
-        match move := self._policy.next(time.monotonic(), self._queue.backlog(self._lane), may_park=may_park):
+        backlog = loaded = self._queue.backlog(self._lane)
+        if self._lane.held_memory > requests.MAX_HELD_MEMORY:
+            loaded = {key: 0 for key in backlog if (log := self._lane.logs.get(key)) and log.put_back}
+        match move := self._policy.next(time.monotonic(), backlog, loaded.keys()):
             case Wait():
                 return self._report(move)
             case Send():

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from logferry import Retry
 from logferry_plugins.sources.file import open_files, reader
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.decide import new_files
@@ -33,15 +34,15 @@ def compress(path):
 
 @pytest.fixture
 def blocked(rig):
-    """An agent whose sink hangs on its first line, with no room for more. Set it to go on."""
+    """An agent whose sink is down from its first line, with no room for more. Set it to go on."""
     released = threading.Event()
-    rig.answer = lambda name, batch: released.wait() and None
+    rig.answer = lambda name, batch: None if released.is_set() else {0: Retry("down")}
 
     def start(**source):
         rig.write(["first"], rig.logs / "other.log")
         rig.configure(source, sink={"spool_size": "1B"})
         rig.start()
-        wait_until(lambda: rig.attempts)
+        wait_until(lambda: len(rig.attempts) > 1)
         return released
 
     yield start
