@@ -60,6 +60,8 @@ class Harness:
             def run(self, feed: Feed) -> None:
                 while harness._given:
                     feed.emit(harness._given.pop(0))
+                while not (feed.once or feed.stopping):  # the end of the input would flush waiting batches
+                    feed.wait(60)
 
         class Keep(Sink, name="harness_sink"):
             def send(self, batch: Batch) -> None:
@@ -155,7 +157,7 @@ class Harness:
         return closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True))
 
     def _sending(self, sink: Table, events: Events, *, once: bool) -> Agent:
-        self._given = [Batch(events)]
+        self._given = [events if isinstance(events, Batch) else Batch(events)]
         sinks = {"tested": {**sink, "inputs": ["given"]}}
         return Agent(self._config({"given": {"type": "harness_source"}}, {}, sinks), once=once)
 

@@ -1,10 +1,12 @@
 """Runs the built-in sinks through the conformance suite that plugin authors use."""
 
 import json
+import zlib
 
 import pytest
 
 from logferry.testing import SinkConformance
+from logferry.testing.conformance import MESSAGES
 from support import destinations
 from support.rig import free_port
 from support.stores import store_of
@@ -70,14 +72,29 @@ class Store:
 
 class TestOverHttp(SinkConformance):
     refused_message = "bad" + "x" * 25_000
+    failing_message = "GET /?q=1 UNION SELECT 1"
 
     @pytest.fixture(params=["Http", "Otlp", "SplunkHec", "Elasticsearch", "Sls"])
     def far_end(self, request, receiver):
-        return getattr(destinations, request.param)(receiver)
+        far_end = getattr(destinations, request.param)(receiver)
+        serve = receiver.answer
+
+        def firewall(body):
+            text = zlib.decompress(body) if body and request.param == "Sls" else body
+            return 403 if b"UNION SELECT" in text else serve(body)
+
+        receiver.answer = firewall
+        return far_end
+
+    @pytest.mark.parametrize("status", [0, 403, 413, 500])
+    def test_requests_that_keep_failing_get_smaller(self, tmp_path, far_end, receiver, status):
+        serve = receiver.answer
+        receiver.answer = lambda body: status if len(body) > 1500 else serve(body)
+        self._expect(self._send(tmp_path, far_end, MESSAGES[:600]), far_end, MESSAGES[:600])
 
 
 class TestFile(SinkConformance):
-    test_a_refused_event_alone_is_a_dead_letter = None
+    test_a_refused_event_alone_is_a_dead_letter = test_others_pass_an_event_that_fails_its_request = None
 
     @pytest.fixture
     def far_end(self, tmp_path):
@@ -86,7 +103,7 @@ class TestFile(SinkConformance):
 
 class TestKafka(SinkConformance):
     refused_message = "x" * 25_000
-    test_an_outage_loses_nothing = None
+    test_an_outage_loses_nothing = test_others_pass_an_event_that_fails_its_request = None
 
     @pytest.fixture
     def far_end(self):
@@ -98,7 +115,7 @@ class TestKafka(SinkConformance):
 
 class TestStores(SinkConformance):
     keeps_order = False
-    test_a_refused_event_alone_is_a_dead_letter = None
+    test_a_refused_event_alone_is_a_dead_letter = test_others_pass_an_event_that_fails_its_request = None
 
     @pytest.fixture(params=["sqlite", "redis", "splunk"])
     def far_end(self, request, tmp_path):

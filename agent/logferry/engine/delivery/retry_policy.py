@@ -144,7 +144,7 @@ class RetryPolicy(Generic[E]):
     def next(
         self, now: float, backlog: Counts, loaded: Container[int]
     ) -> Send | Retest[E] | LookAhead | Wait:
-        """`backlog` has the logs with waiting events, and `loaded` those whose next event there is memory for."""
+        """`backlog` has the logs with waiting events, and `loaded` those that memory allows to go on."""
         self._backlog, self._loaded = backlog, loaded
         if now < self._pause.until:
             pause, self._pause = self._pause, replace(self._pause, reason="")
@@ -179,7 +179,7 @@ class RetryPolicy(Generic[E]):
         return healthy or FOR_EVENTS
 
     def _next_of_healthy_logs(self) -> Send | None:
-        """Logs count as healthy until a request of their own has failed. Those with least backlog go first."""
+        """Logs are healthy until a request of their own fails. Those with least backlog go first."""
         troubled = {log for search in self._searches for log in search.counts}
         others = {log: count for log, count in self._backlog.items() if log not in troubled}
         moves = [

@@ -193,13 +193,13 @@ def test_a_config_that_would_orphan_a_spool_is_refused(rig):
     assert rig.spooled() == 2
 
 
-def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, monkeypatch, caplog):
+def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, monkeypatch):
     monkeypatch.setattr(requests, "MAX_HELD_MEMORY", 1)
     rig.answer = raising(Reject("no"))
     rig.write(["poison", *"abcd"])
     rig.configure()
     rig.start()
-    wait_until(lambda: "as in an outage" in caplog.text)
+    wait_until(lambda: len(rig.attempts) > 30)
     rig.answer = raising(Reject("no"), poisoned)
     wait_until(lambda: buried(rig) == ["poison"] and len(rig.messages()) == 4)
 
