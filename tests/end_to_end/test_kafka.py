@@ -4,6 +4,7 @@ import urllib.request
 import pytest
 
 from logferry import Retry
+from logferry.engine.graph.source_runner import SourceRunner
 from support.destinations import Kafka
 from support.paths import ROOT
 from support.rig import Rig, free_port, numbered, wait_until
@@ -94,3 +95,17 @@ def test_the_union_example(rig, kafka, monkeypatch):
     wait_until(lambda: len(kafka.records(merged)) == 2)
     assert rig.signal(signal.SIGTERM) == 0
     assert sorted(record.value() for record in kafka.records(merged)) == [b"from HEC", b"from Kafka"]
+
+
+def test_a_poll_of_large_records_is_emitted_in_several_batches(rig, kafka, monkeypatch):
+    monkeypatch.setattr("logferry_plugins.sources.kafka.MAX_BATCH_SIZE", 2000)
+    emit, sizes = SourceRunner.emit, []
+    monkeypatch.setattr(
+        SourceRunner,
+        "emit",
+        lambda feed, batch, **more: (sizes.append(len(batch)), emit(feed, batch, **more)),
+    )
+    kafka.produce(numbered(0, 9, width=1000), key="one partition")
+    rig.configure(source(kafka))
+    assert rig.run_once().ok
+    assert (max(sizes), [event["value"] for event in rig.events()]) == (2, numbered(0, 9, width=1000))

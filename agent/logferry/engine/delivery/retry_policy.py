@@ -12,29 +12,35 @@ import math
 import random
 from collections import deque
 from collections.abc import Container
-from typing import Generic, TypeVar
+from typing import Generic
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from logferry.api.errors import Reject, RequestFailed, Retry, TooLarge
 from logferry.engine.delivery import pacing
+from logferry.engine.delivery.moves import (
+    FOR_EVENTS,
+    E,
+    Fate,
+    LookAhead,
+    Move,
+    Parked,
+    Retest,
+    Send,
+    Sent,
+    Wait,
+)
 from logferry.engine.delivery.pacing import Backoff, SizeLimit
+from logferry.engine.delivery.rounds import LONG_RUN, Rounds
 from logferry.engine.delivery.search import Counts, Search
 
 MAX_RETRY_AFTER = 600.0
 ATTEMPTS_BEFORE_SEARCHING = 3
 # An event becomes a dead letter when this many retests end in RequestFailed, or one in Reject.
 STRIKES = 10
-# This many failures with no success between them are taken for an outage.
-LONG_RUN = 32
 MAX_PARKED = 4096
-# The first rounds of such an outage try many events in order. Later ones try a few, and look ahead.
-EARLY_ROUNDS, TRIES_IN_EARLY_ROUND, TRIES_IN_LATE_ROUND = 3, 16, 2
 # No outage is needed to explain a 413 for an event of this size.
 CERTAINLY_TOO_LARGE = 32 << 10
-
-E = TypeVar("E")
 
 
 class State(enum.Enum):
@@ -45,68 +51,14 @@ class State(enum.Enum):
     ISOLATING = enum.auto()
     """Searches and retests take turns with the requests of the logs that have no trouble."""
     PROBING = enum.auto()
-    """Everything fails. Rounds of a few small requests, with a backoff between them, look for a success."""
-
-
-class Fate(enum.Enum):
-    """What becomes of the events of a move."""
-
-    DELIVERED = enum.auto()
-    PUT_BACK = enum.auto()
-    PARKED = enum.auto()
-    DEAD_LETTER = enum.auto()
-
-
-class Parked(Struct, Generic[E], eq=False):
-    event: E
-    log: int
-    reason: str
-    is_singled_out: bool
-    """It was rejected, and events that were first rejected along with it have been accepted."""
-    strikes: int = 0
-
-
-class Send(Struct):
-    counts: Counts
-    max_size: int
-    search: Search | None = None
-
-
-class Retest(Struct, Generic[E]):
-    parked: Parked[E]
-    may_strike: bool
-    """Another event has been accepted, so a failure counts against this one."""
-
-
-class LookAhead(Struct):
-    """Send one of the newest events out of order, to tell a long run of bad events from an outage."""
-
-
-class Wait(Struct):
-    until: float
-    ends_for_new_events: bool
-    reason: str = ""
-    """Why the lane is held up. It is given once for each wait."""
-
-
-FOR_EVENTS = Wait(math.inf, ends_for_new_events=True)
-
-
-class Sent(Struct, Generic[E]):
-    """What a `Send` came to."""
-
-    counts: Counts
-    size: int
-    only_event: E | None
-    """The event, if there was just one."""
-    is_replay: bool = False
+    """Isolating has stalled for want of a success, and waits for a round of small requests."""
 
 
 class RetryPolicy(Generic[E]):
     def __init__(self, batch_size: int, jitter: random.Random, *, keeps_whole_order: bool) -> None:
         self._keeps_whole_order, self._jitter = keeps_whole_order, jitter
         self._size_limit = SizeLimit(batch_size)
-        self._backoff, self._round_backoff = Backoff(jitter), Backoff(jitter)
+        self._backoff, self._rounds = Backoff(jitter), Rounds(jitter)
         self._backlog: Counts = {}
         self._loaded: Container[int] = ()
         self._successes, self._successes_at_parking = 0, -1
@@ -116,8 +68,6 @@ class RetryPolicy(Generic[E]):
         self._searches: list[Search] = []
         self._parked: dict[Parked[E], None] = {}
         self._due: deque[Retest[E] | LookAhead] = deque()
-        self._tries_left, self._rounds = LONG_RUN, 0
-        self._next_round: float | None = None
         self._last_error = ""
         self._healthy_logs_go_next, self._healthy_logs_wait_until = True, 0.0
         self._released: list[E] = []
@@ -128,7 +78,7 @@ class RetryPolicy(Generic[E]):
             return State.REPEATING
         if not self._searches and not self._parked:
             return State.DELIVERING
-        return State.ISOLATING if self._tries_left > 0 and not self._rounds else State.PROBING
+        return State.ISOLATING if self._rounds.next_at is None else State.PROBING
 
     @property
     def parked_count(self) -> int:
@@ -141,9 +91,7 @@ class RetryPolicy(Generic[E]):
 
     # Choosing a move
 
-    def next(
-        self, now: float, backlog: Counts, loaded: Container[int]
-    ) -> Send | Retest[E] | LookAhead | Wait:
+    def next(self, now: float, backlog: Counts, loaded: Container[int]) -> Move[E] | Wait:
         """`backlog` has the logs with waiting events, and `loaded` those that memory allows to go on."""
         self._backlog, self._loaded = backlog, loaded
         if now < self._pause.until:
@@ -157,7 +105,7 @@ class RetryPolicy(Generic[E]):
             return Send(backlog, self._size_limit.value) if backlog else FOR_EVENTS
         return self._take_turns(now)
 
-    def _take_turns(self, now: float) -> Send | Retest[E] | LookAhead | Wait:
+    def _take_turns(self, now: float) -> Move[E] | Wait:
         with_parked = {parked.log for parked in self._parked}
         self._searches = [
             search
@@ -167,7 +115,8 @@ class RetryPolicy(Generic[E]):
         healthy = self._next_of_healthy_logs()
         may_send_healthy = healthy and now >= self._healthy_logs_wait_until
         if not (may_send_healthy and self._healthy_logs_go_next):
-            move = self._isolate(now)
+            round_at = self._rounds.next_at
+            move = self._isolate(now) if round_at is None else self._probe(now, round_at)
             if not isinstance(move, Wait):
                 self._healthy_logs_go_next = True
                 return move
@@ -191,34 +140,41 @@ class RetryPolicy(Generic[E]):
     def _least_backlog(self, logs: Counts) -> float:
         return min(self._backlog.get(log, math.inf) for log in logs)
 
-    def _isolate(self, now: float) -> Send | Retest[E] | LookAhead | Wait:
+    def _isolate(self, now: float) -> Move[E] | Wait:
         if self._due:
             return self._due[0]
         if not any(search.has_failed for search in self._searches):
             return FOR_EVENTS
-        may_try = self._tries_left > 0 and len(self._parked) < MAX_PARKED
-        send = self._next_search() if may_try else None
-        if self._next_round is not None:
-            # New events start a round early, in case the parked ones can now go before them.
-            if now < self._next_round and not send:
-                return Wait(self._next_round, True)
-            self._begin_round(is_early=bool(send))
-            return self._isolate(now)
-        if send:
+        if send := self._next_search():
             return send
         oldest = next(iter(self._parked), None)
-        is_calm = may_try and not self._backlog.keys() & {parked.log for parked in self._parked}
-        if oldest and oldest.is_singled_out and is_calm and len(self._parked) < LONG_RUN // 2:
+        # Nothing is left to try but a few parked events, which is no sign of an outage.
+        is_calm = self._rounds.tries_left > 0 and all(each.log not in self._backlog for each in self._parked)
+        if oldest and is_calm and oldest.is_singled_out and len(self._parked) < LONG_RUN // 2:
             oldest.is_singled_out = False
             return Retest(oldest, may_strike=True)
-        self._next_round = now + self._round_backoff.next_delay()
-        if oldest and is_calm and not self._rounds:
-            return Wait(
-                self._next_round, True, f"an event failed ({oldest.reason}), and awaits another's success"
-            )
-        return Wait(self._next_round, True, f"every event fails ({self._last_error}), as in an outage")
+        if oldest and is_calm and not self._rounds.number:
+            reason = f"an event failed ({oldest.reason}), and awaits another's success"
+        else:
+            reason = f"every event fails ({self._last_error}), as in an outage"
+        return Wait(self._rounds.schedule(now), True, reason)
+
+    def _probe(self, now: float, round_at: float) -> Move[E] | Wait:
+        # New events start a round early, in case the parked ones can now go before them.
+        is_early = self._next_search() is not None
+        if now < round_at and not is_early:
+            return Wait(round_at, True)
+        self._rounds.next_at, parked = None, list(self._parked)
+        self._due += [Retest(oldest, may_strike=False) for oldest in parked[:1]]
+        if not is_early and len(parked) > 1:  # a bad event at the front must not hide a recovery
+            self._due.append(Retest(self._jitter.choice(parked[1:]), may_strike=False))
+        if not is_early and self._rounds.grant_tries(has_backlog=bool(self._backlog)):
+            self._due.append(LookAhead())
+        return self._isolate(now)
 
     def _next_search(self) -> Send | None:
+        if self._rounds.tries_left <= 0 or len(self._parked) >= MAX_PARKED:
+            return None
         ready = [
             each
             for each in self._searches
@@ -235,38 +191,16 @@ class RetryPolicy(Generic[E]):
             search.counts = {log: min(count, max(1, self._backlog[log] // STRIKES))}
         return Send(search.counts, self._size_limit.value, search)
 
-    def _begin_round(self, *, is_early: bool) -> None:
-        self._next_round, parked = None, list(self._parked)
-        if parked:
-            self._due.append(Retest(parked[0], may_strike=False))
-        if is_early:
-            return
-        if len(parked) > 1:  # a bad event at the front must not hide a recovery
-            self._due.append(Retest(self._jitter.choice(parked[1:]), may_strike=False))
-        if self._backlog:
-            self._rounds += 1
-            if self._rounds > EARLY_ROUNDS:
-                self._due.append(LookAhead())
-        tries = TRIES_IN_LATE_ROUND if self._rounds > EARLY_ROUNDS else TRIES_IN_EARLY_ROUND
-        self._tries_left = max(self._tries_left, tries)
-
     # Hearing its result
 
-    def succeeded(self, now: float, move: Send | Retest[E] | LookAhead, sent: Sent[E] | None = None) -> Fate:
+    def succeeded(self, now: float, move: Move[E], sent: Sent[E] | None = None) -> Fate:
         """`sent` is given for a `Send`."""
         was_flaky = self._failed_attempts > 0 or isinstance(move, Retest)
         self._successes += 1
-        self._repeat, self._failed_attempts, self._next_round, self._healthy_logs_wait_until = (
-            None,
-            0,
-            None,
-            0.0,
-        )
+        self._repeat, self._failed_attempts, self._healthy_logs_wait_until = None, 0, 0.0
         self._backoff.reset()
-        self._round_backoff.reset()
-        # If looking ahead was what worked, the next round does it again.
-        self._rounds = EARLY_ROUNDS if isinstance(move, LookAhead) else 0
-        self._tries_left = max(self._tries_left, LONG_RUN) if self._searches else LONG_RUN
+        is_in_a_run = bool(self._searches) and not isinstance(move, Retest)
+        self._rounds.note_success(was_look_ahead=isinstance(move, LookAhead), keeps_tries=is_in_a_run)
         # A parked event may yet be accepted, and must not overwrite a later one, so that is sent again.
         is_early = bool(self._parked) or isinstance(move, LookAhead)
         if isinstance(move, Retest):
@@ -291,7 +225,6 @@ class RetryPolicy(Generic[E]):
         self._released += [parked.event for parked in self._parked if parked not in stay]
         self._parked = stay
         self._searches = [Search({log: 1}, self._successes) for log in {parked.log for parked in stay}]
-        self._tries_left = LONG_RUN
 
     def _advance(self, search: Search | None, sent: Sent[E]) -> None:
         is_over = search and search.note_success(sent.counts)
@@ -301,7 +234,7 @@ class RetryPolicy(Generic[E]):
     def failed(
         self,
         now: float,
-        move: Send | Retest[E] | LookAhead,
+        move: Move[E],
         error: Retry | Reject,
         sent: Sent[E] | None = None,
     ) -> Fate:
@@ -318,7 +251,7 @@ class RetryPolicy(Generic[E]):
         self._wait_after(now, error, 0)
         return self._strike(move, error) if isinstance(move, Retest) else Fate.PUT_BACK
 
-    def skip(self, move: Send | Retest[E] | LookAhead) -> None:
+    def skip(self, move: Move[E]) -> None:
         """The move could not be made."""
         if self._due and self._due[0] is move:
             self._due.popleft()
@@ -331,8 +264,8 @@ class RetryPolicy(Generic[E]):
                 self._wait_after(now, error, self._backoff.next_delay())
                 return Fate.PUT_BACK
         self._repeat, self._failed_attempts = None, 0
-        self._tries_left -= 1
-        if self._tries_left <= 0 and not (move.search and move.search.has_failed):
+        self._rounds.tries_left -= 1
+        if self._rounds.tries_left <= 0 and not (move.search and move.search.has_failed):
             self._healthy_logs_wait_until = now + self._backoff.next_delay()
         # A destination that may be overloaded gets a short rest between two failures.
         self._wait_after(now, error, pacing.FIRST_DELAY / 4 if isinstance(error, Retry) else 0)
@@ -357,7 +290,7 @@ class RetryPolicy(Generic[E]):
         if (is_rejected and sent.is_replay) or (
             isinstance(error, TooLarge) and sent.size >= CERTAINLY_TOO_LARGE
         ):
-            self._tries_left += 1
+            self._rounds.tries_left += 1
             return Fate.DEAD_LETTER
         search, (log,) = self._search_for(move, sent), sent.counts
         is_singled_out = is_rejected and self._successes > search.successes_at_start
@@ -383,8 +316,7 @@ class RetryPolicy(Generic[E]):
         if not is_proven and not (isinstance(error, Reject) and error.certain):
             return Fate.PARKED
         del self._parked[parked]
-        # Each bad event that is proven makes a longer run of them more likely than an outage.
-        self._tries_left = min(self._tries_left + 2, MAX_PARKED)
+        self._rounds.note_bad_event()
         return Fate.DEAD_LETTER
 
     def _wait_after(self, now: float, error: Retry | Reject, delay: float) -> None:

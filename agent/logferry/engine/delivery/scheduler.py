@@ -15,7 +15,7 @@ from logferry.config import Node
 from logferry.engine.delivery.dispatch import Dispatcher, MissingDestinations, has_many_lanes
 from logferry.engine.delivery.lane import Lane
 from logferry.engine.delivery.limits import MEMORY_FOR_ALL_SINKS
-from logferry.engine.delivery.retry_policy import FOR_EVENTS, Wait
+from logferry.engine.delivery.moves import FOR_EVENTS, Wait
 from logferry.engine.delivery.sender import Sender
 from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.engine.runtime.threads import Gate

@@ -10,18 +10,9 @@ from logferry.api.errors import Reject, RequestFailed, Retry
 from logferry.engine.delivery import requests
 from logferry.engine.delivery.dispatch import SendResult, Verdicts
 from logferry.engine.delivery.lane import Lane, Route, Span
+from logferry.engine.delivery.moves import FOR_EVENTS, Fate, LookAhead, Move, Retest, Send, Sent, Wait
 from logferry.engine.delivery.requests import Request, RequestBuilder
-from logferry.engine.delivery.retry_policy import (
-    FOR_EVENTS,
-    Fate,
-    LookAhead,
-    Retest,
-    RetryPolicy,
-    Send,
-    Sent,
-    State,
-    Wait,
-)
+from logferry.engine.delivery.retry_policy import RetryPolicy, State
 from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.state import DeadLetter
 from logferry_native.events.batch import Batch
@@ -151,16 +142,14 @@ class Sender:
         only_event = first if len(request.spans) == first.length == 1 else None
         return Sent(request.counts(), size, only_event, first.chunk.id in self._lane.replayed_chunks)
 
-    def _succeeded(self, move: Send | Retest[Span] | LookAhead, sent: Sent[Span] | None = None) -> Fate:
+    def _succeeded(self, move: Move[Span], sent: Sent[Span] | None = None) -> Fate:
         self._is_unavailable = False
         fate = self._policy.succeeded(time.monotonic(), move, sent)
         if released := self._policy.take_released():
             self._queue.put_back(released)
         return fate
 
-    def _tell_failure(
-        self, move: Send | Retest[Span] | LookAhead, error: Retry | Reject, sent: Sent[Span] | None = None
-    ) -> Fate:
+    def _tell_failure(self, move: Move[Span], error: Retry | Reject, sent: Sent[Span] | None = None) -> Fate:
         self._is_unavailable = isinstance(error, Retry) and not isinstance(error, RequestFailed)
         return self._policy.failed(time.monotonic(), move, error, sent)
 
