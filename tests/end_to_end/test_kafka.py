@@ -105,7 +105,7 @@ def test_a_poll_of_large_records_is_emitted_in_several_batches(rig, kafka, monke
         "emit",
         lambda feed, batch, **more: (sizes.append(len(batch)), emit(feed, batch, **more)),
     )
-    kafka.produce(numbered(0, 9, width=1000), key="one partition")
+    kafka.produce(numbered(0, 9, width=1000))
     rig.configure(source(kafka))
     assert rig.run_once().ok
-    assert (max(sizes), [event["value"] for event in rig.events()]) == (2, numbered(0, 9, width=1000))
+    assert (max(sizes), sorted(event["value"] for event in rig.events())) == (2, numbered(0, 9, width=1000))

@@ -24,7 +24,7 @@ def move(topology: Topology, sink: str, first: int | None) -> ControlResponse:
     moved = move_to_dead_letters(queue, MOVED_REASON, TIMEOUT, first)
     mistakes = []
     if moved != first and (left := queue.undelivered):  # they may also be new, which is no mistake
-        if not queue.dead_letters_have_room:
+        if queue.dead_letters_size >= queue.limits.dead_letters:
             mistakes.append(no_room_for(left))
         elif time.monotonic() >= deadline:
             mistakes.append(

@@ -206,9 +206,7 @@ class CommitLog:
             )
         try:
             for queue in self.queues.values():
-                queue.flush()
-                if queue.limits.drops_when_full and queue.failure():
-                    eviction.drop_oldest(queue, queue.uncommitted_size)
+                eviction.do_without_spool(queue)
             self._commit(lambda step: step.delivered)
         except WriteFailed as error:
             log.warning("%s; reading waits until it can be written", error)

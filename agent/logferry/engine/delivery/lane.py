@@ -163,7 +163,9 @@ class Lane:
         self.last_error = ""
         self.is_unavailable = False
         """Its failure has nothing to do with the events."""
-        self.delivered_at = 0.0
+        self.is_healthy = False
+        """It is failing only for events that others have passed."""
+        self.delivered_at = self.last_request_took = 0.0
         self.waits_for_batch = False
         self.replayed_chunks: set[int] = set()
         """The ids of chunks whose events were dead letters before."""
@@ -173,8 +175,8 @@ class Lane:
         """Someone other than a sender waits to claim it."""
         self.resets = 0
         """How often its parked events were put back by someone other than its sender."""
-        self.taking = threading.Lock()
-        """Held while a chunk is read from the spool. Take it before the queue's lock."""
+        self.taking = threading.RLock()
+        """Held while events are taken from the spool, or evicted. Take it before the queue's lock."""
 
     @property
     def is_behind(self) -> bool:

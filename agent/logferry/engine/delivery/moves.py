@@ -24,6 +24,8 @@ class Parked(Struct, Generic[E], eq=False):
     event: E
     log: int
     reason: str
+    has_been_passed: bool
+    """The destination has accepted other events since this one first failed, alone or not."""
     is_singled_out: bool
     """It was rejected, and events that were first rejected along with it have been accepted."""
     strikes: int = 0
@@ -53,6 +55,8 @@ class Wait(Struct):
     ends_for_new_events: bool
     reason: str = ""
     """Why the lane is held up. It is given once for each wait."""
+    is_healthy: bool = False
+    """Only events that others have passed are left, so the destination is not in doubt."""
 
 
 FOR_EVENTS = Wait(math.inf, ends_for_new_events=True)

@@ -34,9 +34,11 @@ class Progress:
     def failure(self, lanes: Iterable[Lane]) -> Failure | None:
         now, failures = time.monotonic(), []
         for lane in lanes:
-            if since := lane.failing_since:
+            # A slow link is no failure, so a request may take twice as long as the last.
+            patience = max(UNANSWERED_AFTER, 2 * lane.last_request_took)
+            if (since := lane.failing_since) and not lane.is_healthy:
                 failures.append(Failure(since, lane.last_error))
-            elif (since := lane.claimed_at) and now - since > UNANSWERED_AFTER:
+            elif (since := lane.claimed_at) and now - since > patience:
                 failures.append(Failure(since, "a request is still unanswered"))
         if self._rejections >= REJECTIONS_IN_A_ROW and now - self._last_rejection_at < RECENT:
             failures.append(self._rejecting)

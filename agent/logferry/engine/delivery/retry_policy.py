@@ -11,8 +11,8 @@ import enum
 import math
 import random
 from collections import deque
-from collections.abc import Container
-from typing import Generic
+from collections.abc import Callable, Container
+from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
@@ -39,8 +39,11 @@ ATTEMPTS_BEFORE_SEARCHING = 3
 # An event becomes a dead letter when this many retests end in RequestFailed, or one in Reject.
 STRIKES = 10
 MAX_PARKED = 4096
+CHANCE = 0.2
 # No outage is needed to explain a 413 for an event of this size.
 CERTAINLY_TOO_LARGE = 32 << 10
+
+T = TypeVar("T")
 
 
 class State(enum.Enum):
@@ -132,10 +135,14 @@ class RetryPolicy(Generic[E]):
         troubled = {log for search in self._searches for log in search.counts}
         others = {log: count for log, count in self._backlog.items() if log not in troubled}
         moves = [
-            Send(each.counts, self._size_limit.value, each) for each in self._searches if not each.has_failed
+            Send(each.counts, self._size_limit.value, each) for each in self._searches if each.is_healthy
         ]
         moves += [Send(others, self._size_limit.value)] if others else []
-        return min(moves, key=lambda move: self._least_backlog(move.counts), default=None)
+        return self._pick(moves, lambda move: (0, self._least_backlog(move.counts))) if moves else None
+
+    def _pick(self, options: list[T], rank: Callable[[T], tuple[int, float]]) -> T:
+        """Some picks are by chance, so that a log which is always first starves no other."""
+        return min(options, key=rank) if self._jitter.random() > CHANCE else self._jitter.choice(options)
 
     def _least_backlog(self, logs: Counts) -> float:
         return min(self._backlog.get(log, math.inf) for log in logs)
@@ -143,7 +150,7 @@ class RetryPolicy(Generic[E]):
     def _isolate(self, now: float) -> Move[E] | Wait:
         if self._due:
             return self._due[0]
-        if not any(search.has_failed for search in self._searches):
+        if all(search.is_healthy for search in self._searches):
             return FOR_EVENTS
         if send := self._next_search():
             return send
@@ -157,7 +164,8 @@ class RetryPolicy(Generic[E]):
             reason = f"an event failed ({oldest.reason}), and awaits another's success"
         else:
             reason = f"every event fails ({self._last_error}), as in an outage"
-        return Wait(self._rounds.schedule(now), True, reason)
+        is_healthy = is_calm and bool(oldest) and all(each.has_been_passed for each in self._parked)
+        return Wait(self._rounds.schedule(now), True, reason, is_healthy)
 
     def _probe(self, now: float, round_at: float) -> Move[E] | Wait:
         # New events start a round early, in case the parked ones can now go before them.
@@ -178,14 +186,14 @@ class RetryPolicy(Generic[E]):
         ready = [
             each
             for each in self._searches
-            if each.has_failed and not each.counts.keys().isdisjoint(self._backlog)
+            if not each.is_healthy and not each.counts.keys().isdisjoint(self._backlog)
         ]
         # A parked event keeps its chunk in memory. When that is short, each success pays for one more.
         if self._parked and self._successes == self._successes_at_parking:
             ready = [each for each in ready if all(log in self._loaded for log in each.counts)]
         if not ready:
             return None
-        search = min(ready, key=lambda each: (each.failures_in_a_row, self._least_backlog(each.counts)))
+        search = self._pick(ready, lambda each: (each.failures_in_a_row, self._least_backlog(each.counts)))
         if self._parked:  # leave events for the successes that parked ones need
             ((log, count),) = search.counts.items()
             search.counts = {log: min(count, max(1, self._backlog[log] // STRIKES))}
@@ -202,18 +210,21 @@ class RetryPolicy(Generic[E]):
         is_in_a_run = bool(self._searches) and not isinstance(move, Retest)
         self._rounds.note_success(was_look_ahead=isinstance(move, LookAhead), keeps_tries=is_in_a_run)
         # A parked event may yet be accepted, and must not overwrite a later one, so that is sent again.
-        is_early = bool(self._parked) or isinstance(move, LookAhead)
+        overtakes = bool(self._parked) or isinstance(move, LookAhead)
         if isinstance(move, Retest):
-            is_early = move.parked is not next(iter(self._parked))
-            self._acquit(move.parked, release_it=is_early and self._keeps_whole_order)
+            overtakes = move.parked is not next(iter(self._parked))
+            self._acquit(move.parked, release_it=overtakes and self._keeps_whole_order)
         elif isinstance(move, Send) and sent:
             self._size_limit.note_success(now, sent.size)
             self._advance(move.search, sent)
-        # A request that fails and then succeeds shows that failures prove little about their events.
+        # A request that fails and then succeeds shows that failures prove little. It takes back one strike,
+        # and the one that its own retests add. An event that had any keeps one, and so stays parked.
         for parked in self._parked if was_flaky else ():
             parked.strikes = max(parked.strikes - 2, min(parked.strikes, 1))
+        for parked in self._parked:
+            parked.has_been_passed = True
         self._due = deque(Retest(parked, may_strike=True) for parked in self._parked)
-        if not (is_early and self._keeps_whole_order):
+        if not (overtakes and self._keeps_whole_order):
             return Fate.DELIVERED
         return Fate.PARKED if isinstance(move, Retest) else Fate.PUT_BACK
 
@@ -252,7 +263,9 @@ class RetryPolicy(Generic[E]):
         return self._strike(move, error) if isinstance(move, Retest) else Fate.PUT_BACK
 
     def skip(self, move: Move[E]) -> None:
-        """The move could not be made."""
+        """The move could not be made, or its result says nothing of the destination."""
+        if move is self._repeat:
+            self._repeat, self._failed_attempts = None, 0
         if self._due and self._due[0] is move:
             self._due.popleft()
 
@@ -265,7 +278,7 @@ class RetryPolicy(Generic[E]):
                 return Fate.PUT_BACK
         self._repeat, self._failed_attempts = None, 0
         self._rounds.tries_left -= 1
-        if self._rounds.tries_left <= 0 and not (move.search and move.search.has_failed):
+        if self._rounds.tries_left <= 0 and (not move.search or move.search.is_healthy):
             self._healthy_logs_wait_until = now + self._backoff.next_delay()
         # A destination that may be overloaded gets a short rest between two failures.
         self._wait_after(now, error, pacing.FIRST_DELAY / 4 if isinstance(error, Retry) else 0)
@@ -293,10 +306,12 @@ class RetryPolicy(Generic[E]):
             self._rounds.tries_left += 1
             return Fate.DEAD_LETTER
         search, (log,) = self._search_for(move, sent), sent.counts
-        is_singled_out = is_rejected and self._successes > search.successes_at_start
+        is_passed = self._successes > search.successes_at_start
         search.note_lone_failure(log)
         self._successes_at_parking = self._successes
-        self._parked[Parked(event, log, str(error), is_singled_out=is_singled_out)] = None
+        self._parked[Parked(event, log, str(error), is_passed, is_singled_out=is_rejected and is_passed)] = (
+            None
+        )
         return Fate.PARKED
 
     def _search_for(self, move: Send, sent: Sent[E]) -> Search:

@@ -16,11 +16,11 @@ class Search:
     run of bad events takes one request for each.
     """
 
-    def __init__(self, counts: Counts, successes: int, *, has_failed: bool = True) -> None:
+    def __init__(self, counts: Counts, successes: int, *, is_healthy: bool = False) -> None:
         self.counts = counts
         """What its next request may hold."""
-        self.has_failed = has_failed
-        """A request of its own has failed, not just one that it shared with other logs."""
+        self.is_healthy = is_healthy
+        """No request of its own has failed, only one that it shared with other logs."""
         self.failures_in_a_row = 0
         self.successes_at_start = successes
         """How many requests the destination had accepted when the request that is being halved failed."""
@@ -34,22 +34,22 @@ class Search:
         logs = sorted(failed, key=lambda log: backlog.get(log, 0))
         halves = logs[: len(logs) // 2], logs[len(logs) // 2 :]
         parts = ({log: failed[log] for log in half} for half in halves)
-        return [Search(counts, self.successes_at_start, has_failed=False) for counts in parts]
+        return [Search(counts, self.successes_at_start, is_healthy=True) for counts in parts]
 
     def halve(self, log: int, count: int) -> None:
         self.counts, self._suspected = {log: (count + 1) // 2}, count
-        self.has_failed, self.failures_in_a_row = True, self.failures_in_a_row + 1
+        self.is_healthy, self.failures_in_a_row = False, self.failures_in_a_row + 1
 
     def note_lone_failure(self, log: int) -> None:
         self.counts, self._suspected = {log: 1}, 0
-        self.has_failed, self.failures_in_a_row = True, self.failures_in_a_row + 1
+        self.is_healthy, self.failures_in_a_row = False, self.failures_in_a_row + 1
         self.unresolved -= 1
 
     def note_success(self, sent: Counts) -> bool:
         """Returns whether it is time for the logs to share requests with the others again."""
         self.failures_in_a_row = 0
         self.unresolved -= sum(sent.values())
-        if not self.has_failed:
+        if self.is_healthy:
             return True
         ((log, allowed),), count = self.counts.items(), sum(sent.values())
         if self._suspected:

@@ -74,8 +74,11 @@ class Sender:
                     self._queue.put_back(request.spans)
 
     def _failed(self, move: Send, request: Request, size: int, error: Retry | Reject) -> None:
-        is_certain = isinstance(error, Reject) and error.certain
-        fate = Fate.DEAD_LETTER if is_certain else self._tell_failure(move, error, self._sent(request, size))
+        if isinstance(error, Reject) and error.certain:
+            fate = Fate.DEAD_LETTER
+            self._policy.skip(move)
+        else:
+            fate = self._tell_failure(move, error, self._sent(request, size))
         if fate is Fate.DEAD_LETTER:
             for span in request.spans:
                 self._dead_letter(span, error)
@@ -170,7 +173,9 @@ class Sender:
     def _report(self, wait: Wait) -> Wait:
         if wait.reason:
             self._has_warned = True
-            self._queue.note_failure(self._lane, wait.reason, is_unavailable=self._is_unavailable)
+            self._queue.note_failure(
+                self._lane, wait.reason, is_unavailable=self._is_unavailable, is_healthy=wait.is_healthy
+            )
             self._log.warning("%s; events are kept, and retried until they are accepted", wait.reason)
         return wait
 

@@ -16,7 +16,7 @@ from logferry_native.events.batch import Batch
 from logferry_native.routing.routers import group_by_log
 
 MAX_LANES = 256
-# A full spool takes this much more, of events that may show that some destination or log still works.
+# A full spool takes this much more of events that may get through, and as much again from live logs.
 SPOOL_OVERDRAFT = 32 << 20
 # A log with less than this waiting, and less than a quarter of the spool, has no backlog.
 LIVE_SIZE = 256 << 10
@@ -63,6 +63,10 @@ class SinkQueue:
         with self._lock:
             return list(self._lanes.values())
 
+    def lanes_oldest_first(self) -> list[Lane]:
+        with self._lock:
+            return sorted(self._lanes.values(), key=lambda lane: -lane.age)
+
     @property
     def undelivered(self) -> int:
         return sum(lane.undelivered for lane in self.lanes())
@@ -88,9 +92,9 @@ class SinkQueue:
             return max(self.limits.spool - self.spool_size, self.uncommitted_size)
 
     @property
-    def dead_letters_have_room(self) -> bool:
-        size = self.uncommitted_dead_letters_size + self._state.dead_letters_size
-        return size < self.limits.dead_letters
+    def dead_letters_size(self) -> int:
+        """Those of all components that are stored, and those of this sink that are about to be."""
+        return self.uncommitted_dead_letters_size + self._state.dead_letters_size
 
     def has_room(self, logs: Iterable[int] | None = None) -> bool:
         """Whether it can take more events: any, or those of these logs."""
@@ -99,20 +103,7 @@ class SinkQueue:
         if self.limits.drops_when_full or self._spool_has_room(0):
             return True
         with self._lock:
-            lanes = self._lanes.values()
-            may_find_others = self.limits.is_routed and any(lane.failing_since for lane in lanes)
-            if (self._all_parked or may_find_others) and self._spool_has_room(SPOOL_OVERDRAFT):
-                return True
-            if logs is None or not self._spool_has_room(2 * SPOOL_OVERDRAFT):
-                return False
-            if not self.limits.is_routed and any(lane.is_unavailable for lane in lanes):
-                return False
-            if any(ALL_LOGS in lane.logs for lane in lanes):
-                return False
-            live_size = min(LIVE_SIZE, self.limits.spool // 4)
-            return all(
-                lane.logs[log].waiting_size < live_size for log in logs for lane in lanes if log in lane.logs
-            )
+            return self._needs_other_events() or (logs is not None and self._are_live(logs))
 
     @property
     def has_spare_memory(self) -> bool:
@@ -267,8 +258,9 @@ class SinkQueue:
             for span in spans:
                 self.delivered += span.length
                 self.delivered_size += span.size
-                span.chunk.lane.delivered_at = time.monotonic()
                 self._settle(span)
+            lane, now = spans[0].chunk.lane, time.monotonic()
+            lane.delivered_at, lane.last_request_took = now, now - (lane.claimed_at or now)
             self.progress.note_delivery()
         self._on_change()
 
@@ -286,11 +278,29 @@ class SinkQueue:
             self.dropped += span.length
         self._on_change()
 
-    def note_failure(self, lane: Lane, reason: str, *, is_unavailable: bool) -> None:
+    def drop_unspooled(self) -> None:
+        """Drop the waiting events that are only in memory."""
+        for lane in self.lanes():
+            with lane.taking, self._lock:
+                for log in list(lane.logs.values()):
+                    spans = [span for span in log.put_back if not span.chunk.stored_size]
+                    for span in spans:
+                        log.put_back.remove(span)
+                        log.add_waiting(-span.length, -span.mean_size)
+                    while log.in_memory:
+                        spans.append(log.hold(self._pop_in_memory(log)))
+                    for span in spans:
+                        self._settle(span)
+                        self.dropped += span.length
+        self._on_change()
+
+    def note_failure(self, lane: Lane, reason: str, *, is_unavailable: bool, is_healthy: bool) -> None:
         with self._lock:
+            if lane.is_healthy and not is_healthy:
+                lane.failing_since = None
             if lane.undelivered:
                 lane.failing_since, lane.last_error = lane.failing_since or time.monotonic(), reason
-                lane.is_unavailable = is_unavailable
+                lane.is_unavailable, lane.is_healthy = is_unavailable, is_healthy
             self.retries += 1
             self._all_parked = lane.undelivered > 0 and not lane.waiting
         self._on_change()
@@ -331,6 +341,25 @@ class SinkQueue:
         # Events in memory count too, so that the commit that spools them always has room.
         with self._lock:
             return self.spool_size + self.uncommitted_size < self.limits.spool + overdraft
+
+    def _needs_other_events(self) -> bool:
+        """Only new events can show whether parked ones are at fault, or whether another destination works."""
+        may_find_others = self.limits.is_routed and any(lane.failing_since for lane in self._lanes.values())
+        return (self._all_parked or may_find_others) and self._spool_has_room(SPOOL_OVERDRAFT)
+
+    def _are_live(self, logs: Iterable[int]) -> bool:
+        """Whether these logs' events could pass the backlog of others."""
+        lanes, live_size = self._lanes.values(), min(LIVE_SIZE, self.limits.spool // 4)
+        is_down = not self.limits.is_routed and any(lane.is_unavailable for lane in lanes)
+        if (
+            is_down
+            or any(ALL_LOGS in lane.logs for lane in lanes)
+            or not self._spool_has_room(2 * SPOOL_OVERDRAFT)
+        ):
+            return False
+        return all(
+            lane.logs[log].waiting_size < live_size for log in logs for lane in lanes if log in lane.logs
+        )
 
     def _add_spooled(self, key: SpoolKey, spool: SpoolSummary) -> None:
         lane = self._lanes.setdefault(key.lane, Lane(self.name, key.lane))

@@ -107,3 +107,28 @@ def test_a_sink_that_only_makes_dead_letters_makes_no_useful_progress(rig):
     assert "every event becomes a dead letter" in queue_of(rig).failure().reason
     rig.write(["ok"])
     wait_until(lambda: queue_of(rig).failure() is None)
+
+
+def test_a_dead_destination_leaves_room_in_the_dead_letters(rig, receiver):
+    rig.write([json.dumps({"app": "ab"[n % 100 == 0], "n": n}) for n in range(30_000)])
+    receiver.answer = lambda body: 503 if b'"app":"a"' in body else 200
+    sink = {"type": "http", "url": receiver.url + "/{app}", "spool_size": "200kB"}
+    rig.configure({}, {"type": "json"}, sink=sink, dead_letters_size="1MB")
+    rig.start()
+    wait_until(lambda: queue_of(rig).dead_letters_size >= 500_000 and queue_of(rig).retries > 30)
+    assert queue_of(rig).dead_letters_size < 750_000
+
+
+def test_a_best_effort_sink_on_a_full_disk_drops_new_events_and_keeps_its_spool(rig, monkeypatch):
+    rig.answer = lambda name, batch: (
+        dict.fromkeys(range(len(batch)), Retry("down")) if name == "cheap" else None
+    )
+    rig.write(numbered(0, 100))
+    rig.configure(sinks={"out": {}, "cheap": {"when_full": "drop"}})
+    rig.start()
+    wait_until(lambda: rig.spooled() == 100 == len(rig.messages()))
+    monkeypatch.setattr("logferry.state.State.has_space", lambda state, size: False)
+    rig.write(numbered(100, 100_000))
+    rig.wait_for(100_000)
+    wait_until(lambda: queue_of(rig, "cheap").dropped == 99_900)
+    assert rig.spooled() == 100

@@ -280,3 +280,40 @@ def test_the_last_write_to_a_key_wins_across_logs(world_of):
     world.write("live", 1)
     world.run(60)
     assert destination.accepted == world.written
+
+
+def test_a_busy_log_does_not_starve_one_that_shared_its_failed_request(world_of):
+    world, destination = world_of()
+    for turn in range(500):
+        destination.outage = RequestFailed("502") if len(destination.requests) < 3 else None
+        world.write("a", 1)
+        world.write("b", 5 + 20 * (turn == 0))
+        world.run(LATENCY)
+    assert world.queue.undelivered < 20
+
+
+def test_short_failures_on_a_quiet_log_do_not_slow_a_later_burst(world_of):
+    world, destination = world_of(sink={"batch_size": 1 << 20})
+    for _ in range(5):
+        until = len(destination.requests) + 3
+        world.write("a", 4)
+        while len(destination.requests) < until:
+            destination.outage = RequestFailed("502")
+            world.run(LATENCY)
+        destination.outage = None
+        for _ in range(4):
+            world.run(5)
+            world.write("a", 1)
+    world.write("a", 50_000)
+    world.run(3)
+    assert sorted(destination.accepted) == world.written
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_parked_event_is_a_failure_of_the_sink_only_until_others_pass_it(world_of, is_passed):
+    world, _ = world_of(blame=RequestFailed)
+    world.write("a", 1, badness=1)
+    if is_passed:
+        world.write("a", 2)
+    world.run(60)
+    assert (world.queue.undelivered, world.queue.failure() is None) == (1, is_passed)
