@@ -10,6 +10,7 @@ import click
 from logferry.api.errors import Fatal
 from logferry.config import ConfigError, Document, load_state_dir
 from logferry.state import schema
+from logferry.state.recovery import is_damage
 from logferry_native.events.batch import Batch
 
 
@@ -34,7 +35,12 @@ def database_of(config: Path) -> Iterator[sqlite3.Connection]:
     except BrokenPipeError:
         raise
     except (OSError, sqlite3.Error) as error:
-        raise Fatal(f"cannot use {path}: {error}") from None
+        advice = (
+            "; the agent's next start recovers it"
+            if isinstance(error, sqlite3.Error) and is_damage(error)
+            else ""
+        )
+        raise Fatal(f"cannot use {path}: {error}{advice}") from None
 
 
 def names_in(config: Path, *sections: str) -> set[str]:

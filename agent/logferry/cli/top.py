@@ -157,6 +157,8 @@ def _state(component: ComponentStatus) -> Text:
         return Text("ended", "dim")
     if component.is_held_back:
         return Text("held back", "yellow")
+    if component.is_batching:
+        return Text("batching", "green")
     if component.spool_size:
         return Text("catching up", "yellow")
     return Text("warning", "yellow") if component.trouble or component.warnings else Text("ok", "green")

@@ -47,6 +47,7 @@ class ComponentStatus(msgspec.Struct):
     spool_size: int = 0
     spool_limit: int = 0
     failing_for: float | None = None
+    is_batching: bool = False
 
     @property
     def lost_files(self) -> int:
@@ -128,5 +129,6 @@ def _add_queue(status: ComponentStatus, queue: SinkQueue) -> None:
     status.retries, status.undelivered = queue.retries, queue.undelivered
     status.spool_size, status.spool_limit = queue.spool_size, int(queue.limits.spool)
     status.lag_seconds, status.dropped = queue.lag, queue.dropped
+    status.is_batching = status.undelivered > 0 and queue.lag < queue.limits.batch_wait
     if failure := queue.failure():
         status.failing_for, status.trouble = time.monotonic() - failure.since, safe(failure.reason)

@@ -20,7 +20,7 @@ _VERDICTS: dict[int, type[Retry | Reject]] = {
 }
 _ADVICE = {
     401: "check the credentials",
-    403: "check the credentials and their rights",
+    403: "check the credentials' rights, and any firewall's rules",
     404: "check the URL",
     405: "check the URL and the method",
     407: "check the proxy's credentials",

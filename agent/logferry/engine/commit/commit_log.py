@@ -107,7 +107,9 @@ class CommitLog:
         self._backpressure.recheck()
 
     def make_room_if_due(self) -> None:
-        """Call it now and then: time alone can show that a destination which has filled a spool is dead."""
+        """Call it now and then: time alone can make a full spool give up events."""
+        if any(queue.is_spool_full for queue in self.queues.values()):
+            self._backpressure.recheck()
         if any(map(eviction.must_make_room, self.queues.values())):
             with self._lock:
                 self._commit_now = True

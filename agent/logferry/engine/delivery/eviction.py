@@ -110,7 +110,7 @@ def _claim(queue: SinkQueue, lane: Lane, deadline: float) -> bool:
 
 def _excess(queue: SinkQueue) -> int:
     """Events in a request or parked cannot be dropped, so newer ones are not dropped in their place."""
-    if queue.spool_size <= queue.limits.spool:
+    if queue.spool_size <= queue.limits.spool or not queue.is_dropping():
         return 0
     waiting = sum(lane.spool_size * lane.waiting // max(lane.undelivered, 1) for lane in queue.lanes())
     return waiting - queue.limits.spool

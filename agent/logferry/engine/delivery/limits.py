@@ -19,7 +19,7 @@ class QueueLimits(NamedTuple):
     spool: int = 0
     dead_letters: int = 0
     drops_when_full: bool = False
-    waits_for_batch: bool = False
+    batch_wait: float = 0.0
     keeps_whole_order: bool = False
     is_routed: bool = False
 
@@ -36,7 +36,7 @@ class QueueLimits(NamedTuple):
             sink.spool_size,
             dead_letters,
             sink.when_full == "drop",
-            sink.batch_wait > 0,
+            sink.batch_wait,
             sink.idempotent,
             sink.is_routed,
         )

@@ -1,11 +1,15 @@
-"""How long to wait after a failure, and how large a request may be. Neither class reads a clock."""
+"""How long to wait, how often to try, and how large a request may be. Nothing here reads a clock."""
 
+import math
 import random
 
 FIRST_DELAY = 0.25
 MAX_DELAY = 10.0
 FIRST_HOLD, MAX_HOLD = 10.0, 600.0
 SUCCESSES_BEFORE_GROWING = 2
+EXTRA_ATTEMPTS, MAX_EXTRA_ATTEMPTS, STEADY_SUCCESSES = 3, 9, 32
+# A request should take about this many seconds, since live lines wait for the one that is in flight.
+TARGET_DURATION, MIN_TIMED_SIZE, LATENCY_REMEMBERED_FOR = 3.0, 64 << 10, 3600.0
 
 
 class Backoff:
@@ -61,3 +65,48 @@ class SizeLimit:
 
     def _was_reached_by(self, size: int) -> bool:
         return 2 * size > self.value
+
+
+class Patience:
+    """Repeats a request more often before searching it, at a destination that seems to limit its rate.
+
+    That is one where a search has had few successes, and then turned out to have blamed a good event.
+    """
+
+    def __init__(self) -> None:
+        self.extra_attempts = self._steady_successes = self._successes = self._failures = 0
+
+    def note_success(self, *, was_flaky: bool, is_searching: bool) -> None:
+        self._steady_successes = 0 if was_flaky else self._steady_successes + 1
+        if self._steady_successes >= STEADY_SUCCESSES:
+            self.extra_attempts = 0
+        self._successes, self._failures = (self._successes + 1, self._failures) if is_searching else (0, 0)
+
+    def note_failure(self) -> None:
+        self._failures += 1
+
+    def note_wrong_blame(self) -> None:
+        seems_limited = self._failures > 2 * self._successes
+        self.extra_attempts = (
+            min(self.extra_attempts + EXTRA_ATTEMPTS, MAX_EXTRA_ATTEMPTS) if seems_limited else 0
+        )
+        self._successes = self._failures = 0
+
+
+class DurationLimit:
+    """Keeps requests short on a slow link. It gives up where smaller ones prove no quicker."""
+
+    def __init__(self) -> None:
+        self.max_size = math.inf
+        self._slow: tuple[int, float] | None = None
+        """The size and duration of the request that first called for a limit."""
+        self._off_until = 0.0
+
+    def note_success(self, now: float, size: int, duration: float) -> None:
+        if self._slow and 2 * size <= self._slow[0] and duration > 0.75 * self._slow[1]:
+            self.max_size, self._slow, self._off_until = math.inf, None, now + LATENCY_REMEMBERED_FOR
+        elif duration > 2 * TARGET_DURATION and size > 2 * MIN_TIMED_SIZE and now >= self._off_until:
+            self._slow = self._slow or (size, duration)
+            self.max_size = max(size * TARGET_DURATION / duration, MIN_TIMED_SIZE)
+        elif duration < TARGET_DURATION / 2 and 2 * size > self.max_size:
+            self.max_size, self._slow = 2 * self.max_size, None

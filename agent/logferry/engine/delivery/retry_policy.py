@@ -30,7 +30,7 @@ from logferry.engine.delivery.moves import (
     Sent,
     Wait,
 )
-from logferry.engine.delivery.pacing import Backoff, SizeLimit
+from logferry.engine.delivery.pacing import Backoff, Patience, SizeLimit
 from logferry.engine.delivery.rounds import LONG_RUN, Rounds
 from logferry.engine.delivery.search import Counts, Search
 
@@ -38,8 +38,13 @@ MAX_RETRY_AFTER = 600.0
 ATTEMPTS_BEFORE_SEARCHING = 3
 # An event becomes a dead letter when this many retests end in RequestFailed, or one in Reject.
 STRIKES = 10
+# A request that fails and then passes shows that failures prove little, and takes back this many.
+STRIKES_TAKEN_BACK = 2
 MAX_PARKED = 4096
 CHANCE = 0.2
+# A search goes on without a pause for this many failures in a row.
+QUICK_FAILURES = 8
+SUSPECTS_SHARE = 2 / 3
 # No outage is needed to explain a 413 for an event of this size.
 CERTAINLY_TOO_LARGE = 32 << 10
 
@@ -60,14 +65,14 @@ class State(enum.Enum):
 class RetryPolicy(Generic[E]):
     def __init__(self, batch_size: int, jitter: random.Random, *, keeps_whole_order: bool) -> None:
         self._keeps_whole_order, self._jitter = keeps_whole_order, jitter
-        self._size_limit = SizeLimit(batch_size)
+        self._size_limit, self._patience = SizeLimit(batch_size), Patience()
         self._backoff, self._rounds = Backoff(jitter), Rounds(jitter)
         self._backlog: Counts = {}
         self._loaded: Container[int] = ()
         self._successes, self._successes_at_parking = 0, -1
         self._pause = Wait(0.0, ends_for_new_events=False)
         self._repeat: Send | None = None
-        self._failed_attempts = 0
+        self._failed_attempts = self._failures_in_a_row = 0
         self._searches: list[Search] = []
         self._parked: dict[Parked[E], None] = {}
         self._due: deque[Retest[E] | LookAhead] = deque()
@@ -106,7 +111,18 @@ class RetryPolicy(Generic[E]):
             return self._repeat
         if self.state is State.DELIVERING:
             return Send(backlog, self._size_limit.value) if backlog else FOR_EVENTS
-        return self._take_turns(now)
+        was_their_turn, move = self._healthy_logs_go_next, self._take_turns(now)
+        # A rate limit or a load balancer lets some requests through, whatever they hold. Those must not all
+        # go to other events and count against the parked ones, so chance gives most turns to a parked event.
+        suspects = (
+            [parked for parked in self._parked if parked.strikes]
+            if isinstance(move, Send | LookAhead)
+            else []
+        )
+        if suspects and self._jitter.random() < SUSPECTS_SHARE:
+            self._healthy_logs_go_next = was_their_turn
+            return Retest(self._jitter.choice(suspects), may_strike=False)
+        return move
 
     def _take_turns(self, now: float) -> Move[E] | Wait:
         with_parked = {parked.log for parked in self._parked}
@@ -206,6 +222,7 @@ class RetryPolicy(Generic[E]):
         was_flaky = self._failed_attempts > 0 or isinstance(move, Retest)
         self._successes += 1
         self._repeat, self._failed_attempts, self._healthy_logs_wait_until = None, 0, 0.0
+        self._failures_in_a_row = 0
         self._backoff.reset()
         is_in_a_run = bool(self._searches) and not isinstance(move, Retest)
         self._rounds.note_success(was_look_ahead=isinstance(move, LookAhead), keeps_tries=is_in_a_run)
@@ -215,24 +232,25 @@ class RetryPolicy(Generic[E]):
             overtakes = move.parked is not next(iter(self._parked))
             self._acquit(move.parked, release_it=overtakes and self._keeps_whole_order)
         elif isinstance(move, Send) and sent:
+            self._patience.note_success(was_flaky=was_flaky, is_searching=bool(self._searches))
             self._size_limit.note_success(now, sent.size)
             self._advance(move.search, sent)
-        # A request that fails and then succeeds shows that failures prove little. It takes back one strike,
-        # and the one that its own retests add. An event that had any keeps one, and so stays parked.
-        for parked in self._parked if was_flaky else ():
-            parked.strikes = max(parked.strikes - 2, min(parked.strikes, 1))
         for parked in self._parked:
             parked.has_been_passed = True
-        self._due = deque(Retest(parked, may_strike=True) for parked in self._parked)
+            parked.strikes = max(0, parked.strikes - STRIKES_TAKEN_BACK) if was_flaky else parked.strikes
+        self._due = deque(Retest(parked, may_strike=not was_flaky) for parked in self._parked)
         if not (overtakes and self._keeps_whole_order):
             return Fate.DELIVERED
         return Fate.PARKED if isinstance(move, Retest) else Fate.PUT_BACK
 
     def _acquit(self, passed: Parked[E], *, release_it: bool) -> None:
-        """The destination was at fault, so the events that nothing else speaks against go back in line."""
+        """The destination was at fault, so the events with few strikes go back in line."""
+        self._patience.note_wrong_blame()
         if not release_it:
             del self._parked[passed]
-        stay = dict.fromkeys(each for each in self._parked if each.strikes and not self._keeps_whole_order)
+        stay = dict.fromkeys(
+            each for each in self._parked if each.strikes > STRIKES_TAKEN_BACK and not self._keeps_whole_order
+        )
         self._released += [parked.event for parked in self._parked if parked not in stay]
         self._parked = stay
         self._searches = [Search({log: 1}, self._successes) for log in {parked.log for parked in stay}]
@@ -272,7 +290,7 @@ class RetryPolicy(Generic[E]):
     def _request_failed(self, now: float, move: Send, error: Retry | Reject, sent: Sent[E]) -> Fate:
         if isinstance(error, RequestFailed) and not self._searches:
             self._failed_attempts += 1
-            if self._failed_attempts < ATTEMPTS_BEFORE_SEARCHING:
+            if self._failed_attempts < ATTEMPTS_BEFORE_SEARCHING + self._patience.extra_attempts:
                 self._repeat = replace(move, counts=sent.counts)
                 self._wait_after(now, error, self._backoff.next_delay())
                 return Fate.PUT_BACK
@@ -280,8 +298,10 @@ class RetryPolicy(Generic[E]):
         self._rounds.tries_left -= 1
         if self._rounds.tries_left <= 0 and (not move.search or move.search.is_healthy):
             self._healthy_logs_wait_until = now + self._backoff.next_delay()
-        # A destination that may be overloaded gets a short rest between two failures.
-        self._wait_after(now, error, pacing.FIRST_DELAY / 4 if isinstance(error, Retry) else 0)
+        self._failures_in_a_row += 1
+        self._patience.note_failure()
+        may_be_overloaded = isinstance(error, Retry) and self._failures_in_a_row > QUICK_FAILURES
+        self._wait_after(now, error, pacing.FIRST_DELAY / 2 if may_be_overloaded else 0)
         if sent.only_event is not None:
             return self._failed_alone(move, error, sent, sent.only_event)
         if isinstance(error, TooLarge):
@@ -331,6 +351,9 @@ class RetryPolicy(Generic[E]):
         if not is_proven and not (isinstance(error, Reject) and error.certain):
             return Fate.PARKED
         del self._parked[parked]
+        self._due = deque(
+            each for each in self._due if not isinstance(each, Retest) or each.parked is not parked
+        )
         self._rounds.note_bad_event()
         return Fate.DEAD_LETTER
 

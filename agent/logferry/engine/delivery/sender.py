@@ -11,6 +11,7 @@ from logferry.engine.delivery import requests
 from logferry.engine.delivery.dispatch import SendResult, Verdicts
 from logferry.engine.delivery.lane import Lane, Route, Span
 from logferry.engine.delivery.moves import FOR_EVENTS, Fate, LookAhead, Move, Retest, Send, Sent, Wait
+from logferry.engine.delivery.pacing import DurationLimit
 from logferry.engine.delivery.requests import Request, RequestBuilder
 from logferry.engine.delivery.retry_policy import RetryPolicy, State
 from logferry.engine.delivery.sink_queue import SinkQueue
@@ -29,7 +30,7 @@ class Sender:
         self._random = random.Random()
         self._policy = RetryPolicy[Span](sink.batch_size, self._random, keeps_whole_order=sink.idempotent)
         self._has_warned = lane.failing_since is not None
-        self._is_unavailable = False
+        self._is_unavailable, self._duration_limit = False, DurationLimit()
         queue.put_back_all(lane)
 
     @property
@@ -58,16 +59,19 @@ class Sender:
         return AT_ONCE
 
     def _send(self, dispatch: Dispatch, move: Send) -> None:
-        request = RequestBuilder(self._sink, self._lane, self._queue, move.counts, move.max_size).build()
+        max_size = int(min(move.max_size, self._duration_limit.max_size))
+        request = RequestBuilder(self._sink, self._lane, self._queue, move.counts, max_size).build()
         if not request.spans:
             return
-        events = request.events()
+        events, began = request.events(), time.monotonic()
         match _attempt(dispatch, events, request.route()):
             case Retry() | Reject() as error:
                 self._failed(move, request, events.size, error)
             case verdicts if verdicts:
                 self._judged_one_by_one(move, request, events.size, verdicts)
             case _:
+                if not self._sink.batch_wait:  # which asks for large requests
+                    self._duration_limit.note_success(began, events.size, time.monotonic() - began)
                 if self._succeeded(move, self._sent(request, events.size)) is Fate.DELIVERED:
                     self._deliver(request.spans)
                 else:
@@ -176,7 +180,9 @@ class Sender:
             self._queue.note_failure(
                 self._lane, wait.reason, is_unavailable=self._is_unavailable, is_healthy=wait.is_healthy
             )
-            self._log.warning("%s; events are kept, and retried until they are accepted", wait.reason)
+            self._log.warning(
+                "%s; events are kept, and retried until they are accepted", wait.reason.rstrip(".")
+            )
         return wait
 
 

@@ -16,6 +16,7 @@ from logferry_native.events.batch import Batch
 from logferry_native.routing.routers import group_by_log
 
 MAX_LANES = 256
+DROP_AFTER = 3.0
 # A full spool takes this much more of events that may get through, and as much again from live logs.
 SPOOL_OVERDRAFT = 32 << 20
 # A log with less than this waiting, and less than a quarter of the spool, has no backlog.
@@ -52,7 +53,7 @@ class SinkQueue:
         """Memory of the chunks that are neither spooled nor held."""
         self.spool_size = self.uncommitted_size = self.uncommitted_dead_letters_size = 0
         self.delivered = self.delivered_size = self.retries = self.dead_letter_count = self.dropped = 0
-        self.flushed_at = -math.inf
+        self.flushed_at = self._full_since = self._last_full_at = -math.inf
         for key, spool in spools.items():
             self._add_spooled(key, spool)
 
@@ -96,11 +97,24 @@ class SinkQueue:
         """Those of all components that are stored, and those of this sink that are about to be."""
         return self.uncommitted_dead_letters_size + self._state.dead_letters_size
 
+    def is_dropping(self) -> bool:
+        """Call it when the spool is full. A sink that works first gets a moment to catch up with a burst."""
+        if not self.limits.drops_when_full:
+            return False
+        with self._lock:
+            now = time.monotonic()
+            if now - self._last_full_at > DROP_AFTER:
+                self._full_since = now
+            self._last_full_at = now
+            return now - self._full_since >= DROP_AFTER or any(
+                lane.failing_since for lane in self._lanes.values()
+            )
+
     def has_room(self, logs: Iterable[int] | None = None) -> bool:
         """Whether it can take more events: any, or those of these logs."""
         if self._uncommitted_memory >= self.limits.memory:
             return False
-        if self.limits.drops_when_full or self._spool_has_room(0):
+        if self._spool_has_room(0) or self.is_dropping():
             return True
         with self._lock:
             return self._needs_other_events() or (logs is not None and self._are_live(logs))
@@ -129,7 +143,7 @@ class SinkQueue:
                     log, share = self._log_for(lane, log_key), memory * len(part) // len(events)
                     chunks.append(Chunk(ChunkRef(next(ids), queued_at), log, part, share, route))
                     self._add_in_memory(chunks[-1], replayed)
-                lane.added_at, lane.waits_for_batch = time.monotonic(), self.limits.waits_for_batch
+                lane.added_at, lane.waits_for_batch = time.monotonic(), self.limits.batch_wait > 0
             self._all_parked = False
             self._lane_ready.notify()
         return chunks

@@ -39,9 +39,9 @@ def test_a_best_effort_sink_drops_its_oldest_events_and_holds_up_no_other(rig, h
 
 
 def test_a_best_effort_sink_that_keeps_up_drops_nothing(rig, monkeypatch):
-    monkeypatch.setattr("logferry.engine.commit.commit_log.SPOOL_AFTER", 30)
+    monkeypatch.setattr("logferry.engine.delivery.sink_queue.DROP_AFTER", 30)
     rig.write(numbered(0, 100_000))
-    rig.configure(sink={"spool_size": "1kB", "when_full": "drop"})
+    rig.configure(sink={"spool_size": "1kB", "when_full": "drop", "batch_wait": "1h"})
     assert rig.run_once().ok
     assert rig.messages() == numbered(0, 100_000)
 

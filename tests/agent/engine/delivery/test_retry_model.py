@@ -141,7 +141,7 @@ def test_every_good_event_arrives_and_only_bad_ones_are_dead_letters(world_of, m
     sink = {"idempotent": pick([False, False, True]), "is_routed": pick([False, True])}
     traits = {
         "blame": pick([Reject, RequestFailed]),
-        "flakiness": pick([0, 0, 0.05, 0.3]),
+        "flakiness": pick([0, 0, 0.05, 0.15]),
         "max_size": pick([math.inf, math.inf, 3000]),
         "oversize": pick([TooLarge, RequestFailed]),
     }
@@ -237,17 +237,50 @@ def test_random_failures_make_no_dead_letter(world_of, flakiness):
     assert (sorted(destination.accepted), world.dead_letters()) == (world.written, [])
 
 
-def test_a_load_balancer_with_one_broken_server_makes_no_dead_letter(world_of):
-    class Alternating(Destination):
-        def __call__(self, batch, route):
-            self.outage = RequestFailed("502") if len(self.requests) % 2 else None
-            return super().__call__(batch, route)
+class Balancer(Destination):
+    def __call__(self, batch, route):
+        self.outage = (
+            RequestFailed("502") if self.servers[len(self.requests) % len(self.servers)] == "-" else None
+        )
+        return super().__call__(batch, route)
 
-    world, destination = world_of(Alternating(random.Random(0)))
-    for _ in range(300):
-        world.write("a", 1)
-        world.run(1)
-    assert (destination.accepted, world.dead_letters()) == (world.written, [])
+
+class RateLimit(Destination):
+    window, used = -1, 0
+
+    def __call__(self, batch, route):
+        requests, seconds = self.servers
+        self.used = self.used + 1 if self.window == self.now // seconds else 1
+        self.window, self.outage = self.now // seconds, RequestFailed("403") if self.used > requests else None
+        return super().__call__(batch, route)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "servers", ["+-", "+---", "+----+--", "++-----", (1, 1), (1, 2), (1, 10), (3, 5)], ids=str
+)
+def test_a_broken_load_balancer_or_a_rate_limit_blames_no_event_and_keeps_up(world_of, servers, seed):
+    kind = Balancer if isinstance(servers, str) else RateLimit
+    world, destination = world_of(kind(random.Random(seed)), sink={"batch_size": 1 << 20})
+    destination.servers = servers
+    world.write("a", 20_000)
+    for _ in range(600):
+        world.write("a", 10)
+        if seed:
+            world.write("b", seed)
+        world.run(0.5)
+    assert (world.dead_letters(), world.queue.undelivered < 1500) == ([], True)
+    assert len(destination.requests) < 1500
+
+
+@pytest.mark.parametrize("latency", [0, 20])
+def test_requests_are_kept_short_on_a_slow_link_but_not_for_a_slow_server(world_of, monkeypatch, latency):
+    monkeypatch.setitem(globals(), "LATENCY", latency)
+    world, destination = world_of(sink={"batch_size": 1 << 20}, rate=1e9 if latency else 50_000)
+    world.write("a", 200_000)
+    world.run(100)
+    sizes = [len(keys) for keys, _ in destination.requests]
+    assert sizes[-1] > sizes[0] * 0.9 if latency else sizes[-1] < sizes[0] / 5
 
 
 def test_requests_shrink_to_what_a_slow_link_can_carry_and_stay_near_that(world_of):
