@@ -10,7 +10,7 @@ import time
 import pytest
 
 from logferry import Retry
-from logferry_plugins.sources.file import open_files, reader
+from logferry_plugins.sources.file import reader
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.decide import new_files
 from logferry_plugins.sources.file.reader import Reader
@@ -399,7 +399,7 @@ def test_a_generation_that_is_compressed_during_a_stop_keeps_its_turn(rig, block
 
 @pytest.mark.parametrize("move", [compress, lambda path: path.rename(path.with_suffix(".3"))])
 def test_a_generation_that_moves_while_it_is_closed_keeps_its_turn(rig, blocked, monkeypatch, move):
-    monkeypatch.setattr(open_files.resource, "getrlimit", lambda which: (0, 0))
+    monkeypatch.setattr("resource.getrlimit", lambda which: (0, 0))
     released = rotate_twice_while_reading_waits(rig, blocked)
     read = Reader.read
 
