@@ -403,10 +403,10 @@ def test_a_generation_that_moves_while_it_is_closed_keeps_its_turn(rig, blocked,
     released = rotate_twice_while_reading_waits(rig, blocked)
     read = Reader.read
 
-    def move_and_read(reader):
+    def move_and_read(reader, *only):
         if sibling(rig, ".2").exists():
             move(sibling(rig, ".2"))
-        return read(reader)
+        return read(reader, *only)
 
     monkeypatch.setattr(Reader, "read", move_and_read)
     released.set()
