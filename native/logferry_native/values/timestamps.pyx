@@ -218,12 +218,30 @@ cdef bint from_number(const Datum* number, int per_second, Timestamp* timestamp)
     return in_range(timestamp.seconds)
 
 
+cdef bint from_epoch(const Datum* number, Timestamp* timestamp) noexcept nogil:
+    """Read seconds, milliseconds, microseconds or nanoseconds: the first unit that gives under 1e11 seconds.
+
+    So every unit is right for the years 1974 to 5137.
+    """
+    cdef int64_t per_second = 1, whole, rest
+    while per_second < 1_000_000_000 and fabs(number.real) >= 1e11 * per_second:
+        per_second *= 1000
+    if per_second < 1_000_000_000:
+        return from_number(number, per_second, timestamp)
+    if not fabs(number.real) < 9.2e18:
+        return False
+    whole = number.integer if number.type == INTEGER else llround(number.real)
+    rest = whole % per_second
+    timestamp.seconds, timestamp.nanos = whole // per_second - (rest < 0), rest + per_second * (rest < 0)
+    return True
+
+
 cdef bint read_timestamp(Datum* datum, Timestamp* timestamp) noexcept nogil:
-    """Read RFC 3339 text (as UTC if it has no offset), or milliseconds since the epoch."""
+    """Read RFC 3339 text (as UTC if it has no offset), or a number since the epoch, whose size gives its unit."""
     cdef Slice rest = datum.text
     cdef TimeParts parts
     if make_number(datum):
-        return from_number(datum, 1000, timestamp)
+        return from_epoch(datum, timestamp)
     reset_parts(&parts)
     if datum.type != STRING or not take_parts(&rest, b"%Y-%m-%d", &parts):
         return False

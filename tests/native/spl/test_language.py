@@ -124,7 +124,18 @@ def test_times_agree_with_datetime(format, moment, zone):
 @given(st.integers(-62135596800000, 253402300799999))
 def test_milliseconds_over_all_years(millis):
     written = (datetime(1970, 1, 1) + timedelta(milliseconds=millis)).isoformat(timespec="milliseconds") + "Z"
-    assert (value("cast(t as timestamp)", t=millis), value("to_millis(t)", t=written)) == (written, millis)
+    assert value("to_millis(t)", t=written) == millis
+    if 10**11 <= abs(millis) < 10**14:
+        assert value("cast(t as timestamp)", t=millis) == written
+
+
+@given(st.integers(10**8, 9 * 10**9), st.integers(0, 10**9 - 1), st.sampled_from([0, 3, 6, 9]), st.booleans())
+def test_the_size_of_a_number_gives_its_unit(seconds, nanos, decimals, as_text):
+    fraction = f"{nanos:09}"[:decimals]
+    number = f"{seconds}{fraction}"
+    found = value("cast(t as timestamp)", t=number if as_text else int(number))
+    assert found[:19] == (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat()
+    assert found[20:-1].rstrip("0") == fraction.rstrip("0")
 
 
 @pytest.mark.parametrize(

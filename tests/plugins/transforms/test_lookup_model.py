@@ -72,7 +72,7 @@ def said_at(port, events):
 def compare(events, parts, restarts, ttl, renew, overwrite, max_entries, waits):
     model = Model(ttl, renew, overwrite, max_entries, waits)
     host = Host(
-        expiration=ttl,
+        expiration=f"{ttl}s",
         timestamp_field="t",
         lookup_timestamp_field="t",
         renew=renew,
@@ -185,7 +185,7 @@ def test_expired_pairs_with_composite_keys_several_values_and_networks():
     }
     rows = [
         {"port": "update", "k": "10.1.2.3/8", "j": 1, "v": "x", "w": [2], "t": "1970-01-01T00:00:01Z"},
-        {"port": "in", "t": 2000},
+        {"port": "in", "t": 2},
     ]
     composite = Host(
         key_fields=("k", "j"), lookup_value_field=None, lookup_value_fields=("v", "none", "w"), **timed
@@ -199,7 +199,7 @@ def test_expired_pairs_with_composite_keys_several_values_and_networks():
 
 
 def test_a_time_far_ahead_is_an_error_and_expires_nothing():
-    host = Host(expiration=10, timestamp_field="t", lookup_timestamp_field="t", wait_for_table=Duration(0))
+    host = Host(expiration="10s", timestamp_field="t", lookup_timestamp_field="t", wait_for_table=Duration(0))
     host.give(
         [
             {"port": "update", "k": 1, "v": 1, "t": 0},

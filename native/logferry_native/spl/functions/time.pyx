@@ -1,4 +1,4 @@
-"""Functions of time. A time is RFC 3339 text, or milliseconds since the epoch."""
+"""Functions of time. A time is RFC 3339 text, or a number since the epoch."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
