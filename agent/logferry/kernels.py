@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 _NAMES_BY_MODULE = {
-    "encode.json_bodies": ["bulk_body", "hec_body"],
-    "encode.protobuf_bodies": ["otlp_body", "sls_body"],
+    "encode.bulk": ["bulk_body"],
+    "encode.hec": ["hec_body"],
+    "encode.protobuf_bodies": ["OtlpFields", "otlp_body", "sls_body"],
     "routing.routers": ["RangeRouter", "group_by"],
     "events.combine": ["event_numbers", "input_ports", "merge", "number_events", "with_input_port"],
     "parse.hec": ["parse_hec"],
@@ -29,8 +30,9 @@ _NAMES_BY_MODULE = {
 }
 
 if TYPE_CHECKING:
-    from logferry_native.encode.json_bodies import bulk_body as bulk_body
-    from logferry_native.encode.json_bodies import hec_body as hec_body
+    from logferry_native.encode.bulk import bulk_body as bulk_body
+    from logferry_native.encode.hec import hec_body as hec_body
+    from logferry_native.encode.protobuf_bodies import OtlpFields as OtlpFields
     from logferry_native.encode.protobuf_bodies import otlp_body as otlp_body
     from logferry_native.encode.protobuf_bodies import sls_body as sls_body
     from logferry_native.encode.spool import pack as pack

@@ -1,19 +1,22 @@
 """Request bodies in protobuf: SLS's LogGroup and OTLP's ExportLogsServiceRequest."""
 
+cimport cython
 from libc.stdint cimport uint64_t
 from libc.string cimport memmove
 
-from logferry_native.core.keys cimport name_of
+from logferry_native.core.keys cimport Keys, find_key, name_of
 from logferry_native.core.memory cimport (
-    Arena, Buffer, Scratch, Slice, append, append_byte, between, contents, reserve, to_bytes,
+    Arena, Buffer, Scratch, Slice, append, append_byte, between, contents, reserve, to_bytes, view,
 )
-from logferry_native.core.rows cimport BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Store, Value, value_of
+from logferry_native.core.rows cimport BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Store, Value, as_value, find_field, value_of
 from logferry_native.core.scan cimport find_either
 from logferry_native.core.text cimport make_utf8, write_base64
 from logferry_native.core.varints cimport write_number, write_text
 from logferry_native.events.batch cimport Batch
+from logferry_native.events.objects cimport key_for
 from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
-from logferry_native.values.datum cimport BINARY, INTEGER, REAL, TRUTH, UNKNOWN, Datum, load
+from logferry_native.json.writer cimport write_object
+from logferry_native.values.datum cimport BINARY, INTEGER, REAL, TRUTH, UNKNOWN, Datum, load, make_integer
 from logferry_native.values.event_time cimport is_time, time_of
 from logferry_native.values.timestamps cimport Timestamp
 
@@ -24,6 +27,7 @@ cdef enum:
     FIXED32 = 5
     # Protobuf parsers stop at 100 nested messages, and each level of a value takes three.
     MAX_VALUE_DEPTH = 24
+    MAX_LEVEL_SIZE = 16
 
 
 cdef inline int write_tag(Buffer* out, int number, int wire_type) except -1 nogil:
@@ -72,35 +76,53 @@ cdef int write_sls_pair(Buffer* out, Arena* arena, Buffer* scratch, int number, 
     return end(out, start)
 
 
-def sls_body(Batch batch not None, Batch tags not None, left_out):
+def sls_body(Batch batch not None, Batch tags not None, left_out, bytes topic=None, bytes source=None):
     cdef Scratch body = Scratch(), scratch = Scratch()
     cdef Buffer* out = &body.buffer
     cdef Store spare = Store()
     cdef bytearray skips = bytearray(batch.keys.count + 1)
     cdef const char* skipped = skips
-    cdef int timestamp_key = batch.key_of("timestamp")
+    cdef int timestamp_key = batch.key_of("timestamp"), own_time = batch.key_of("__time__")
+    cdef int own_nanos = batch.key_of("__time_ns_part__")
+    cdef bint has_own_time
+    cdef Datum nanos
+    cdef Slice name
     cdef const Field* field
     cdef const Row* row
     cdef size_t index, slot, start
     cdef Timestamp timestamp
-    for name in left_out:
-        skips[batch.key_of(name)] = True  # An absent name has key -1, which sets the spare last byte.
+    for field_name in (*left_out, "__time_ns_part__"):
+        skips[batch.key_of(field_name)] = True  # An absent name has key -1, which sets the spare last byte.
     with nogil:
         for index in range(batch.count):
             row, start = &batch.rows[index], begin(out, 1)
-            timestamp = time_of(row, timestamp_key)
+            field = find_field(row, own_time)
+            has_own_time = field != NULL and is_time(field)
+            timestamp = time_of(row, own_time if has_own_time else timestamp_key)
+            field = find_field(row, own_nanos)
+            if field:
+                load(value_of(field), &nanos)
+                if make_integer(&nanos) and 0 <= nanos.integer < 1_000_000_000:
+                    timestamp.nanos = nanos.integer
             write_tag(out, 1, VARINT)
             write_number(out, min(timestamp.seconds, 0xFFFFFFFFLL))
             for slot in range(row.count):
                 field = &row.fields[slot]
-                if not skipped[field.key] and field.kind != JSON_NULL:
-                    write_sls_pair(out, &spare.rows.arena, &scratch.buffer, 2, name_of(batch.keys, field.key), value_of(field))
+                if skipped[field.key] or field.kind == JSON_NULL or (<int>field.key == own_time and has_own_time):
+                    continue
+                # SLS refuses a key named __time__.
+                name = Slice(b"time_extracted", 14) if <int>field.key == own_time else name_of(batch.keys, field.key)
+                write_sls_pair(out, &spare.rows.arena, &scratch.buffer, 2, name, value_of(field))
             write_tag(out, 4, FIXED32)
             append(out, &timestamp.nanos, 4)
             end(out, start)
         for slot in range(tags.rows.count if tags.count else 0):
             field = &tags.rows.fields[slot]
             write_sls_pair(out, &spare.rows.arena, &scratch.buffer, 6, name_of(tags.keys, field.key), value_of(field))
+    for number, text in ((3, topic), (4, source)):
+        if text is not None:
+            text = text.decode(errors="replace").encode()
+            write_bytes(out, number, view(text))
     return to_bytes(contents(out))
 
 
@@ -150,17 +172,72 @@ cdef int write_any(OtlpWriter* w, int number, Value value, int depth) except -1 
     return end(w.out, start)
 
 
-def otlp_body(Batch batch not None, Batch resource not None):
-    cdef Scratch body = Scratch(), scratch = Scratch()
+@cython.final
+cdef class OtlpFields:
+    """Which fields are a record's body and its severity."""
+
+    cdef tuple bodies, levels
+    cdef Store names
+    cdef bytes numbers
+
+    def __cinit__(self, bodies, levels, dict severities not None):
+        self.bodies, self.levels, self.names = tuple(bodies), tuple(levels), Store()
+        self.numbers = bytes(severities.values())
+        for name in severities:
+            key_for(&self.names.rows.keys, name)
+
+
+cdef int bind(Buffer* keys, Batch batch, tuple names) except -1:
+    cdef int key
+    for name in names:
+        key = batch.key_of(name)
+        if key >= 0:
+            append(keys, &key, sizeof(key))
+    return 0
+
+
+cdef inline const Field* first_of(const Row* row, const Buffer* keys) noexcept nogil:
+    cdef const Field* field
+    cdef size_t index
+    for index in range(keys.size // sizeof(int)):
+        field = find_field(row, (<const int*>keys.data)[index])
+        if field and field.kind != JSON_NULL:
+            return field
+    return NULL
+
+
+cdef inline int write_severity(OtlpWriter* w, const Field* level, const Keys* names, const char* numbers) except -1 nogil:
+    cdef char[MAX_LEVEL_SIZE + 64] lower
+    cdef size_t index
+    cdef int key
+    if level.kind == NESTED or level.kind == BYTES:
+        return 0
+    write_string(w.out, w.arena, 3, value_of(level).text)
+    if level.size <= MAX_LEVEL_SIZE:
+        for index in range(level.size):
+            lower[index] = level.data[index] | 0x20 if c'A' <= level.data[index] <= c'Z' else level.data[index]
+        key = find_key(names, between(lower, lower + level.size))
+        if key >= 0:
+            write_tag(w.out, 2, VARINT)
+            write_number(w.out, numbers[key])
+    return 0
+
+
+def otlp_body(Batch batch not None, Batch resource not None, OtlpFields fields not None):
+    cdef Scratch body = Scratch(), scratch = Scratch(), whole = Scratch(), bodies = Scratch(), levels = Scratch()
+    cdef const char* numbers = fields.numbers
+    cdef const Field* message
     cdef Store spare = Store()
     cdef OtlpWriter w = OtlpWriter(&body.buffer, &spare.rows.arena, &scratch.buffer)
-    cdef int timestamp_key = batch.key_of("timestamp"), message = batch.key_of("message"), level = batch.key_of("level")
+    cdef int timestamp_key = batch.key_of("timestamp")
     cdef int host = batch.key_of("host") if resource.key_of("host.name") >= 0 else -1
     cdef size_t resource_logs, part, record, index, slot
     cdef const Field* field
     cdef const Row* row
     cdef Timestamp timestamp
     cdef uint64_t nanos
+    bind(&bodies.buffer, batch, fields.bodies)
+    bind(&levels.buffer, batch, fields.levels)
     with nogil:
         resource_logs = begin(w.out, 1)
         part = begin(w.out, 1)
@@ -177,14 +254,19 @@ def otlp_body(Batch batch not None, Batch resource not None):
             append(w.out, &nanos, 8)
             write_tag(w.out, 11, FIXED64)
             append(w.out, &row.meta.stream.read_at, 8)
+            message, field = first_of(row, &bodies.buffer), first_of(row, &levels.buffer)
+            if field:
+                write_severity(&w, field, fields.names.keys, numbers)
+            if message:
+                write_any(&w, 5, value_of(message), 0)
+            else:  # Many back ends show only the body.
+                whole.buffer.size = 0
+                write_object(&whole.buffer, batch.keys, row.fields, row.count)
+                write_any(&w, 5, as_value(contents(&whole.buffer), TEXT), 0)
             for slot in range(row.count):
                 field = &row.fields[slot]
-                if <int>field.key == message:
-                    write_any(&w, 5, value_of(field), 0)
-                elif <int>field.key != host and (<int>field.key != timestamp_key or not is_time(field)):
+                if field != message and <int>field.key != host and (<int>field.key != timestamp_key or not is_time(field)):
                     write_key_value(&w, 6, name_of(batch.keys, field.key), value_of(field), 0)
-                if <int>field.key == level and field.kind == TEXT:
-                    write_string(w.out, w.arena, 3, value_of(field).text)
             end(w.out, record)
         end(w.out, part)
         end(w.out, resource_logs)

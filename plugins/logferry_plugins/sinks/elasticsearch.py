@@ -21,6 +21,11 @@ ECS_NAMES = {
     "pod": "orchestrator.resource.name",
     "container": "container.name",
 }
+# A document that has one of these is refused.
+METADATA_FIELDS = (
+    *("_id", "_index", "_type", "_source", "_routing", "_version", "_seq_no"),
+    *("_field_names", "_ignored", "_nested_path", "_tier", "_data_stream_timestamp"),
+)
 # Errors that come with a 400 or a 403 although no document is at fault, and the status to treat each as.
 STATUS_BY_ERROR_TYPE = {
     "security_exception": 401,
@@ -88,7 +93,9 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
     def send_to(self, address: str, batch: logferry.Batch) -> Mapping[int, Retry | Reject]:
         action = f'{{"create":{{"_index":{json.dumps(address)},"_id":"'.encode()
         body = compressed(
-            logferry.kernels.bulk_body(batch, action, ECS_NAMES), "application/x-ndjson", self.compression
+            logferry.kernels.bulk_body(batch, action, ECS_NAMES, METADATA_FIELDS),
+            "application/x-ndjson",
+            self.compression,
         )
         response = self._client.request(
             "POST", self._client.url.joined("/_bulk"), *body, max_response_size=MAX_RESPONSE_SIZE

@@ -5,11 +5,16 @@ import msgspec
 
 import logferry
 from logferry import Option, Problem, Secret, kernels
+from logferry_plugins.sinks import otlp_severity
 from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
 from logferry_plugins.sinks.http_transport import Response
 from logferry_plugins.sinks.http_url import address_of, check_url
 
 MAX_RESPONSE_SIZE = 4 << 20
+BODY_FIELDS = ("message", "msg", "body", "log")
+POD_ATTRIBUTES = {"namespace": "k8s.namespace.name", "pod": "k8s.pod.name", "container": "k8s.container.name"}
+
+Resource = dict[str, object]
 
 
 class _PartialSuccess(msgspec.Struct, rename="camel"):
@@ -30,7 +35,10 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
             "The endpoint's URL, like `http://collector.example:4318`. `/v1/logs` is appended if missing."
         ),
     ]
-    resource: Annotated[dict[str, str] | None, Option("Resource attributes, such as `service.name`.")] = None
+    resource: Annotated[
+        dict[str, str] | None,
+        Option("Resource attributes, such as `service.name`. A value may contain `{field}` placeholders."),
+    ] = None
     compression: Compression = "none"
     headers: Annotated[
         dict[str, Secret] | None, Option("Extra HTTP request headers, such as `X-Scope-OrgID`.")
@@ -42,9 +50,14 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.writes("url", "address", address_of(self.url.reveal()))
+        self._resource = {
+            name: plan.template(f"resource.{name}", text, _as_text, dialect=self.dialect)
+            for name, text in (self.resource or {}).items()
+        }
 
     def open(self, context: logferry.Context) -> None:
         self._client = self.client(self.url.reveal(), self.headers)
+        self._fields = kernels.OtlpFields(BODY_FIELDS, otlp_severity.FIELDS, otlp_severity.NUMBERS)
         url = self._client.url
         self._endpoint = url._replace(path=url.path.rstrip("/").removesuffix("/v1/logs")).joined("/v1/logs")
 
@@ -52,12 +65,9 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
         self._client.close()
 
     def send(self, batch: logferry.Batch) -> None:
-        hosts, groups = kernels.group_by(batch, batch, ["host"])
         body = b"".join(
-            kernels.otlp_body(
-                group, logferry.Batch([({} if host is None else {"host.name": host}) | (self.resource or {})])
-            )
-            for host, group in zip(hosts.values("host"), groups, strict=True)
+            kernels.otlp_body(events, logferry.Batch([resource]), self._fields)
+            for resource, events in self._by_resource(batch)
         )
         response = self._client.request(
             "POST",
@@ -76,6 +86,27 @@ class Otlp(logferry.Sink, HttpOptions, name="otlp"):
             reason = self._client.redact(partial.error_message)[:200]
             count = f"{partial.rejected_log_records} of the {len(batch)} records sent together"
             raise logferry.Reject(f"{self._client.server} rejected {count}: {reason}", certain=True)
+
+    def _by_resource(self, batch: logferry.Batch) -> list[tuple[Resource, logferry.Batch]]:
+        firsts, parts = kernels.group_by(batch, batch, ["host", *POD_ATTRIBUTES])
+        groups = list(zip(map(_resource_of, firsts), parts, strict=True))
+        for name, template in self._resource.items():
+            groups = [
+                (resource if value.problem else resource | {name: value.address}, part)
+                for resource, events in groups
+                for value, part in template.split(events).items()
+            ]
+        return groups
+
+
+def _resource_of(event: logferry.Event) -> Resource:
+    is_a_pod = event.get("pod") and event.get("namespace")
+    names = {"host": "host.name", **(POD_ATTRIBUTES if is_a_pod else {})}
+    return {name: event[field] for field, name in names.items() if event.get(field) is not None}
+
+
+def _as_text(value: bytes) -> str:
+    return value.decode(errors="replace")
 
 
 def _partial_success(response: Response) -> _PartialSuccess:

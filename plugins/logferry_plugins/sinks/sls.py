@@ -15,7 +15,7 @@ from logferry_plugins.sinks.http_options import ConnectionOptions, compress_zstd
 from logferry_plugins.sinks.http_transport import Response
 from logferry_plugins.sinks.http_url import check_url
 
-TAG = "__tag__:"
+TAG, TOPIC, SOURCE = "__tag__:", "__topic__", "__source__"
 PROJECT, LOGSTORE, HASH_KEY = (
     f"{TAG}__sls_etl_output_{name}__" for name in ("project", "logstore", "hash_key")
 )
@@ -154,7 +154,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         events are marked for retry without being sent.
         """
         own_tags = [name for name in tag_fields if name not in (PROJECT, LOGSTORE, HASH_KEY)]
-        firsts, groups = kernels.group_by(events, events, own_tags)
+        firsts, groups = kernels.group_by(events, events, [*own_tags, TOPIC, SOURCE])
         pending = [
             (Batch([{n.removeprefix(TAG): first[n] for n in own_tags if first.get(n) is not None}]), group)
             for first, group in zip(firsts, groups, strict=True)
@@ -165,7 +165,10 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             try:
                 if len(group) > MAX_LOGS_PER_REQUEST or (len(group) > 1 and group.size > MAX_REQUEST_SIZE):
                     raise logferry.TooLarge
-                self._put(address, key, kernels.sls_body(group, tags, tag_fields))
+                (topic,), (source,) = group[:1].texts(TOPIC), group[:1].texts(SOURCE)
+                self._put(
+                    address, key, kernels.sls_body(group, tags, [*tag_fields, TOPIC, SOURCE], topic, source)
+                )
             except Retry as outage:
                 self._ranges.pop(address, None)
                 return verdicts | {

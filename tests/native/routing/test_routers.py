@@ -71,5 +71,7 @@ def test_bodies_decode_whatever_the_events_hold(events):
     assert [action["create"]["_id"] for action in bulk[::2]] == batch.event_ids()
     logs = LogGroup.FromString(kernels.sls_body(batch, nothing, [])).Logs
     assert [{pair.Key: pair.Value for pair in log.Contents}["message"] for log in logs] == messages
-    (resource,) = ExportLogsServiceRequest.FromString(kernels.otlp_body(batch, nothing)).resource_logs
+    (resource,) = ExportLogsServiceRequest.FromString(
+        kernels.otlp_body(batch, nothing, kernels.OtlpFields(["message"], ["a"], {"x": 1}))
+    ).resource_logs
     assert [record.body.string_value for record in resource.scope_logs[0].log_records] == messages

@@ -1,8 +1,12 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as otlp
 
+from logferry import Batch, kernels
+from logferry_plugins.sinks.elasticsearch import ECS_NAMES
 from support.destinations import Elasticsearch, Otlp, SplunkHec, reply
 
 WHEN, SECONDS = "2026-03-01T10:00:00.123Z", 1772359200
@@ -144,3 +148,94 @@ def test_otlp_partial_success_is_kept_and_not_sent_again(rig, receiver):
     assert send(rig, collector, [EVENT, EVENT])
     assert len(receiver.requests) == 1
     assert ["too old" in letter.reason for letter in rig.dead_letters()] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("own", "sent"),
+    [
+        ({"log": "x"}, {"log_extracted": "x"}),
+        ({"log": "x", "log_extracted": "y"}, {"log_extracted_extracted": "x", "log_extracted": "y"}),
+        ({"log": {"file": "a.go"}}, {"log_extracted": {"file": "a.go"}}),
+        ({"log": {"level": "warn"}, "log.file.line": 3}, {"log": {"level": "warn"}, "log.file.line": 3}),
+        ({"host.name": "web-1"}, {}),
+        ({"host.name": "b", "host.name.x": 1}, {"host.name_extracted": "b", "host.name_extracted.x": 1}),
+        ({"orchestrator": "k8s", "container": 7}, {"orchestrator_extracted": "k8s", "container.name": 7}),
+        ({"_id": "7", "_index": "x", "_own": 1}, {"_id_extracted": "7", "_index_extracted": "x", "_own": 1}),
+        ({"@timestamp": "soon"}, {"@timestamp_extracted": "soon"}),
+        ({"@timestamp": "2026-01-01T01:00:00+01:00"}, {"@timestamp": "2026-01-01T00:00:00.000Z"}),
+    ],
+)
+def test_bulk_moves_aside_what_elasticsearch_would_refuse(rig, receiver, own, sent):
+    cluster = Elasticsearch(receiver)
+    assert send(rig, cluster, [EVENT | own])
+    usual = {"message": "é", "@timestamp": WHEN, "host.name": "web-1", "log.file.path": "/a.log", "n": 3}
+    assert cluster.documents == [usual | sent]
+
+
+def paths_in(document, prefix=""):
+    for name, value in document.items():
+        yield from paths_in(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
+
+
+NAMES = st.lists(st.sampled_from(["log", "file", "path", "host", "name", "x"]), min_size=1, max_size=3).map(
+    ".".join
+)
+
+
+@given(
+    st.dictionaries(
+        NAMES, st.recursive(st.integers(0, 9), lambda inner: st.dictionaries(NAMES, inner, min_size=1))
+    )
+)
+def test_no_field_conflicts_with_one_that_bulk_writes_and_none_is_lost(fields):
+    event = fields | {"file": "/a.log", "host": "web-1"}
+    body = kernels.bulk_body(Batch([event]), b'{"create":{"_id":"', ECS_NAMES)
+    paths = list(paths_in(json.loads(body.splitlines()[1])))
+    assert len(paths) == len(list(paths_in(event))) + 1
+    for ours in ("log.file.path", "host.name"):
+        assert not [path for path in paths if path.startswith(f"{ours}.") or ours.startswith(f"{path}.")]
+
+
+def otlp_records(receiver):
+    (seen,) = receiver.requests
+    return [
+        ({pair.key: pair.value.string_value for pair in logs.resource.attributes}, record)
+        for logs in otlp.ExportLogsServiceRequest.FromString(seen.body).resource_logs
+        for record in logs.scope_logs[0].log_records
+    ]
+
+
+def test_otlp_always_has_a_body_and_knows_the_usual_levels(rig, receiver):
+    events = [
+        {"msg": "a", "level": "WARN"},
+        {"message": None, "log": "b", "severity": "err"},
+        {"message": "c", "level": 30},
+        {"level": "chatty", "n": 1},
+    ]
+    assert send(rig, Otlp(receiver), events)
+    assert [
+        (each.body.string_value, each.severity_number, each.severity_text)
+        for _, each in otlp_records(receiver)
+    ] == [
+        ("a", 13, "WARN"),
+        ("b", 17, "err"),
+        ("c", 9, "30"),
+        ('{"level":"chatty","n":1}', 0, "chatty"),
+    ]
+
+
+def test_otlp_resources_name_pods_and_follow_templates(rig, receiver):
+    pod = {"message": "m", "namespace": "shop", "pod": "web-1", "container": "app"}
+    events = [pod | {"team": "a"}, pod | {"team": "b"}, {"message": "m", "namespace": "java.util"}]
+    assert send(rig, Otlp(receiver), events, resource={"service.name": "{team}-svc", "env": "{{prod}}"})
+    k8s = {
+        "k8s.namespace.name": "shop",
+        "k8s.pod.name": "web-1",
+        "k8s.container.name": "app",
+        "env": "{prod}",
+    }
+    assert [resource for resource, _ in otlp_records(receiver)] == [
+        k8s | {"service.name": "a-svc"},
+        k8s | {"service.name": "b-svc"},
+        {"env": "{prod}"},
+    ]

@@ -113,3 +113,16 @@ def test_a_request_holds_at_most_4096_logs(rig, sls):
     assert send(rig, sls, [{"message": "a"}] * 10_000)
     assert max(len(sls.parse(seen.body)) for seen in puts(sls)) <= 4096
     assert len(sls.messages) == 10_000
+
+
+def test_time_topic_and_source_go_where_sls_wants_them(rig, sls):
+    own = {"__time__": 1772359200, "__time_ns_part__": "5", "__topic__": "web", "__source__": "192.0.2.1"}
+    events = [own, own | {"__topic__": "db"}, {"__time__": "soon", "timestamp": "2026-03-02T10:00:00Z"}]
+    assert send(rig, sls, [event | {"message": "m"} for event in events])
+    groups = [sls.group_of(seen.body) for seen in puts(sls)]
+    assert [(each.Topic, each.Source, each.Logs[0].Time, each.Logs[0].Time_ns) for each in groups] == [
+        ("web", "192.0.2.1", 1772359200, 5),
+        ("db", "192.0.2.1", 1772359200, 5),
+        ("", "", 1772445600, 0),
+    ]
+    assert sls.documents[0] == {"message": "m"} and sls.documents[2]["time_extracted"] == "soon"

@@ -5,6 +5,3 @@ def hec_body(batch: Batch, members: bytes) -> bytes:
 
     `members` is JSON to add to each envelope, with a comma before each member.
     """
-
-def bulk_body(batch: Batch, action: bytes, renamings: dict[str, str]) -> bytes:
-    """`action` is an action line up to the id's opening quote. Only text fields are renamed."""
