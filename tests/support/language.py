@@ -1,15 +1,18 @@
 """Runs programs without an agent, and generates them with their meaning in plain Python."""
 
 import collections
+import contextlib
 import logging
 import math
 import operator
 import re
 from typing import NamedTuple
+from unittest import mock
 
 from hypothesis import strategies as st
 
 from logferry import Batch, Schema
+from logferry.spl import kinds
 from logferry.spl.programs import compile_program
 from support.strategies import measured
 
@@ -34,6 +37,13 @@ def run(program, events, dialect="sql", witness=None):
     batch = events if isinstance(events, Batch) else Batch(events)
     outputs = compile_program(program, dialect, Schema(), {}).run(batch, witness or FakeContext())
     return {port: list(measured(events)) for port, events in outputs.items()}
+
+
+@contextlib.contextmanager
+def unchecked():
+    """Compile even the operations that can never work, to see what they give."""
+    with mock.patch.multiple(kinds, check_call=mock.DEFAULT, check_conversion=mock.DEFAULT):
+        yield
 
 
 def value(expression, dialect="sql", **event):

@@ -159,9 +159,7 @@ class Sink(Component):
     predicate: Annotated[
         str | None, Option("An expression. Only the events for which it is true are sent.")
     ] = None
-    dialect: Annotated[Dialect, Option("Of the predicate: `spl2` swaps the quotes of text and of names.")] = (
-        "sql"
-    )
+    dialect: Annotated[Dialect, Option("Of the predicate: `spl2` has Splunk's quotes and functions.")] = "sql"
     batch_size: Annotated[Size, Option("About the most JSON to send at once.", min=1, max=Size("64MiB"))] = (
         Size("3MB")
     )

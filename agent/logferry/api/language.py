@@ -27,6 +27,9 @@ class BadProgram(Exception):
 class Expression(Protocol):
     """A compiled expression. Only one thread at a time may use it."""
 
+    may_be_condition: bool
+    """False if its value can never be true or false, so that `filter` would keep nothing."""
+
     def filter(self, batch: Batch, context: Context) -> Batch:
         """Return the events for which it is true. An event that it fails on becomes a dead letter."""
 

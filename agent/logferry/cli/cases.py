@@ -8,7 +8,7 @@ import click
 from logferry.cli.common import CONFIG, config_argument, load
 from logferry.cli.exit_codes import FAILED
 from logferry.config.document import CASES_SUFFIX
-from logferry.engine.dry_run.cases import differences, files_beside, read_cases
+from logferry.engine.dry_run.cases import files_beside, read_cases, run_case
 from logferry.messages.log import printable
 
 
@@ -28,11 +28,13 @@ def test(config: Path, files: tuple[Path, ...]) -> None:
         raise click.UsageError(printable(f"there are no cases; write them in {usual}, or name their FILES"))
     cases, failed = [case for path in paths for case in read_cases(path, graph)], 0
     for case in cases:
-        lines = differences(case, lambda: load(config, needs_secrets=False))
+        lines, counts = run_case(case, lambda: load(config, needs_secrets=False))
         if lines:
             failed += 1
         mark = click.style("FAIL", fg="red", bold=True) if lines else click.style("ok  ", fg="green")
         click.echo("\n".join([f"{mark}  {printable(case.name)}", *(printable(f"      {x}") for x in lines)]))
+        for count in counts:
+            click.secho(printable(f"      {count}"), fg="yellow")
     click.echo(f"{len(cases) - failed} passed, {failed} failed")
     if failed:
         sys.exit(FAILED)

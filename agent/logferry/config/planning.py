@@ -65,6 +65,8 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
                 node.predicate = plan.expression(
                     "predicate", node.component.predicate, node.component.dialect
                 )
+                if not node.predicate.may_be_condition:
+                    plan.report("predicate", "this is never true or false; compare it with something")
             schemas |= _outputs(node, plan, graph)
         except Abandoned:
             node.component = None

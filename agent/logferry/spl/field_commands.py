@@ -1,4 +1,4 @@
-"""The commands that filter events and that set, keep, drop and regroup fields."""
+"""The commands that set, keep, drop and regroup fields."""
 
 import fnmatch
 import re
@@ -9,16 +9,12 @@ from logferry.spl.functions import follow_path
 from logferry.spl.operands import FIELD, FIELD_OR_WILDCARD, Field, Operands
 from logferry.spl.runtime import TEMPORARY, Operation
 from logferry.spl.syntax import Name, Tree
-from logferry_native.spl.commands.base import Extend, Where
+from logferry_native.spl.commands.base import Extend
 from logferry_native.spl.commands.reshape import Expand, Pack, Reshape
 from logferry_native.spl.nodes import ExprNode, FieldValue
 from logferry_native.values.regex import Regex
 
 Column = tuple[Field, Tree]
-
-
-def where(operands: Operands) -> list[Operation]:
-    return [Where(operands.compiler.expression())]
 
 
 def extend(operands: Operands) -> list[Operation]:
@@ -27,7 +23,7 @@ def extend(operands: Operands) -> list[Operation]:
     def assignment() -> tuple[str, ExprNode]:
         name = operands.field().name
         operands.scanner.expect("=")
-        value = compiler.expression()
+        value = compiler.assignment(name)
         compiler.schema = compiler.schema.adding([name])
         return name, value
 
@@ -151,6 +147,7 @@ def _keep(operands: Operands, columns: list[Column], patterns: list[str]) -> lis
     computed: list[tuple[str, ExprNode]] = []
     moves = []
     for name, (_, tree) in zip(names, columns, strict=True):
+        tree = compiler.value_for(name, tree)
         node = compiler.compile(tree)
         if isinstance(tree, Name) and len(tree.parts) == 1:
             moves.append((name, tree.parts[0]))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from logferry.api.language import Dialect
 from logferry.messages.phrases import counted, suggest
 from logferry.spl import python_functions, time_formats
+from logferry.spl.kinds import Kind
 from logferry.spl.syntax import Constant, Tree
 from logferry_native.parse.kv.pattern import separators_of
 from logferry_native.parse.kv.separators import Separator
@@ -22,7 +23,7 @@ from logferry_native.spl.functions import time as time_functions
 from logferry_native.spl.functions.json import MEMBER, SCALAR
 from logferry_native.spl.functions.match import HasPairs, RegexExtract, RegexLike, RegexReplace
 from logferry_native.spl.functions.text import ChangeCase
-from logferry_native.spl.functions.time import AS_TIMESTAMP, FormatTime, ParseTime
+from logferry_native.spl.functions.time import AS_TIMESTAMP, CastTime, FormatTime, ParseTime
 from logferry_native.spl.nodes import (
     Case,
     Coalesce,
@@ -47,14 +48,14 @@ _NATIVE = {
     **json_functions.FUNCTIONS,
     **time_functions.FUNCTIONS,
 }
-_TYPES = {
+_TYPES: dict[str, Callable[[ExprNode], ExprNode]] = {
     **dict.fromkeys(["varchar", "string", "text"], number_functions.CASTS["varchar"]),
     **dict.fromkeys(["bigint", "integer", "int", "long"], number_functions.CASTS["bigint"]),
     **dict.fromkeys(["double", "float", "real"], number_functions.CASTS["double"]),
     **dict.fromkeys(["boolean", "bool"], number_functions.CASTS["boolean"]),
     **dict.fromkeys(["varbinary", "bytes"], _NATIVE["to_utf8"]),
     "json": _NATIVE["json_parse"],
-    "timestamp": AS_TIMESTAMP,
+    "timestamp": CastTime,
 }
 _URL = r"^(?:([A-Za-z][A-Za-z0-9+.-]*):)?(?://(?:[^/?#]*@)?(\[[^\]/]*\]|[^/?#:]*)(?::(\d*))?)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?"
 _URL_PARTS = ("protocol", "host", "port", "path", "query", "fragment")
@@ -68,9 +69,11 @@ class BadArgument(ValueError):
 
 
 class Arguments(list[ExprNode]):
-    def __init__(self, nodes: Sequence[ExprNode], trees: Sequence[Tree], dialect: Dialect) -> None:
+    def __init__(
+        self, nodes: Sequence[ExprNode], trees: Sequence[Tree], kinds: Sequence[Kind], dialect: Dialect
+    ) -> None:
         super().__init__(nodes)
-        self.trees, self.dialect = trees, dialect
+        self.trees, self.kinds, self.dialect = trees, kinds, dialect
 
     def literal(self, index: int, read: Callable[[str], T]) -> T:
         """Parse, with `read`, an argument that must be a constant, such as a regex."""
@@ -137,7 +140,7 @@ def _is_null(x: Arguments) -> ExprNode:
     return IsNull(x[0])
 
 
-def _type_named(name: str) -> Function:
+def _type_named(name: str) -> Callable[[ExprNode], ExprNode]:
     if name not in _TYPES:
         raise ValueError(f'no type "{name}"; {suggest(name, _TYPES)}')
     return _TYPES[name]
@@ -155,7 +158,7 @@ def _like(x: Arguments) -> ExprNode:
     return _NATIVE["like"](*x)
 
 
-def _group(regex: Regex, written: str) -> int:
+def group_number(regex: Regex, written: str) -> int:
     number = int(written) if written.isdecimal() else regex.group_numbers.get(written)
     if number is None or number > regex.groups:
         raise ValueError(f"the pattern has no group {written}")
@@ -164,7 +167,7 @@ def _group(regex: Regex, written: str) -> int:
 
 def _regexp_extract(x: Arguments) -> ExprNode:
     regex = x.literal(1, Regex)
-    return RegexExtract(x[0], regex, x.optional(2, functools.partial(_group, regex), 0))
+    return RegexExtract(x[0], regex, x.optional(2, functools.partial(group_number, regex), 0))
 
 
 def _regexp_replace(x: Arguments) -> ExprNode:
@@ -173,7 +176,7 @@ def _regexp_replace(x: Arguments) -> ExprNode:
     def parts_of(replacement: str) -> list[str | int]:
         tokens = re.findall(r"[$\\](\d)|\$\{(\w+)\}|\\([$\\])|(.[^$\\]*)", replacement, re.DOTALL)
         return [
-            _group(regex, digit or name) if digit or name else sign or text
+            group_number(regex, digit or name) if digit or name else sign or text
             for digit, name, sign, text in tokens
         ]
 
@@ -241,7 +244,7 @@ BUILT_IN = {
     "nullif": Definition(2, 2, lambda x: Case([_compare("=", x), Literal(None), x[0]])),
     "isnull": Definition(1, 1, _is_null),
     "isnotnull": Definition(1, 1, lambda x: NOT(_is_null(x))),
-    "tostring": _native(_TYPES["varchar"]),
+    "tostring": _native(number_functions.CASTS["varchar"]),
     "like": Definition(2, 3, _like),
     "lower": Definition(1, 1, lambda x: ChangeCase(x[0], "lowercase")),
     "upper": Definition(1, 1, lambda x: ChangeCase(x[0], "uppercase")),
@@ -274,6 +277,8 @@ ALIASES = {
 BUILT_IN |= {alias: BUILT_IN[name] for alias, name in ALIASES.items()}
 
 
-def with_plugins(plugin_functions: Mapping[str, Callable[..., Any]]) -> dict[str, Definition]:
+def with_plugins(
+    built_in: dict[str, Definition], plugin_functions: Mapping[str, Callable[..., Any]]
+) -> dict[str, Definition]:
     """All functions by name. A plugin's overrides a built-in, so that adding a built-in breaks no program."""
-    return BUILT_IN | {name: _python(name, function) for name, function in plugin_functions.items()}
+    return built_in | {name: _python(name, function) for name, function in plugin_functions.items()}

@@ -1,21 +1,24 @@
 """Compiles whole programs: statements, datasets and pipes."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from logferry.api.components import UNNAMED
 from logferry.api.language import BadProgram, Dialect
 from logferry.api.schema import Schema
 from logferry.messages.phrases import suggest
-from logferry.spl import field_commands, parse_commands, splunk_thru_hint
+from logferry.spl import field_commands, filter_commands, parse_commands, splunk_thru_hint
 from logferry.spl.compiler import ExpressionCompiler
+from logferry.spl.event_time import TIMESTAMP, UNREADABLE_TIME
 from logferry.spl.operands import Operands
 from logferry.spl.runtime import CompiledExpression, CompiledProgram, Dataset, Operation
 from logferry.spl.scanner import Scanner
 
 MAX_COMMANDS = 1000
 COMMANDS: dict[str, Callable[[Operands], list[Operation]]] = {
-    "where": field_commands.where,
+    "drop": filter_commands.drop,
+    "where": filter_commands.where,
     "extend": field_commands.extend,
     "eval": field_commands.extend,
     "project": field_commands.project,
@@ -31,6 +34,7 @@ COMMANDS: dict[str, Callable[[Operands], list[Operation]]] = {
     "thru": splunk_thru_hint.thru,
     "parse-kv": parse_commands.parse_kv,
 }
+_FILTERS = {"drop", "where"}
 Functions = Mapping[str, Callable[..., Any]]
 
 
@@ -39,12 +43,13 @@ def compile_expression(
 ) -> CompiledExpression:
     """Raises BadProgram."""
     scanner = Scanner(text, dialect)
-    node = ExpressionCompiler(scanner, schema, functions).expression()
+    compiler = ExpressionCompiler(scanner, schema, functions)
+    node = compiler.expression()
     if not scanner.at_end:
         raise scanner.expected("an operator, or the end")
     if scanner.mistakes:
         raise BadProgram(scanner.mistakes)
-    return CompiledExpression(node)
+    return CompiledExpression(node, compiler.counters, compiler.kind_of(node).may_be_boolean)
 
 
 def compile_program(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> CompiledProgram:
@@ -57,9 +62,13 @@ class _Statements:
         self._compiler, self._scanner, self._input = compiler, compiler.scanner, compiler.schema
         self._datasets: list[Dataset] = []
         self._schemas: list[Schema] = []
+        self._bad_times: list[int | None] = []
         self._named: dict[str, int] = {}
         self._outputs: dict[str, list[int]] = {}
+        self._unused: dict[int, tuple[str, int]] = {}
+        """The name and position of each named dataset that nothing has read yet."""
         self._commands = 0
+        self._may_set_time = False
 
     def program(self) -> CompiledProgram:
         scanner = self._scanner
@@ -70,12 +79,18 @@ class _Statements:
                     raise scanner.expected('"|" and a command, or ";"')
         if not self._outputs:
             raise scanner.error("the program outputs nothing; add a statement such as * or $name")
+        for name, at in self._unused.values():
+            scanner.report(f"nothing uses ${name}, so this has no effect; output it, or remove it", at)
         if scanner.mistakes:
             raise BadProgram(scanner.mistakes)
-        schemas = {
-            port: Schema.merge(self._schemas[i] for i in indexes) for port, indexes in self._outputs.items()
-        }
-        return CompiledProgram(self._datasets, self._outputs, schemas)
+        schemas = {port: Schema.merge(map(self._output_schema, each)) for port, each in self._outputs.items()}
+        return CompiledProgram(self._datasets, self._outputs, schemas, self._compiler.counters)
+
+    def _output_schema(self, index: int) -> Schema:
+        schema = self._schemas[index]
+        if self._datasets[index].may_set_time and schema.fields is not None and schema.allows(TIMESTAMP):
+            return replace(schema, rare=schema.rare | {UNREADABLE_TIME})
+        return schema
 
     def _statement(self) -> None:
         scanner, at = self._scanner, self._scanner.at
@@ -83,8 +98,13 @@ class _Statements:
             name = self._dataset_name()
             scanner.expect("=")
             self._named[name] = self._pipe()[0]
+            self._unused[self._named[name]] = name, at
             return
         index, port = self._pipe()
+        if (bad_time_at := self._bad_times[index]) is not None:
+            scanner.report(
+                "timestamp must stay a time, so this has no effect; use another field", bad_time_at
+            )
         if port and port in self._outputs:
             scanner.report(f"${port} is already output", at)
         self._outputs.setdefault(port, []).append(index)
@@ -107,12 +127,18 @@ class _Statements:
             )
         parent = self._named.get(name)
         self._compiler.schema = self._input if parent is None else self._schemas[parent]
+        self._compiler.field_kinds.clear()
+        self._may_set_time = parent is not None and self._datasets[parent].may_set_time
+        self._compiler.bad_time_at = None if parent is None else self._bad_times[parent]
+        if parent is not None:
+            self._unused.pop(parent, None)
         operations: list[Operation] = []
         if not name and not scanner.take(r"\*|\.\.\.") and not scanner.sees(r"\|"):
             operations += self._command()
         while scanner.symbol("|"):
             operations += self._command()
-        self._datasets.append(Dataset(parent, operations))
+        self._datasets.append(Dataset(parent, operations, self._may_set_time))
+        self._bad_times.append(self._compiler.bad_time_at)
         self._schemas.append(self._compiler.schema)
         return len(self._datasets) - 1, "" if operations else name
 
@@ -126,4 +152,10 @@ class _Statements:
         self._commands += 1
         if self._commands > MAX_COMMANDS:
             raise scanner.error(f"a program has at most {MAX_COMMANDS:,} commands; split it up", at)
-        return COMMANDS[name.lower()](Operands(self._compiler))
+        command = name.lower()
+        if command not in _FILTERS:
+            self._may_set_time, self._compiler.bad_time_at = True, None
+        operations = COMMANDS[command](Operands(self._compiler))
+        if command not in _FILTERS and COMMANDS[command] is not field_commands.extend:
+            self._compiler.field_kinds.clear()
+        return operations

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from logferry.api.context import Context
 from logferry.api.schema import Schema
@@ -16,7 +16,9 @@ from logferry_native.events.combine import (
     number_events,
 )
 from logferry_native.spl.commands.base import Command, Extend, Where
+from logferry_native.spl.filters import Condition, Undecided
 from logferry_native.spl.nodes import ExprNode
+from logferry_native.spl.valid_time import restore_times
 
 TEMPORARY = "\0"
 """The prefix of temporary fields, which a command removes before it ends."""
@@ -28,27 +30,53 @@ class Dataset(NamedTuple):
     parent: int | None
     """The index of an earlier dataset; None is the program's input."""
     operations: Sequence[Operation]
+    may_set_time: bool = False
+    """Whether these operations, or those of a parent, may write `timestamp`."""
+
+
+class CountsMisses(Protocol):
+    misses: int
+
+
+class Counters:
+    """What the nodes of one program count as it runs."""
+
+    def __init__(self) -> None:
+        self.undecided = Undecided()
+        self.misses: list[tuple[str, CountsMisses]] = []
+
+    def report_misses(self, context: Context) -> None:
+        for what, node in self.misses:
+            if node.misses:
+                context.count(what, node.misses)
+                node.misses = 0
 
 
 class CompiledProgram:
     """Implements `logferry.api.language.Program`. Only one thread at a time may use it."""
 
     def __init__(
-        self, datasets: Sequence[Dataset], outputs: Mapping[str, Sequence[int]], schemas: Mapping[str, Schema]
+        self,
+        datasets: Sequence[Dataset],
+        outputs: Mapping[str, Sequence[int]],
+        schemas: Mapping[str, Schema],
+        counters: Counters,
     ) -> None:
-        self._outputs, self.schemas = outputs, schemas
-        needed = {index for indexes in outputs.values() for index in indexes}
-        for index, (parent, _) in reversed(list(enumerate(datasets))):
-            if index in needed and parent is not None:
-                needed.add(parent)
-        self._datasets = {index: datasets[index] for index in sorted(needed)}
+        self._datasets, self._outputs, self.schemas, self._counters = datasets, outputs, schemas, counters
 
     def run(self, batch: Batch, context: Context) -> dict[str, Batch]:
         """Return the events of each output port. An event that fails anywhere is only a dead letter."""
         results: dict[int | None, Batch] = {None: number_events(batch)}
         failures: dict[int, str] = {}
-        for index, (parent, operations) in self._datasets.items():
+        self._counters.undecided.start(len(batch))
+        for index, (parent, operations, _) in enumerate(self._datasets):
             results[index] = _run_operations(operations, results[parent], failures, context)
+        # Only now, since a program may put text in `timestamp` and then parse it.
+        for index in itertools.chain(*self._outputs.values()):
+            if self._datasets[index].may_set_time:
+                results[index], restored = restore_times(results[index], batch)
+                if restored:
+                    context.count("invalid timestamps", restored)
         outputs = {}
         for port, indexes in self._outputs.items():
             # Two datasets may hold the same event, and then it needs two ids.
@@ -68,11 +96,14 @@ class CompiledProgram:
             "reached no output",
             len(batch) - len(failures) - count_event_numbers(outputs.values(), len(batch)),
         )
+        if dropped := self._counters.undecided.count_dropped(outputs.values(), failures):
+            context.count("dropped on null", dropped)
+        self._counters.report_misses(context)
         return outputs
 
     @classmethod
-    def of(cls, *operations: Operation) -> "CompiledProgram":
-        return cls([Dataset(None, operations)], {"": [0]}, {})
+    def of(cls, operation: Operation, counters: Counters) -> "CompiledProgram":
+        return cls([Dataset(None, [operation])], {"": [0]}, {}, counters)
 
 
 def _run_operations(
@@ -95,11 +126,11 @@ def _run_operations(
 class CompiledExpression:
     """Implements `logferry.api.language.Expression`, which documents the methods."""
 
-    def __init__(self, node: ExprNode) -> None:
-        self._node = node
+    def __init__(self, node: ExprNode, counters: Counters, may_be_condition: bool) -> None:
+        self._node, self.may_be_condition = node, may_be_condition
         self._filter, self._evaluate = (
-            CompiledProgram.of(Where(node)),
-            CompiledProgram.of(Extend([(TEMPORARY, node)], alone=True)),
+            CompiledProgram.of(Where(Condition(node, counters.undecided)), counters),
+            CompiledProgram.of(Extend([(TEMPORARY, node)], alone=True), counters),
         )
 
     def filter(self, batch: Batch, context: Context) -> Batch:

@@ -145,6 +145,10 @@ class Parser:
                 tree = self._apply(at, "[]", tree, self.expression())
                 scanner.expect("]")
             elif scanner.symbol("."):
+                if scanner.dialect == "spl2" and (
+                    scanner.text[at - 1].isspace() or scanner.at > at + 1 or scanner.sees('"')
+                ):
+                    raise scanner.error('in SPL2, "." reads a member, as in a.b; join text with +', at)
                 member = self._name_part()
                 if isinstance(tree, Name):
                     tree = Name(tree.at, (*tree.parts, member), is_quoted=False)

@@ -9,13 +9,13 @@ from logferry.messages.phrases import suggest
 _SHORTHANDS = {"F": "%Y-%m-%d", "T": "%H:%M:%S", "R": "%H:%M", "D": "%m/%d/%y", "n": "\n", "t": "\t"}
 _FOR_PARSING = {
     **{code: f"%{code}" for code in "YymbdjawHIpMSfzZs%"},
-    **{code: f"%{same}" for code, same in zip("BhAeklu", "bbadHIw", strict=True)},
+    **{code: f"%{same}" for code, same in zip("BhAekluL", "bbadHIwf", strict=True)},
     **_SHORTHANDS,
     "X": "%H:%M:%S",
     "x": "%m/%d/%y",
     "c": "%a %b %d %H:%M:%S %Y",
 }
-_FOR_WRITING = {**{code: f"%{code}" for code in "YyGCmbBhdejaAwuUWVHIklpMSfzZscxX%"}, **_SHORTHANDS}
+_FOR_WRITING = {**{code: f"%{code}" for code in "YyGCmbBhdejaAwuUWVHIklpMSfLzZscxX%"}, **_SHORTHANDS}
 _MYSQL = {
     **{code: f"%{code}" for code in "YymbdejaHIklpSfw%"},
     "M": "%B",

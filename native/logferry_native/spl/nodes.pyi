@@ -40,7 +40,10 @@ class Coalesce(ExprNode):
     def __new__(cls, operands: Iterable[ExprNode]) -> Coalesce: ...
 
 @disjoint_base
-class Call(ExprNode): ...
+class Call(ExprNode):
+    @property
+    def arguments(self) -> list[tuple[ExprNode, str]]:
+        """Each argument, with the letter of the type that it is converted to."""
 
 @final
 class Function:

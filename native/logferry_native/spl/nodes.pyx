@@ -184,6 +184,10 @@ cdef class Call(ExprNode):
     The last letter also stands for any further arguments.
     """
 
+    @property
+    def arguments(self):
+        return [(node, chr(self.takes[index])) for index, node in enumerate(self.children)]
+
     cdef int prepare(self, arguments, str takes) except -1:
         if len(arguments) > MAX_ARGUMENTS:
             raise ValueError(f"a function takes at most {MAX_ARGUMENTS} arguments")

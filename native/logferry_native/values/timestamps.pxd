@@ -14,8 +14,9 @@ cdef struct Timestamp:
 cdef struct TimeParts:  # the parts of a time that a text gave
     int year, month, day, day_of_year, hour, minute, second, nanos
     bint is_twelve_hour, is_afternoon
-    bint has_year, has_offset, has_zone_name, has_epoch
+    bint has_year, has_offset, has_epoch
     int offset
+    Slice zone_name  # an abbreviation that the caller must resolve, or empty
     int64_t epoch
 
 

@@ -89,17 +89,22 @@ cdef bint take_offset(Slice* rest, TimeParts* parts) noexcept nogil:
     return True
 
 
-cdef bint take_zone_name(Slice* rest, TimeParts* parts) noexcept nogil:
+cdef bint take_zone_name(Slice* rest, TimeParts* parts, bint offset_follows) noexcept nogil:
+    """Read an abbreviation, an offset (tzdata's name for many zones), or both, as in GMT+0200."""
     cdef const char* start = rest.data
     cdef Slice name
     while rest.size and c'a' <= (rest.data[0] | 0x20) <= c'z':
         advance(rest, 1)
     name = between(start, rest.data)
-    if take_name(&name, UTC_NAMES) >= 0 and not name.size:
-        parts.has_offset = True
-    else:
-        parts.has_zone_name = True
-    return rest.data > start
+    if not name.size:
+        return take_offset(rest, parts)
+    if take_name(&name, UTC_NAMES) < 0 or name.size:
+        parts.zone_name = between(start, rest.data)
+        return True
+    parts.has_offset = True
+    if not offset_follows and rest.size > 1 and rest.data[0] in b"+-" and is_digit(rest.data[1]):
+        return take_offset(rest, parts)
+    return True
 
 
 cdef bint take_epoch(Slice* rest, TimeParts* parts) noexcept nogil:
@@ -152,8 +157,6 @@ cdef bint take_code(Slice* rest, char code, TimeParts* r) noexcept nogil:
         return take_fraction(rest, &r.nanos)
     if code == c'z':
         return take_offset(rest, r)
-    if code == c'Z':
-        return take_zone_name(rest, r)
     if code == c's':
         return take_epoch(rest, r)
     return take_byte(rest, code)
@@ -163,7 +166,10 @@ cdef bint take_parts(Slice* rest, const char* format, TimeParts* parts) noexcept
     while format[0]:
         if format[0] == c'%' and format[1]:
             format += 1
-            if not take_code(rest, format[0], parts):
+            if format[0] == c'Z':
+                if not take_zone_name(rest, parts, format[1] == c'%' and format[2] == c'z'):
+                    return False
+            elif not take_code(rest, format[0], parts):
                 return False
         elif is_blank(format[0]):
             while rest.size and is_blank(rest.data[0]):
@@ -180,7 +186,7 @@ cdef inline void reset_parts(TimeParts* parts) noexcept nogil:
 
 
 cdef bint read_parts(Slice text, const char* format, TimeParts* parts) noexcept nogil:
-    """Parse all of `text` by `format`, which may use only the codes that take_code knows."""
+    """Parse all of `text` by `format`, which may use only %Z and the codes that take_code knows."""
     reset_parts(parts)
     return take_parts(&text, format, parts) and not text.size
 

@@ -11,8 +11,8 @@ class Spl(logferry.Transform, name="spl"):
     dialect: Annotated[
         logferry.Dialect,
         logferry.Option(
-            "The quoting rules. `sql` has 'strings' and \"field names\"; `spl2` swaps the two, as Splunk "
-            "does."
+            "`sql` has 'strings' and \"field names\". `spl2` swaps the two, and its functions and operators "
+            "give Splunk's answers."
         ),
     ] = "sql"
 

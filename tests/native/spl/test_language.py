@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from logferry import Batch, Origin
 from logferry.api.language import BadProgram
 from logferry.spl.functions import BUILT_IN
-from support.language import COMMANDS, EVENTS, EXPRESSIONS, run, value
+from support.language import COMMANDS, EVENTS, EXPRESSIONS, run, unchecked, value
 from support.strategies import events, json_values, made_of
 
 MOMENTS = st.datetimes(datetime(1971, 1, 1), datetime(2068, 1, 1))
@@ -29,6 +29,7 @@ def typed(events):
     ]
 
 
+@unchecked()
 @settings(max_examples=settings().max_examples * 4)
 @given(EXPRESSIONS, EVENTS)
 def test_expressions(code, events):
@@ -37,6 +38,7 @@ def test_expressions(code, events):
     assert typed(run(f"select {code} as result", events)[""]) == typed(expected)
 
 
+@unchecked()
 @given(st.lists(st.lists(COMMANDS, min_size=1, max_size=3), min_size=3, max_size=3), EVENTS)
 def test_programs(pipes, events):
     def through(commands, events):
@@ -70,7 +72,7 @@ def test_every_function_takes_any_value_and_gives_json(events):
     for name, (least, most, _) in BUILT_IN.items():
         for count in {least, min(most, 3)} if name.isidentifier() else ():
             try:
-                run(f"where {name}({', '.join('abc'[:count])})", [])
+                run(f"extend r = {name}({', '.join('abc'[:count])})", [])
                 calls += [f"{name}({', '.join(names[:count])})" for names in ("abc", "bca")]
             except BadProgram:  # it needs a literal
                 continue

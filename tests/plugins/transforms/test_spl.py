@@ -20,7 +20,7 @@ def rows(header):
     return [re.findall("`(.*?)`", row.replace(r"\|", "|")) for table in tables for row in table.splitlines()]
 
 
-@pytest.mark.parametrize("row", rows("Program"), ids=lambda row: row[0])
+@pytest.mark.parametrize("row", rows(r"Program \| In"), ids=lambda row: row[0])
 def test_the_manuals_commands(row):
     program, given, *expected = row
     assert run(program, [json.loads(given)]) == {"": list(map(json.loads, expected))}
@@ -29,6 +29,11 @@ def test_the_manuals_commands(row):
 @pytest.mark.parametrize(("expression", "expected"), rows("Expression"))
 def test_the_manuals_expressions(expression, expected):
     assert json.dumps(value(expression), separators=(",", ":"), ensure_ascii=False) == expected
+
+
+@pytest.mark.parametrize(("expression", "expected"), rows("SPL2"))
+def test_the_manuals_spl2(expression, expected):
+    assert json.dumps(value(expression, "spl2"), separators=(",", ":")) == expected
 
 
 def test_the_manual_has_every_function():

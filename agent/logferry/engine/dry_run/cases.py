@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from logferry.api.components import Event
 from logferry.api.options import Option, Options
@@ -26,6 +26,12 @@ class Case(Options):
     exact: Annotated[bool, Option("Events may have no fields but those expected.")] = False
     absent: Annotated[tuple[str, ...], Option("Fields that none of the expected events may have.")] = ()
     dead_letters: Annotated[int, Option("How many events must fail.", min=0)] = 0
+
+
+class Outcome(NamedTuple):
+    differences: list[str]
+    counts: list[str]
+    """What the components counted, such as events that were dropped on null."""
 
 
 def files_beside(config: Path) -> list[Path]:
@@ -90,8 +96,8 @@ def _mistakes(case: Case, graph: Graph) -> Iterator[tuple[str, str]]:
                     yield f"{option}.{name}", str(error)
 
 
-def differences(case: Case, load: Callable[[], Config]) -> list[str]:
-    """Run a case, and describe what differs. The config is loaded anew, so that cases share no state."""
+def run_case(case: Case, load: Callable[[], Config]) -> Outcome:
+    """The config is loaded anew, so that cases share no state."""
     config = load()
     ports = config.graph.ports()
     samples = [(ports[name], _events(config, ports[name], items)) for name, items in _by_port(case.input)]
@@ -106,7 +112,10 @@ def differences(case: Case, load: Callable[[], Config]) -> list[str]:
         lines += [
             f"  {name}: {reason}: {_json(event[0])}" for name, reason, event in dead_letters[:MAX_SHOWN]
         ]
-    return lines
+    counts = [
+        f"{each.node.place}: {what}: {count}" for each in seen.values() for what, count in each.counts.items()
+    ]
+    return Outcome(lines, counts)
 
 
 def _events(config: Config, output: Output, items: list[Any]) -> Batch:

@@ -1,6 +1,6 @@
 """Runs one batch through the transforms, in the order of the graph, and collects each sink's input."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
 import xxhash
@@ -12,7 +12,7 @@ from logferry.engine.graph.component_context import ComponentContext
 from logferry.engine.graph.stage import Stage
 from logferry.engine.runtime.failures import blame, close_with_a_warning
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import branch, merge
+from logferry_native.events.combine import branch, count_event_numbers, merge
 
 Replayed = Mapping[tuple[str, str], Batch]
 """Replayed dead letters, by the component and the port where they enter."""
@@ -25,6 +25,12 @@ class Flow:
         """A stage in `running` is reused if the graph has the same transform object."""
         self.graph, self.sinks = graph, graph.of_kind("sink")
         self._sink_contexts = {node.name: context_for(node) for node in self.sinks}
+        self._only_filtered = {
+            output: context_for(graph.nodes[output.component])
+            for output in graph.read
+            if all(node.predicate for node in graph.nodes.values() if output in node.upstream())
+        }
+        """The outputs that only sinks with a predicate read, each with its component's context."""
         kept = {stage.node.name: stage for stage in running}
         self.stages: list[Stage] = []
         for name, node in graph.nodes.items():
@@ -62,30 +68,43 @@ class Flow:
                     for port, events in stage.run(inputs, step).items():
                         outputs[Output(stage.node.name, port)] = events
         deliveries = {}
+        accepted: dict[Output | None, list[Batch]] = {}
         for sink in self.sinks:
-            events = _inputs_of(sink, outputs, replayed).get(MAIN) or Batch()
-            context = self._sink_contexts[sink.name]
-            if events and sink.predicate:
-                events = sink.predicate.filter(events, context)
-                step.absorb(context.take_staged())
-            if events:
-                context.meter.note_in(MAIN, events)
-                deliveries[sink.name] = events
+            context, parts = self._sink_contexts[sink.name], []
+            for feeder, events in _arrivals(sink, MAIN, outputs, replayed):
+                if sink.predicate:
+                    events = sink.predicate.filter(events, context)
+                    step.absorb(context.take_staged())
+                    accepted.setdefault(feeder, []).append(events)
+                if events:
+                    parts.append(events)
+            if parts:
+                deliveries[sink.name] = merge(parts)
+                context.meter.note_in(MAIN, deliveries[sink.name])
+        for output, context in self._only_filtered.items():
+            if size := len(outputs.get(output, ())):
+                context.count("reached no sink", size - count_event_numbers(accepted[output], size))
         return deliveries
 
 
 def _inputs_of(node: Node, outputs: Mapping[Output, Batch], replayed: Replayed) -> dict[str, Batch]:
+    return {
+        port: merge(parts)
+        for port in node.inputs
+        if (parts := [events for _, events in _arrivals(node, port, outputs, replayed)])
+    }
+
+
+def _arrivals(
+    node: Node, port: str, outputs: Mapping[Output, Batch], replayed: Replayed
+) -> Iterator[tuple[Output | None, Batch]]:
+    """The batches that reach an input port, each with the output that it left; None for replayed events."""
     # An event that arrives by two ways is two events, and a sink that keys by id must keep both.
     inputs_meet = len(node.upstream()) > 1
-    inputs = {}
-    for port, feeders in node.inputs.items():
-        parts = [
-            branch(events, xxhash.xxh3_64_intdigest(f"{feeder}>{port}".encode())) if inputs_meet else events
-            for feeder in feeders
-            if (events := outputs.get(feeder))
-        ]
-        if replayed_events := replayed.get((node.name, port)):
-            parts.append(replayed_events)
-        if parts:
-            inputs[port] = merge(parts)
-    return inputs
+    for feeder in node.inputs.get(port, ()):
+        if events := outputs.get(feeder):
+            if inputs_meet:
+                events = branch(events, xxhash.xxh3_64_intdigest(f"{feeder}>{port}".encode()))
+            yield feeder, events
+    if events := replayed.get((node.name, port)):
+        yield None, events

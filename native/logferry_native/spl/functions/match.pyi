@@ -12,6 +12,7 @@ class RegexLike(Call):
 
 @final
 class RegexExtract(Call):
+    misses: int
     def __new__(cls, text: ExprNode, regex: Regex, group: int) -> RegexExtract: ...
 
 @final

@@ -34,6 +34,7 @@ cdef class RegexLike(Call):
 cdef class RegexExtract(Call):
     cdef Regex regex
     cdef int group
+    cdef public size_t misses
 
     def __cinit__(self, text, Regex regex not None, int group):
         if not 0 <= group <= regex.groups:
@@ -46,6 +47,7 @@ cdef class RegexExtract(Call):
         cdef Slice found
         cdef Match match = self.regex.search(x.text, x.text.data, &found, is_ascii)
         if match != MATCHED:
+            self.misses += match == NO_MATCH
             scope.gave_up |= match != NO_MATCH
             return give_null(out)
         found = group_of(self.regex, x.text, self.group)

@@ -8,8 +8,14 @@ FUNCTIONS: dict[str, Function]
 
 @final
 class ParseTime(Call):
+    misses: int
     def __new__(cls, text: ExprNode, format: str, zone: tzinfo | None) -> ParseTime:
         """A `zone` of None means the machine's time zone."""
+
+@final
+class CastTime(Call):
+    misses: int
+    def __new__(cls, value: ExprNode) -> CastTime: ...
 
 @final
 class FormatTime(Call):

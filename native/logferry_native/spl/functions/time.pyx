@@ -3,8 +3,9 @@
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdio cimport snprintf
+from libc.string cimport strlen
 
-from logferry_native.core.memory cimport append_byte, between, reserve, take
+from logferry_native.core.memory cimport Slice, append_byte, between, reserve, take
 from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.datum cimport (
     STRING, Datum, Scope, give_integer, give_null, give_real, give_scratch, give_text,
@@ -12,6 +13,7 @@ from logferry_native.values.datum cimport (
 from logferry_native.values.timestamps cimport (
     TimeParts, Timestamp, from_number, in_range, local_seconds, put_timestamp, read_parts, read_timestamp,
 )
+from logferry_native.values.zone_names cimport offset_of_zone_name
 
 from datetime import datetime, timedelta, timezone
 
@@ -24,8 +26,12 @@ cdef extern from "<time.h>" nogil:
     tm* gmtime_r(const time_t* seconds, tm* parts)
     size_t strftime(char* to, size_t size, const char* format, const tm* parts)
 
+cdef extern from "<strings.h>" nogil:
+    int strncasecmp(const char* a, const char* b, size_t size)
+
 cdef enum:
     CACHED_OFFSETS = 64
+    CACHED_SECONDS = 60 * CACHED_OFFSETS
     DAY = 86400
 
 cdef object EPOCH = datetime(1970, 1, 1)
@@ -82,26 +88,43 @@ cdef class ParseTime(Call):
     cdef bytes format_bytes
     cdef const char* format
     cdef Zone zone
-    cdef bint zone_given
+    cdef Zone names
+    cdef public size_t misses
 
     def __cinit__(self, text, str format not None, zone):
         self.prepare([text], "t")
         self.format_bytes = format.encode()
         self.format = self.format_bytes
-        self.zone, self.zone_given = Zone(zone, True), zone is not None
+        self.zone, self.names = Zone(zone, True), Zone(zone, False)
 
     cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
         cdef TimeParts parts
         cdef Timestamp timestamp
-        # A zone name such as CST is ambiguous, so it needs an offset or an explicit zone.
-        if not read_parts(x.text, self.format, &parts) or (
-            parts.has_zone_name and not (parts.has_offset or self.zone_given)
-        ):
-            return give_null(out)
-        timestamp.seconds, timestamp.nanos = parts.epoch, parts.nanos
-        if not parts.has_epoch and not self.resolve_seconds(&parts, scope.row.meta.stream.read_at, &timestamp.seconds):
-            return give_null(out)
-        return give_timestamp(scope, out, timestamp) if in_range(timestamp.seconds) else give_null(out)
+        if read_parts(x.text, self.format, &parts):
+            timestamp.seconds, timestamp.nanos = parts.epoch, parts.nanos
+            if (
+                parts.has_epoch or self.resolve_seconds(&parts, scope.row.meta.stream.read_at, &timestamp.seconds)
+            ) and in_range(timestamp.seconds):
+                return give_timestamp(scope, out, timestamp)
+        self.misses += 1
+        return give_null(out)
+
+    cdef bint find_offset(self, const TimeParts* parts, int64_t local, int* seconds) except -1 nogil:
+        """An abbreviation means what it does in the zone at about that time, or else what it usually does."""
+        cdef const Offset* offset
+        cdef Slice name = parts.zone_name
+        cdef int64_t[7] nearby = [0, -DAY, DAY, -120 * DAY, 120 * DAY, -240 * DAY, 240 * DAY]
+        cdef int index
+        if parts.has_offset or not name.size:
+            seconds[0] = parts.offset if parts.has_offset else self.zone.at(local).seconds
+            return True
+        for index in range(7):
+            # Rounding gives each probe its own slot in the cache, which stays valid for an hour.
+            offset = self.names.at(((local + nearby[index]) // CACHED_SECONDS) * CACHED_SECONDS + 60 * index)
+            if strlen(offset.name) == name.size and strncasecmp(offset.name, name.data, name.size) == 0:
+                seconds[0] = offset.seconds
+                return True
+        return offset_of_zone_name(name, seconds)
 
     cdef bint resolve_seconds(self, const TimeParts* parts, int64_t read_at, int64_t* seconds) except -1 nogil:
         """Convert to seconds since the epoch.
@@ -109,16 +132,31 @@ cdef class ParseTime(Call):
         A missing year is the latest that puts the time at most a day after the event was read.
         """
         cdef int64_t latest = read_at // 1_000_000_000 + DAY
-        cdef int year = 1971 + latest // 31_556_952, tries = 10  # enough to reach a leap year
+        cdef int year = 1971 + latest // 31_556_952, offset, tries = 10  # enough to reach a leap year
         if parts.has_year:
             year, tries, latest = parts.year, 1, INT64_MAX
         while tries:
             if local_seconds(parts, year, seconds) and seconds[0] - DAY <= latest:
-                seconds[0] -= parts.offset if parts.has_offset else self.zone.at(seconds[0]).seconds
+                if not self.find_offset(parts, seconds[0], &offset):
+                    return False
+                seconds[0] -= offset
                 if seconds[0] <= latest:
                     return True
             year, tries = year - 1, tries - 1
         return False
+
+
+@cython.final
+cdef class CastTime(Call):
+    cdef public size_t misses
+
+    def __cinit__(self, value):
+        self.prepare([value], "a")
+
+    cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
+        as_timestamp(scope, x, 1, out)
+        self.misses += out.type != STRING
+        return 0
 
 
 @cython.final
@@ -160,6 +198,8 @@ cdef class FormatTime(Call):
 cdef size_t put_code(char* to, const char* code, const tm* parts, Timestamp timestamp) noexcept nogil:
     if code[1] == c'f':
         return snprintf(to, 64, b"%06d", timestamp.nanos // 1000)
+    if code[1] == c'L':
+        return snprintf(to, 64, b"%03d", timestamp.nanos // 1_000_000)
     if code[1] == c's':
         return snprintf(to, 64, b"%lld", <long long>timestamp.seconds)
     return strftime(to, 64, code, parts)
