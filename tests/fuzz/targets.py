@@ -155,10 +155,23 @@ def spool(data):
     assert len(events.event_ids()) == len(events)
 
 
+PATH_PROGRAMS = [
+    "extend m.k[-1] = x, x.k.a = m, a.b = 1, b[0].k = null, t.k = t",
+    "project-away m.k[0].k.k, x.k[-1], b['k'] | project-rename x.y.z = m.k, m.k = a",
+    "fields - *.k, m[*].k* | fields m.*.k, x.k[0], a.b",
+    "expand-values m.k | expand-values x.k as m.a | pack-fields -include='a' as x.all",
+    "parse-csv -mode='preserve' m.k[1] as x.k, x.a.b | parse-json m.k | parse-kv x.a",
+    "extend a = flatten(m, b), b = array_sort(mvdedup(flatten(m))), t = map(m, m), n = map_concat(m, x)",
+    "extend a = mvindex(json_parse(m), -1, n), b = slice(m, n, 2), t = json_object(t, array(t, m), b, x)",
+]
+
+
 def _programs():
     examples = re.findall(r"^\| `(.+?)` \|", (ROOT / "docs/language.md").read_text(), re.MULTILINE)
     texts = [text.replace("\\|", "|") for text in examples]
-    return [form.format(text).encode() for text in texts for form in ("{}", "extend v = {}")]
+    programs = [form.format(text).encode() for text in texts for form in ("{}", "extend v = {}")]
+    nested = b'\xfe{"k":[{"k":"{\\"k\\":1}"},2], "\\u006b":{"a":null}}\xfe[[1,"a"],{"k":{"k":2}},1]'
+    return programs + [program.encode() + nested for program in PATH_PROGRAMS]
 
 
 def _choices(count, *samples):

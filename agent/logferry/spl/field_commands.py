@@ -2,123 +2,135 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from logferry.api.schema import Schema
 from logferry.spl.functions import follow_path
-from logferry.spl.operands import FIELD, FIELD_OR_WILDCARD, Field, Operands
+from logferry.spl.operands import Operands
+from logferry.spl.paths import Path, Staging, Step, read_path, require_distinct
 from logferry.spl.runtime import TEMPORARY, Operation
 from logferry.spl.syntax import Name, Tree
 from logferry_native.spl.commands.base import Extend
+from logferry_native.spl.commands.paths import Prune
 from logferry_native.spl.commands.reshape import Expand, Pack, Reshape
-from logferry_native.spl.nodes import ExprNode, FieldValue
+from logferry_native.spl.functions.maps import HAS_MEMBERS
+from logferry_native.spl.nodes import Case, ExprNode, FieldValue, Literal
 from logferry_native.values.regex import Regex
 
-Column = tuple[Field, Tree]
+Column = tuple[Path, Tree | None]
+"""A path and its new value, or None to keep what is there."""
 
 
 def extend(operands: Operands) -> list[Operation]:
     compiler = operands.compiler
+    operations: list[Operation] = []
+    waiting: list[tuple[str, ExprNode]] = []
 
-    def assignment() -> tuple[str, ExprNode]:
-        name = operands.field().name
+    def assignment() -> None:
+        path = read_path(operands)
         operands.scanner.expect("=")
-        value = compiler.assignment(name)
-        compiler.schema = compiler.schema.adding([name])
-        return name, value
+        if path.is_flat:
+            waiting.append((path.root, compiler.assignment(path.root)))
+        else:  # It is moved at once, so that later assignments see it in its place.
+            operations.append(Extend([*waiting, (TEMPORARY, compiler.expression())]))
+            operations.append(path.place(TEMPORARY, absent_removes=True))
+            waiting.clear()
+            compiler.field_kinds.pop(path.root, None)
+        path.declare(compiler)
 
-    return [Extend(operands.list_of(assignment))]
+    operands.list_of(assignment)
+    return [*operations, Extend(waiting)] if waiting else operations
 
 
 def project(operands: Operands) -> list[Operation]:
     wildcard = bool(operands.flags("wildcard")["wildcard"])
-    patterns: list[str] = []
-    columns: list[Column] = []
 
-    def column() -> None:
-        field = operands.field(FIELD_OR_WILDCARD if wildcard else FIELD)
-        if operands.scanner.symbol("="):
-            columns.append((field, operands.compiler.parser.expression()))
-        elif wildcard and "*" in field.name:
-            patterns.append(field.name)
-        else:
-            columns.append((field, _read(operands, field)))
+    def column() -> Column:
+        path = read_path(operands, wildcard=wildcard)
+        if not operands.scanner.symbol("="):
+            return path, None
+        if path.is_pattern:
+            raise operands.scanner.error("a name that is set cannot have a wildcard", path.at)
+        return path, operands.compiler.parser.expression()
 
-    operands.list_of(column)
-    return _keep(operands, columns, patterns)
+    return _keep(operands, operands.list_of(column))
 
 
 def select(operands: Operands) -> list[Operation]:
     scanner = operands.scanner
-    patterns: list[str] = []
-    columns: list[Column] = []
 
-    def column() -> None:
+    def column() -> Column:
+        at = scanner.at
         if scanner.symbol("*"):
-            patterns.append("*")
-            return
+            return Path(at, ("*",), is_pattern=True), None
         tree = operands.compiler.parser.expression()
         if scanner.keyword("as"):
-            columns.append((operands.field(), tree))
-        elif isinstance(tree, Name):
-            columns.append((Field(".".join(tree.parts), tree.at), tree))
-        else:
+            return read_path(operands), tree
+        if not isinstance(tree, Name):
             raise scanner.error("this value needs a name; add AS and one", tree.at)
+        return Path(tree.at, tree.parts), tree if len(tree.parts) == 1 else None
 
-    operands.list_of(column)
-    return _keep(operands, columns, patterns)
+    return _keep(operands, operands.list_of(column))
 
 
 def fields(operands: Operands) -> list[Operation]:
     removing = operands.scanner.take("[-+]") == "-"
-    listed = [operands.field(FIELD_OR_WILDCARD)]
+    listed = [read_path(operands, wildcard=True)]
     while operands.scanner.symbol(",") or not operands.at_end:
-        listed.append(operands.field(FIELD_OR_WILDCARD))
-    patterns = [field.name for field in listed if "*" in field.name]
-    exact = [field for field in listed if "*" not in field.name]
-    if removing:
-        return _drop(operands, exact, patterns)
-    return _keep(operands, [(field, _read(operands, field)) for field in exact], patterns)
+        listed.append(read_path(operands, wildcard=True))
+    return _drop(operands, listed) if removing else _keep(operands, [(path, None) for path in listed])
 
 
 def project_away(operands: Operands) -> list[Operation]:
     wildcard = bool(operands.flags("wildcard")["wildcard"])
-    listed = operands.list_of(lambda: operands.field(FIELD_OR_WILDCARD if wildcard else FIELD))
-    patterns = [field.name for field in listed if wildcard and "*" in field.name]
-    return _drop(operands, [field for field in listed if field.name not in patterns], patterns)
+    return _drop(operands, operands.list_of(lambda: read_path(operands, wildcard=wildcard)))
 
 
 def project_rename(operands: Operands) -> list[Operation]:
-    def renaming() -> tuple[Field, Field]:
-        new = operands.field()
+    def renaming() -> tuple[Path, Path]:
+        new = read_path(operands)
         operands.scanner.expect("=")
-        old = operands.field()
-        operands.compiler.require(*old)
-        return new, old
+        return new, read_path(operands)
 
     pairs = operands.list_of(renaming)
-    new, old = (operands.distinct([pair[side] for pair in pairs]) for side in (0, 1))
-    operands.compiler.schema = operands.compiler.schema.without(old).adding(new)
-    return [Reshape(zip(new, old, strict=True), old)]
+    new, old = ([pair[side] for pair in pairs] for side in (0, 1))
+    require_distinct(operands, new)
+    require_distinct(operands, old)
+    staging = Staging(operands)
+    sources = [staging.source(path) for path in old]
+    operands.compiler.schema = operands.compiler.schema.without(path.name for path in old if not path.steps)
+    moves = [(staging.target(path), source) for path, source in zip(new, sources, strict=True)]
+    nested = _routes(path for path in old if not path.is_flat)
+    return staging.around(*([Prune(nested)] if nested else []), Reshape(moves, sources), drops_inputs=True)
 
 
 def expand_values(operands: Operands) -> list[Operation]:
     at, flags = operands.scanner.at, operands.flags("keep", path="", limit="0")
-    source = operands.source()
-    target = operands.field().name if operands.scanner.keyword("as") else source
+    source = read_path(operands)
+    members = source.value(operands.compiler)
+    target = read_path(operands) if operands.scanner.keyword("as") else source
     if not re.fullmatch("[0-9]{1,9}", flags["limit"]):
         raise operands.scanner.error("-limit takes a number", at)
     with operands.blaming(at):
-        members = follow_path(FieldValue(source), flags["path"]) if flags["path"] else FieldValue(source)
+        members = follow_path(members, flags["path"]) if flags["path"] else members
     # The source field stays in the schema, since an event with nothing to expand keeps it.
-    operands.compiler.schema = operands.compiler.schema.adding([target])
-    return [Expand(members, target, None if flags["keep"] else source, int(flags["limit"]))]
+    staging, limit = Staging(operands), int(flags["limit"])
+    name = staging.target(target)
+    if source.is_flat:
+        return staging.around(Expand(members, name, None if flags["keep"] else source.root, limit))
+    # The list leaves its parent first, or each new event would have to read through all of it.
+    taken = staging.computed(Case([HAS_MEMBERS(members), members]))
+    clearing: list[Operation] = [] if flags["keep"] else [Prune(source.routes, only_with=taken)]
+    if target.routes == source.routes:  # A filler holds its place.
+        filler = Case([HAS_MEMBERS(FieldValue(taken)), Literal(0)])
+        clearing = [Extend([(TEMPORARY, filler)]), source.place(TEMPORARY)]
+    return staging.around(*clearing, Expand(FieldValue(taken), name, taken, limit), drops_inputs=True)
 
 
 def pack_fields(operands: Operands) -> list[Operation]:
     at, flags = operands.scanner.at, operands.flags("keep", ltrim="", include="", exclude="")
     operands.scanner.expect("as")
-    target = operands.field().name
+    target = read_path(operands)
     with operands.blaming(at):
         included, excluded = (Regex(flags[flag]) if flags[flag] else None for flag in ("include", "exclude"))
     schema = operands.compiler.schema
@@ -127,13 +139,15 @@ def pack_fields(operands: Operands) -> list[Operation]:
             lambda name: (included and not included.finds(name)) or (excluded and excluded.finds(name))
         )
         schema = schema if included or excluded else Schema.of([])
-    operands.compiler.schema = schema.adding([target])
-    return [Pack(target, included, excluded, flags["ltrim"], bool(flags["keep"]))]
+    operands.compiler.schema = schema
+    staging = Staging(operands)
+    return staging.around(
+        Pack(staging.target(target), included, excluded, flags["ltrim"], bool(flags["keep"]))
+    )
 
 
-def _read(operands: Operands, field: Field) -> Name:
-    is_quoted = operands.scanner.text[field.at] in "'\""
-    return Name(field.at, (field.name,) if is_quoted else tuple(field.name.split(".", 40)), is_quoted=False)
+def _routes(paths: Iterable[Path]) -> list[tuple[Step, ...]]:
+    return [route for path in paths for route in path.routes]
 
 
 def _matcher(patterns: list[str]) -> Callable[[str], bool]:
@@ -141,31 +155,60 @@ def _matcher(patterns: list[str]) -> Callable[[str], bool]:
     return lambda name: any(fnmatch.fnmatchcase(name, glob) for glob in globs)
 
 
-def _keep(operands: Operands, columns: list[Column], patterns: list[str]) -> list[Operation]:
-    compiler = operands.compiler
-    names = operands.distinct([field for field, _ in columns])
-    computed: list[tuple[str, ExprNode]] = []
-    moves = []
-    for name, (_, tree) in zip(names, columns, strict=True):
-        tree = compiler.value_for(name, tree)
-        node = compiler.compile(tree)
-        if isinstance(tree, Name) and len(tree.parts) == 1:
-            moves.append((name, tree.parts[0]))
+def _keep(operands: Operands, columns: list[Column]) -> list[Operation]:
+    compiler, staging = operands.compiler, Staging(operands)
+    patterns = [path for path, _ in columns if path.is_pattern]
+    columns = [(path, tree) for path, tree in columns if not path.is_pattern]
+    require_distinct(operands, [path for path, _ in columns])
+    kept = [path for path, tree in columns if tree is None]
+    prunes = not all(path.is_flat for path in [*kept, *patterns])
+
+    sources: list[list[str]] = []  # for each column, the top-level fields that it is taken from
+    for path, tree in columns:
+        if tree is not None and path.is_flat:
+            tree = compiler.value_for(path.root, tree)
+        value = path.value(compiler) if tree is None else compiler.compile(tree)
+        if tree is None:
+            sources.append([root for root in path.roots if path.is_flat or compiler.schema.allows(root)])
+        elif isinstance(tree, Name) and len(tree.parts) == 1 and not prunes:
+            sources.append([tree.parts[0]])
         else:  # compute into a temporary field, so that later columns still see the original event
-            computed.append((TEMPORARY + name, node))
-            moves.append((name, TEMPORARY + name))
-    compiler.schema = (compiler.schema.keeping(_matcher(patterns)) if patterns else Schema.of([])).adding(
-        names
-    )
+            sources.append([staging.computed(value)])
+
+    globs = [root for path in patterns for root in path.roots]
+    compiler.schema = compiler.schema.keeping(_matcher(globs)) if globs else Schema.of([])
+    moves = []
+    for (path, tree), names in zip(columns, sources, strict=True):
+        if tree is None:
+            _declare_kept(operands, names)
+            moves += [(name, name) for name in names]
+        else:
+            moves.append((staging.target(path), names[0]))
     # Drop the columns' names too, or a wildcard would fill a null column from the old field of that name.
-    reshape = Reshape(moves, [*names, *dict(computed)], patterns, keep_matching=True)
-    return [Extend(computed), reshape] if computed else [reshape]
+    reshape = Reshape(moves, [*dict(moves), *staging.inputs], globs, keep_matching=True)
+    routes = [*_routes(kept), *((name,) for name in staging.inputs)]
+    pruning = [Prune(routes, _routes(patterns), keep=True)] if prunes else []
+    return staging.around(*pruning, reshape, drops_inputs=True)
 
 
-def _drop(operands: Operands, exact: list[Field], patterns: list[str]) -> list[Operation]:
-    compiler, matches = operands.compiler, _matcher(patterns)
-    for field in exact:
-        compiler.require(*field)
-    names = [name for name, _ in exact]
+def _declare_kept(operands: Operands, roots: list[str]) -> None:
+    """The shortest name is the likely one. The others are flat fields with dots, which a stream may lack."""
+    schema = operands.compiler.schema.adding(roots[-1:])
+    if schema.fields is None:
+        operands.compiler.schema = schema.adding(roots)
+    else:
+        operands.compiler.schema = Schema.of(schema.fields, schema.rare.union(roots[:-1]))
+
+
+def _drop(operands: Operands, paths: list[Path]) -> list[Operation]:
+    compiler = operands.compiler
+    exact = [path for path in paths if not path.is_pattern]
+    patterns = [path for path in paths if path.is_pattern]
+    for path in exact:
+        path.value(compiler)
+    names, globs = ([path.name for path in group if not path.steps] for group in (exact, patterns))
+    matches = _matcher(globs)
     compiler.schema = compiler.schema.without(names).keeping(lambda name: not matches(name))
-    return [Reshape(dropped=names, patterns=patterns)]
+    if all(path.is_flat for path in paths):
+        return [Reshape(dropped=names, patterns=globs)]
+    return [Prune(_routes(exact), _routes(patterns))]

@@ -16,6 +16,8 @@ from logferry_native.parse.kv.pattern import separators_of
 from logferry_native.parse.kv.separators import Separator
 from logferry_native.parse.kv.tokenizer import Tokenizer
 from logferry_native.spl.functions import json as json_functions
+from logferry_native.spl.functions import lists as list_functions
+from logferry_native.spl.functions import maps as map_functions
 from logferry_native.spl.functions import match as match_functions
 from logferry_native.spl.functions import number as number_functions
 from logferry_native.spl.functions import text as text_functions
@@ -47,6 +49,8 @@ _NATIVE = {
     **match_functions.FUNCTIONS,
     **json_functions.FUNCTIONS,
     **time_functions.FUNCTIONS,
+    **map_functions.FUNCTIONS,
+    **list_functions.FUNCTIONS,
 }
 _TYPES: dict[str, Callable[[ExprNode], ExprNode]] = {
     **dict.fromkeys(["varchar", "string", "text"], number_functions.CASTS["varchar"]),

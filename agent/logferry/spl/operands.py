@@ -9,8 +9,6 @@ from logferry.messages.phrases import suggest
 from logferry.spl.compiler import ExpressionCompiler
 
 T = TypeVar("T")
-FIELD = r"@?[^\W\d][\w.]*"
-FIELD_OR_WILDCARD = r"[@\w.*]+"
 
 
 class Field(NamedTuple):
@@ -62,18 +60,12 @@ class Operands:
         except ValueError as error:
             raise self.scanner.error(str(error), at) from None
 
-    def field(self, pattern: str = FIELD) -> Field:
+    def field(self, pattern: str) -> Field:
         at = self.scanner.at
         name = self.scanner.take(pattern) or self.scanner.any_quoted()
         if name is None:
             raise self.scanner.expected("a field's name")
         return Field(name, at)
-
-    def source(self) -> str:
-        """Read the name of a field that the command takes as input, and check that it can exist."""
-        name, at = self.field()
-        self.compiler.require(name, at)
-        return name
 
     def list_of(self, item: Callable[[], T]) -> list[T]:
         items = [item()]

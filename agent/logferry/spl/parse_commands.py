@@ -6,28 +6,28 @@ from typing import Literal
 from logferry.api.schema import Schema
 from logferry.spl.functions import follow_path, tokenizer_for
 from logferry.spl.operands import Operands, unescape_characters
-from logferry.spl.runtime import TEMPORARY, Operation
+from logferry.spl.paths import Staging
+from logferry.spl.runtime import Operation
 from logferry_native.events.combine import merge
 from logferry_native.parse.json import parse_json as parse_json_batch
 from logferry_native.parse.kv.parser import KvParser
 from logferry_native.parse.kv.separators import Separator
 from logferry_native.parse.kv.tokenizer import Tokenizer
-from logferry_native.spl.commands.base import Extend
 from logferry_native.spl.commands.parse import ParseCsv, ParsePairs, ParseRegex
-from logferry_native.spl.commands.reshape import Reshape
 from logferry_native.spl.nodes import FieldValue
 from logferry_native.values.regex import Regex
 
 
 def parse_regexp(operands: Operands) -> list[Operation]:
     overwrite, _ = _flags(operands)
-    source = operands.source()
+    staging = Staging(operands, overwrite=overwrite)
+    source = staging.source()
     operands.scanner.expect(",")
     at, regex = operands.scanner.at, operands.compiled("a pattern", Regex)
     by_number = {number: name for name, number in regex.group_numbers.items()}
     names = [by_number.get(number) for number in range(1, regex.groups + 1)]
     if operands.scanner.keyword("as"):
-        names = list(operands.distinct(operands.list_of(operands.field)))
+        names = list(staging.targets())
         if len(names) != regex.groups:
             raise operands.scanner.error(
                 f"the pattern has {regex.groups} groups, and AS names {len(names)}; "
@@ -36,45 +36,43 @@ def parse_regexp(operands: Operands) -> list[Operation]:
             )
     elif not by_number:
         raise operands.scanner.error("name the groups: add AS a, b or write (?<a>...)", at)
-    operands.compiler.schema = operands.compiler.schema.adding(filter(None, names))
-    return [ParseRegex(source, names, regex, overwrite=overwrite)]
+    else:
+        operands.compiler.schema = operands.compiler.schema.adding(filter(None, names))
+    return staging.around(ParseRegex(source, names, regex, overwrite=overwrite))
 
 
 def parse_csv(operands: Operands) -> list[Operation]:
     at = operands.scanner.at
     overwrite, flags = _flags(operands, "strict", delim=",", quote="")
-    source = operands.source()
+    staging = Staging(operands, overwrite=overwrite)
+    source = staging.source()
     operands.scanner.expect("as")
-    names = operands.distinct(operands.list_of(operands.field))
-    operands.compiler.schema = operands.compiler.schema.adding(names)
+    names = staging.targets()
     delimiter, quote = unescape_characters(flags["delim"]), unescape_characters(flags["quote"])
     with operands.blaming(at):
-        return [ParseCsv(source, names, delimiter, quote, bool(flags["strict"]), overwrite=overwrite)]
+        return staging.around(
+            ParseCsv(source, names, delimiter, quote, bool(flags["strict"]), overwrite=overwrite)
+        )
 
 
 def parse_json(operands: Operands) -> list[Operation]:
     at = operands.scanner.at
     overwrite, flags = _flags(operands, path="", prefix="")
-    field = operands.source()
+    staging = Staging(operands)
+    field = staging.source()
     operands.compiler.schema = Schema()
-    source = TEMPORARY if flags["path"] else field
-    operations: list[Operation] = [
-        lambda batch: merge(parse_json_batch(batch, source, prefix=flags["prefix"], overwrite=overwrite))
-    ]
-    if not flags["path"]:
-        return operations
     with operands.blaming(at):
-        return [
-            Extend([(source, follow_path(FieldValue(field), flags["path"]))]),
-            *operations,
-            Reshape(dropped=[source]),
-        ]
+        source = staging.computed(follow_path(FieldValue(field), flags["path"])) if flags["path"] else field
+    return staging.around(
+        lambda batch: merge(parse_json_batch(batch, source, prefix=flags["prefix"], overwrite=overwrite))
+    )
 
 
 def parse_kv(operands: Operands) -> list[Operation]:
     scanner, at = operands.scanner, operands.scanner.at
     overwrite, flags = _flags(operands, "regexp", prefix="", format="")
-    source = operands.source()
+    staging = Staging(operands, overwrite=overwrite)
+    source = staging.source()
     operands.compiler.schema = Schema()
     texts: list[str] = []
     while len(texts) < 2 and scanner.symbol(","):
@@ -84,10 +82,12 @@ def parse_kv(operands: Operands) -> list[Operation]:
         if flags["regexp"]:
             if len(texts) != 1:
                 raise ValueError("-regexp takes one pattern, after the field and a comma")
-            return [ParsePairs(source, [], Regex(texts[0]), flags["prefix"], overwrite=overwrite)]
+            return staging.around(
+                ParsePairs(source, [], Regex(texts[0]), flags["prefix"], overwrite=overwrite)
+            )
         tokenizer = _tokenizer(texts, flags["format"])
     parser = KvParser(tokenizer, source=source, prefix=flags["prefix"], overwrite=overwrite)
-    return [lambda batch: merge(parser.parse(batch))]
+    return staging.around(lambda batch: merge(parser.parse(batch)))
 
 
 def _tokenizer(texts: list[str], format: str) -> Tokenizer:

@@ -24,8 +24,6 @@ COUNTERPARTS = {
     "relative_time": "date_trunc(unit, time)",
     "urldecode": "url_decode(text)",
     "spath": 'json_extract(text, "$.path")',
-    "mvindex": "list[index]",
-    "mvcount": "json_array_length(list)",
     "in": "value IN (a, b)",
 }
 """What to write in place of Splunk's functions that are missing here."""

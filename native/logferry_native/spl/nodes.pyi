@@ -45,7 +45,7 @@ class Call(ExprNode):
     def arguments(self) -> list[tuple[ExprNode, str]]:
         """Each argument, with the letter of the type that it is converted to."""
 
-@final
+@disjoint_base
 class Function:
     @property
     def least(self) -> int: ...

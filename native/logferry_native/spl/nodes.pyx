@@ -221,7 +221,6 @@ cdef class Call(ExprNode):
         return self.function(scope, arguments, self.child_count, out) if self.function else give_null(out)
 
 
-@cython.final
 cdef class Function:
     def __call__(self, *arguments):
         cdef Call call = Call()
