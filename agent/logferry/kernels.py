@@ -23,7 +23,7 @@ _NAMES_BY_MODULE = {
     "values.regex": ["Regex"],
     "parse.kv.separators": ["CharSet", "Separator"],
     "files.stat": ["Sweep", "created_ns"],
-    "parse.syslog": ["FACILITIES", "SEVERITIES", "SyslogParser"],
+    "parse.syslog.parser": ["FACILITIES", "SEVERITIES", "SyslogParser"],
     "lookup.table": ["Table"],
     "lookup.changes": ["TableState"],
     "lookup.layout": ["Layout"],
@@ -61,9 +61,9 @@ if TYPE_CHECKING:
     from logferry_native.parse.kv.separators import CharSet as CharSet
     from logferry_native.parse.kv.separators import Separator as Separator
     from logferry_native.parse.kv.tokenizer import Tokenizer as Tokenizer
-    from logferry_native.parse.syslog import FACILITIES as FACILITIES
-    from logferry_native.parse.syslog import SEVERITIES as SEVERITIES
-    from logferry_native.parse.syslog import SyslogParser as SyslogParser
+    from logferry_native.parse.syslog.parser import FACILITIES as FACILITIES
+    from logferry_native.parse.syslog.parser import SEVERITIES as SEVERITIES
+    from logferry_native.parse.syslog.parser import SyslogParser as SyslogParser
     from logferry_native.routing.routers import RangeRouter as RangeRouter
     from logferry_native.routing.routers import group_by as group_by
     from logferry_native.values.regex import Regex as Regex

@@ -17,8 +17,8 @@ from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
 from logferry_native.events.compact import compact
 from logferry_plugins.sources.hec import events as hec_events
-from logferry_plugins.sources.syslog import minute_near
 from logferry_plugins.sources.syslog.frames import FrameDecoder
+from logferry_plugins.sources.syslog.times import minute_near
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
 from support import oracles
 from support.language import FakeContext
@@ -134,7 +134,7 @@ def syslog(data):
         return [*(frame for chunk in chunks for frame in frames.feed(chunk)), *frames.flush()]
 
     assert messages([text]) == messages(in_steps(text, step))
-    parser = kernels.SyslogParser(lambda *parts: minute_near(1_800_000_000, timezone.utc, *parts))
+    parser = kernels.SyslogParser(lambda *parts: minute_near(1_800_000_000, timezone.utc, *parts), {})
     datagrams = [(message, "192.0.2.1") for message in text.split(b"\xfe")]
     assert len(written(parser.parse(datagrams, ORIGIN, {}))) == len(datagrams)
 
@@ -203,6 +203,10 @@ TARGETS = {
         [
             b"\x05<13>Dec 31 23:59:58 web1 app[1]: hi\n9 <13>a: hi",
             b'\x05<13>1 2026-12-31T23:59:58.1+01:00 h a 1 m [o a="\\"" a="2"][e] hi',
+            b"\x05<13>7: sw1: 000012: *Dec 31 2026 23:59:58.1 CET: %SYS-5-X: hi\xfe<13>7: 1w2d: %SYS-5-X: hi",
+            b"\x05<13>7: r1 RP/0/RP0/CPU0:Dec 31 23:59:58 GMT+1: bgp[1]: %A-5-B : hi\xfe<13>fw : %A-5-B: hi",
+            b"\x05<13>Dec 31 23:59:58 Message forwarded from h: a: hi\xfe<13>1 1798618502.35 h hi",
+            b"\x05<13>2026/12/31 11:59:58 PM -8:00 h My App[1]: hi\nthere\0<13>1 - h a 1 - [o a=1 ] CEF:0|\0",
         ],
     ),
     "hec": (

@@ -1,6 +1,8 @@
+import logging.handlers
 import resource
 import socket
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from datetime import datetime
@@ -67,6 +69,35 @@ def test_rsyslog_forwards(rig, port, action):
     ]
 
 
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+def test_a_traceback_from_python_is_one_event(rig, port, kind):
+    handler = logging.handlers.SysLogHandler(("127.0.0.1", port), socktype=kind)
+    try:
+        int("x")
+    except ValueError:
+        record = logging.makeLogRecord({"msg": "It failed", "levelname": "ERROR", "exc_info": sys.exc_info()})
+    for count in (1, 2):
+        handler.emit(record)
+        rig.wait_for(count)
+    handler.close()
+    assert "\nValueError: " in handler.format(record)
+    assert [(each["message"], each["severity"]) for each in rig.events()] == [
+        (handler.format(record), "err")
+    ] * 2
+
+
+def test_another_encoding_also_across_pieces(rig):
+    port, text = free_port(), "表示" * 500
+    options = {"encoding": "shift_jis", "max_message_size": 501}
+    rig.configure({"type": "syslog", "listen": f"127.0.0.1:{port}", **options})
+    rig.start()
+    with socket.create_connection(("127.0.0.1", port)) as sender:
+        sender.sendall('<13>1 - - - - - [o a="表"] 示\n'.encode("shift_jis"))
+        sender.sendall("<13>1 - - - - - - \ufeff表\n".encode() + f"<13>a: {text}\n".encode("shift_jis"))
+    wait_until(lambda: "".join(rig.messages()) == f"示表{text}")
+    assert rig.events()[0]["structured_data"] == {"o": {"a": "表"}}
+
+
 def test_a_long_message_comes_in_pieces_and_a_last_one_needs_no_line_end(rig, port):
     with socket.create_connection(("127.0.0.1", port)) as sender:
         sender.sendall(b"<13>app: " + "é".encode() * 70_000 + b"\r\n404 not syslog")
@@ -126,6 +157,8 @@ def test_a_socket_is_taken_over_only_from_an_owner_that_is_gone(rig, caplog):
         ({"listen": "tls://0.0.0.0:6514"}, "udp://"),
         ({"listen": []}, "empty"),
         ({"timezone": "Paris"}, "Europe/"),
+        ({"encoding": "utf-16"}, "cp1252"),
+        ({"encoding": "base64"}, "cp1252"),
     ],
 )
 def test_a_mistake(rig, options, cause):

@@ -1,10 +1,8 @@
-import functools
 import os
 import time
 import zoneinfo
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +12,8 @@ from logferry_plugins.sources.listening import Endpoint, Listeners
 from logferry_plugins.sources.syslog.collector import Collector
 from logferry_plugins.sources.syslog.connections import Connections
 from logferry_plugins.sources.syslog.messages import MessageBuffer
+from logferry_plugins.sources.syslog.times import abbreviations_of, minute_near
+from logferry_plugins.sources.syslog.transcoding import extends_ascii
 
 FIELDS = (
     "message",
@@ -27,7 +27,7 @@ FIELDS = (
     "structured_data",
     "peer",
 )
-MAX_SECONDS_AHEAD = 31 * 86400
+RARE_FIELDS = ("piece", "malformed", "counter", "sequence", "uptime", "location", "clock_unsynced")
 
 
 class Syslog(logferry.Source, name="syslog"):
@@ -47,6 +47,13 @@ class Syslog(logferry.Source, name="syslog"):
             "time zone."
         ),
     ] = None
+    encoding: Annotated[
+        str,
+        Option(
+            "The character encoding, as the name of a Python codec, like `cp1252` or `shift_jis`. A message "
+            "with a UTF-8 byte order mark is always UTF-8."
+        ),
+    ] = "utf-8"
     max_message_size: Annotated[
         Size,
         Option(
@@ -62,9 +69,13 @@ class Syslog(logferry.Source, name="syslog"):
             self._zone()
         except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
             yield Problem("timezone", f'no time zone "{self.timezone}"; write one like Europe/Paris, or UTC')
+        if not extends_ascii(self.encoding):
+            yield Problem(
+                "encoding", f'"{self.encoding}" is no text codec that extends ASCII; give one like "cp1252"'
+            )
 
     def plan(self, plan: logferry.Plan) -> None:
-        plan.outputs[logferry.MAIN] = logferry.Schema.of(FIELDS, rare=["piece", "malformed"])
+        plan.outputs[logferry.MAIN] = logferry.Schema.of(FIELDS, rare=RARE_FIELDS)
         try:
             self._endpoints: list[Endpoint] = endpoints_of(self.listen, plan.config_dir)
         except ValueError as error:
@@ -73,7 +84,7 @@ class Syslog(logferry.Source, name="syslog"):
             plan.claim(f"the address {endpoint.address}" if endpoint.scheme == "tcp" else str(endpoint))
 
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
-        pending = MessageBuffer(self._parser())
+        pending = MessageBuffer(self._parser(), self.encoding)
         pending.messages += [(line, None) for line in (data or b"").splitlines() if line]
         return pending.take()
 
@@ -89,7 +100,7 @@ class Syslog(logferry.Source, name="syslog"):
     def run(self, feed: logferry.Feed) -> None:
         self._handover_key = f"connections of {self._context.name}"
         if self._listeners:
-            pending = MessageBuffer(self._parser())
+            pending = MessageBuffer(self._parser(), self.encoding)
             Collector(
                 self._listeners, self._connections, pending, self.max_message_size, self._context, feed
             ).run()
@@ -103,7 +114,9 @@ class Syslog(logferry.Source, name="syslog"):
 
     def _parser(self) -> kernels.SyslogParser:
         zone = self._zone()
-        return kernels.SyslogParser(lambda *parts: minute_near(int(time.time()) // 60 * 60, zone, *parts))
+        return kernels.SyslogParser(
+            lambda *parts: minute_near(int(time.time()) // 60 * 60, zone, *parts), abbreviations_of(zone)
+        )
 
 
 def endpoints_of(listen: str | list[str], folder: Path) -> list[Endpoint]:
@@ -129,23 +142,6 @@ def endpoints_of(listen: str | list[str], folder: Path) -> list[Endpoint]:
     if not endpoints:
         raise ValueError('it is empty; write it like "127.0.0.1:5514"')
     return list(dict.fromkeys(endpoints))
-
-
-@functools.lru_cache(1024)
-def minute_near(now: int, zone: tzinfo | None, month: int, day: int, hour: int, minute: int) -> int | None:
-    """Return the epoch seconds of the given local minute that is nearest to `now`.
-
-    An RFC 3164 timestamp has no year, and is ambiguous in the hour that repeats when daylight saving time
-    ends.
-    """
-    year, candidates = time.gmtime(now).tm_year, []
-    for fold in (0, 1):
-        for candidate in (year - 1, year, year + 1):
-            with suppress(ValueError):
-                moment = datetime(candidate, month, day, hour, minute, tzinfo=zone, fold=fold)
-                candidates.append(int(moment.timestamp()))
-    plausible = [seconds for seconds in candidates if seconds < now + MAX_SECONDS_AHEAD]
-    return min(plausible, key=lambda seconds: abs(seconds - now), default=None)
 
 
 @logferry.hookimpl

@@ -1,12 +1,14 @@
 """The syslog source's loop, which reads every socket and emits the messages in batches."""
 
 import errno
+import math
 import selectors
 import socket
 import struct
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 
 import logferry
 from logferry_plugins.sources import descriptors
@@ -18,6 +20,8 @@ from logferry_plugins.sources.syslog.messages import MessageBuffer, shortened
 IDLE_AFTER = 300.0
 ACCEPT_PAUSE = 0.2
 MAX_ACCEPTS_PER_READ = 4096
+# How long a line waits for the rest of a message that may end with a NUL.
+NUL_WAIT = 0.25
 # The memory for the unfinished messages of all connections.
 MAX_HELD = 32 << 20
 MAX_DATAGRAM_SIZE = READ_SIZE = 256 << 10
@@ -46,6 +50,8 @@ class Collector:
         self._max_held = max(MAX_HELD, 4 * max_message_size)
         self._paused: dict[Listener, float] = {}
         """When each listener that had no descriptor to spare is tried again."""
+        self._undecided = {each: time.monotonic() + NUL_WAIT for each in connections if each.frames.undecided}
+        """When each connection stops waiting for a NUL. The earliest comes first."""
         self._listeners, self._datagram = listeners, memoryview(bytearray(MAX_DATAGRAM_SIZE))
         self._dropped = {each: _dropped(each) for each in listeners if each.endpoint.scheme == "udp"}
         self._selector = selectors.DefaultSelector()
@@ -103,7 +109,7 @@ class Collector:
             if until <= time.monotonic():
                 del self._paused[listener]
                 self._selector.register(listener.socket, selectors.EVENT_READ, listener)
-        ready = self._selector.select(timeout)
+        ready = self._selector.select(min(timeout, NUL_WAIT / 4) if self._undecided else timeout)
         for key, _ in ready:
             if isinstance(key.data, Connection):
                 self._read_stream(key.data)
@@ -113,7 +119,20 @@ class Collector:
                 self._read_datagrams(key.data)
             if self._pending.size >= MAX_BATCH_SIZE:
                 self._emit()
-        return bool(ready)
+        return self._end_overdue_lines() or bool(ready)
+
+    def _end_overdue_lines(self) -> bool:
+        now = time.monotonic()
+        overdue = list(takewhile(lambda each: self._undecided[each] <= now, self._undecided))
+        for connection in overdue:
+            # The NUL may have come while backpressure kept us from reading.
+            self._read_stream(connection)
+            if self._undecided.get(connection, math.inf) <= now:
+                del self._undecided[connection]
+                self._held -= connection.held
+                self._buffer_frames(connection, connection.frames.end_lines())
+                self._held += connection.held
+        return bool(overdue)
 
     def _read_datagrams(self, listener: Listener) -> None:
         pending, buffer, is_local = self._pending, self._datagram, listener.endpoint.scheme == "unix"
@@ -182,8 +201,13 @@ class Collector:
             return False
         self._connections.touch(connection)
         self._held -= connection.held
-        self._buffer_frames(connection, connection.frames.feed(data))
+        frames, unframed = connection.frames, connection.frames.held + len(data)
+        self._buffer_frames(connection, frames.feed(data))
         self._held += connection.held
+        if frames.held < unframed:
+            self._undecided.pop(connection, None)
+        if frames.undecided:
+            self._undecided.setdefault(connection, time.monotonic() + NUL_WAIT)
         if self._held > self._max_held:
             self._cut_longest_messages()
         return True
@@ -205,7 +229,7 @@ class Collector:
         for text, piece in frames:
             pending.size += len(text) + ROW_OVERHEAD
             if piece:
-                connection.header = pending.add_piece(text, piece, connection.peer, connection.header)
+                pending.add_piece(text, piece, connection)
             else:
                 pending.messages.append((text, connection.peer))
             if pending.size >= MAX_BATCH_SIZE:
@@ -217,6 +241,7 @@ class Collector:
             self._buffer_frames(connection, connection.frames.flush())
             self._selector.unregister(connection.socket)
             self._connections.remove(connection)
+            self._undecided.pop(connection, None)
 
 
 def _dropped(listener: Listener) -> int:

@@ -1,5 +1,6 @@
 """The TCP connections of one source. They last through a reload."""
 
+import codecs
 import socket
 import time
 from collections import OrderedDict
@@ -9,12 +10,13 @@ from logferry_plugins.sources.syslog.frames import FrameDecoder
 
 
 class Connection:
-    __slots__ = ("frames", "header", "last_read_at", "peer", "socket")
+    __slots__ = ("decoder", "frames", "header", "last_read_at", "peer", "socket")
 
     def __init__(self, client: socket.socket, peer: str, max_message_size: int) -> None:
         self.socket, self.peer, self.frames = client, peer, FrameDecoder(max_message_size)
         self.header = b""
         """The fields of a message that is arriving in pieces."""
+        self.decoder: codecs.IncrementalDecoder | None = None
         self.last_read_at = time.monotonic()
 
     @property

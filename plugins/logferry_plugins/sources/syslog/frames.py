@@ -1,11 +1,19 @@
-"""Splits a TCP stream into syslog messages, by octet counting or at line ends (RFC 6587)."""
+"""Splits a TCP stream into syslog messages, by octet counting or at line ends (RFC 6587), or at NULs.
+
+A sender that ends its messages with a NUL, as Python's SysLogHandler does, may have line feeds inside them.
+So a line feed ends a message at once only if the sender's last message ended with one. Otherwise it depends
+on which comes first: a NUL, or a line that starts another message.
+"""
 
 import re
 from collections.abc import Iterator
 
 # The "<" of the priority is required, since a plain line may also start with a number.
 _LENGTH = re.compile(rb"([1-9]\d{0,9}) <")
+_START_OF_LENGTH = re.compile(rb"[1-9]\d{0,9} ?")
 _END = re.compile(rb"[\n\0]")
+_NUL_OR_NEXT_MESSAGE = re.compile(rb"\0|\n(?:[1-9]\d{0,9} )?<\d{1,3}>")
+_LONGEST_MATCH = 17
 _FILLER = b"\r\n\0"
 # A first piece must have room for the header.
 _SHORTEST_CUT = 256
@@ -17,6 +25,7 @@ class FrameDecoder:
         self._remaining: int | None = None
         """The bytes still to come of an octet-counted message."""
         self._in_pieces, self._searched = False, 0
+        self._ends_at_line_feed = self._has_sent_nul = False
 
     def feed(self, data: bytes) -> Iterator[tuple[bytes, str]]:
         """Yield each message with "", or each piece of an oversized one with "first", "middle" or "last"."""
@@ -25,15 +34,25 @@ class FrameDecoder:
         while at < len(text):
             if self._remaining is None and not self._in_pieces:
                 if text[at] in _FILLER:
+                    if text[at] == 0:
+                        self._ends_at_line_feed, self._has_sent_nul = False, True
                     at += 1
                     continue
                 if length := _LENGTH.match(text, at):
                     at, self._remaining, self._searched = length.end() - 1, int(length[1]), 0
+                elif not self._ends_at_line_feed and _START_OF_LENGTH.fullmatch(text, at):
+                    break
             if self._remaining is not None:
                 end = at + self._remaining
-            else:
+            elif self._ends_at_line_feed:
                 found = _END.search(text, at + self._searched)
                 end, self._searched = (found.start(), 0) if found else (len(text) + 1, len(text) - at)
+            elif (nul := self._find_nul(at)) is not None:
+                end = nul
+            elif self._ends_at_line_feed:
+                continue
+            else:
+                break
             is_cut = min(end, len(text)) - at > self._max_message_size
             if is_cut:
                 end, self._searched = _character_boundary(text, at + self._max_message_size), 0
@@ -44,6 +63,41 @@ class FrameDecoder:
             at = end
         del text[:at]
 
+    def _find_nul(self, at: int) -> int | None:
+        """Return where the message ends, or a place past the size limit, if its sender ends with NULs.
+
+        Otherwise either more data is needed, or this sets `_ends_at_line_feed`.
+        """
+        text, limit = self._buffer, at + self._max_message_size + _LONGEST_MATCH
+        found = _NUL_OR_NEXT_MESSAGE.search(text, at + self._searched, limit)
+        self._searched = 0
+        if (text[at] != ord("<") and not self._in_pieces) or (found and found[0] != b"\0"):
+            self._ends_at_line_feed = True
+        elif found:
+            return found.start()
+        elif len(text) < limit:
+            self._searched = max(0, len(text) - at - _LONGEST_MATCH)
+        elif self._has_sent_nul:
+            return limit
+        else:
+            self._ends_at_line_feed = True
+        return None
+
+    @property
+    def undecided(self) -> bool:
+        """Whether `end_lines` has something to yield."""
+        return (
+            not self._ends_at_line_feed
+            and self._remaining is None
+            and (b"\n" in self._buffer or len(self._buffer) > self._max_message_size)
+        )
+
+    def end_lines(self) -> Iterator[tuple[bytes, str]]:
+        """Stop waiting for a NUL, and yield the lines that were held."""
+        if self.undecided:
+            self._ends_at_line_feed, self._searched = True, 0
+            yield from self.feed(b"")
+
     @property
     def held(self) -> int:
         """The size of the unfinished message."""
@@ -51,6 +105,7 @@ class FrameDecoder:
 
     def cut(self) -> Iterator[tuple[bytes, str]]:
         """Yield the unfinished message as a piece, except its end, so that a last piece will follow."""
+        yield from self.end_lines()
         if len(self._buffer) > _SHORTEST_CUT:
             end, self._searched = _character_boundary(self._buffer, len(self._buffer) - 2), 0
             yield bytes(self._buffer[:end]), self._piece(more=True)
@@ -60,6 +115,7 @@ class FrameDecoder:
 
     def flush(self) -> Iterator[tuple[bytes, str]]:
         """Yield the unfinished message, if any, once the connection has closed."""
+        yield from self.end_lines()
         if self._buffer:
             yield bytes(self._buffer), self._piece(more=False)
             self._buffer.clear()

@@ -10,8 +10,12 @@ FACILITIES: tuple[str, ...]
 
 @final
 class SyslogParser:
-    def __new__(cls, minute_of: Callable[[int, int, int, int], int | None]) -> SyslogParser:
-        """`minute_of(month, day, hour, minute)` is when that minute began, in seconds since the epoch."""
+    def __new__(
+        cls,
+        minute_of: Callable[[int, int, int, int, int | None, int | None], int | None],
+        own_zones: Mapping[str, int],
+    ) -> SyslogParser:
+        """The arguments are those of `TimeReader`."""
     def parse(
         self, messages: list[tuple[bytes, str | None]], origin: Origin, fields: Mapping[str, str]
     ) -> Batch:

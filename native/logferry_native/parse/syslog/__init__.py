@@ -1,0 +1,1 @@
+"""The syslog parser. `header` finds the parts of a header, and `parser` makes events of them."""
