@@ -28,7 +28,7 @@ def frame(data, framer=None):
 
 def kv_parser(format="logfmt", fields=None, **options):
     tokenizer = kernels.Tokenizer(format, fields or Separator(), Separator(chars="="))
-    return kernels.KvParser(tokenizer, keep_source=False, **options)
+    return kernels.KvParser(tokenizer, keep_source=False, merger=kernels.Merger(), **options)
 
 
 @pytest.fixture
@@ -67,7 +67,10 @@ def test_kv_with_ten_new_keys_on_every_line(benchmark, lines):
 
 
 def test_json(benchmark):
-    assert len(benchmark(kernels.parse_json, frame(text_of("json")), "message")[0]) == LINES
+    assert (
+        len(benchmark(kernels.parse_json, frame(text_of("json")), "message", merger=kernels.Merger())[0])
+        == LINES
+    )
 
 
 def test_encode(benchmark, parsed):

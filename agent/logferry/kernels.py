@@ -11,6 +11,7 @@ _NAMES_BY_MODULE = {
     "events.combine": ["event_numbers", "input_ports", "merge", "number_events", "with_input_port"],
     "parse.hec": ["parse_hec"],
     "parse.json": ["parse_json"],
+    "parse.merger": ["ORIGIN_FIELDS", "Merger"],
     "parse.kv.parser": ["KvParser"],
     "parse.kv.edit": ["Editor"],
     "parse.kv.pattern": ["separators_of"],
@@ -61,6 +62,8 @@ if TYPE_CHECKING:
     from logferry_native.parse.kv.separators import CharSet as CharSet
     from logferry_native.parse.kv.separators import Separator as Separator
     from logferry_native.parse.kv.tokenizer import Tokenizer as Tokenizer
+    from logferry_native.parse.merger import ORIGIN_FIELDS as ORIGIN_FIELDS
+    from logferry_native.parse.merger import Merger as Merger
     from logferry_native.parse.syslog.parser import FACILITIES as FACILITIES
     from logferry_native.parse.syslog.parser import SEVERITIES as SEVERITIES
     from logferry_native.parse.syslog.parser import SyslogParser as SyslogParser

@@ -57,6 +57,13 @@ def framing(data):
         assert [(event["message"], event.get("piece")) for event in whole] == oracles.frame(text, limit)
 
 
+MERGERS = [
+    kernels.Merger(),
+    kernels.Merger(overwrite=False, timezone="Europe/Paris"),
+    kernels.Merger(time_field="a.b"),
+]
+
+
 def kv(data):
     choice, lines = data[:1].ljust(1)[0], data[1:].split(b"\xfe")
     format, fields, oracle, options = [
@@ -83,7 +90,10 @@ def kv(data):
         key_editor=editor,
     )
     lines += lines  # Repeated keys take the fast path.
-    check_against_lines_alone(kernels.KvParser(tokenizer, keep_source=choice > 127).parse, lines)
+    merger = MERGERS[choice % len(MERGERS)]
+    check_against_lines_alone(
+        kernels.KvParser(tokenizer, keep_source=choice > 127, merger=merger).parse, lines
+    )
     parsed, _ = parser.parse(batch_of(lines))
     found = {int(event["n"]): event["pairs"] for event in written(parsed)}
     # The reference regex backtracks into a pair of backslashes (see test_kv.py), and is slow on long lines.
@@ -96,6 +106,14 @@ def json_text(data):
     parsed, _ = kernels.parse_json(Batch({"\0\0": line} for line in lines), "\0\0", keep_source=False)
     if max(line.count(b"[") + line.count(b"{") for line in lines) < 200:
         assert written(parsed) == [found for found in map(oracles.json_object, lines) if found is not None]
+    old = {"host": "real", "timestamp": "2026-03-01T10:00:00Z"}
+    for merger, target in itertools.product(MERGERS, [None, "log"]):
+        parsed, _ = kernels.parse_json(
+            Batch({"m": line, **old} for line in lines), "m", target, merger=merger
+        )
+        measured(parsed).to_ndjson()
+        assert set(parsed.values("host")) <= {"real"}
+        assert all(re.fullmatch(r"[-\d]{10}T[:\d]{8}(\.\d+)?Z", time) for time in parsed.values("timestamp"))
 
 
 CSV_PROGRAMS = [

@@ -51,9 +51,32 @@ def strict_json(line):
     return mend(json.loads(line, parse_int=Number, parse_float=Number, parse_constant=refuse))
 
 
+def _unescape_bytes(found):
+    if not found[1]:
+        return found[0]
+    characters = bytes.fromhex(found[1].replace(b"\\x", b"").decode()).decode(errors="surrogateescape")
+    written, at = b"", 0
+    for character in characters:
+        is_byte = "\udc80" <= character <= "\udcff"
+        written += b"\\" + found[1][at : at + 4] if is_byte else json.dumps(character)[1:-1].encode()
+        at += 4 if is_byte else 4 * len(character.encode())
+    return written
+
+
+def repaired_json(data):
+    """With nginx's \\xNN decoded, and NaN and Infinity in quotes."""
+
+    def repair(token):
+        if token[1]:
+            return b'"%s"' % token[1]
+        return re.sub(rb"((?:\\x[0-9a-fA-F]{2})+)|\\.", _unescape_bytes, token[0], flags=re.DOTALL)
+
+    return re.sub(rb'"(?:\\.|[^"\\])*"|(NaN|-?Infinity)(?=[ \t\r\n]*[,\]}])', repair, data, flags=re.DOTALL)
+
+
 def json_object(data):
     try:
-        value = strict_json(text(data).removeprefix("\ufeff"))
+        value = strict_json(text(repaired_json(data)).removeprefix("\ufeff"))
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
@@ -81,21 +104,39 @@ def _unescape(found):
     return escape.decode("unicode_escape").encode("utf-8" if escape[1:2] == b"U" else "latin-1")
 
 
+def _starts_windows_path(value, at):
+    """Whether the backslash at this index is the first of C:\\new or \\\\server\\new."""
+    if at == 0:
+        return bool(re.match(rb"\\\\[\w.-]+\\[^\W_]", value))
+    return bool(
+        re.search(rb"""(\A[A-Za-z]|[ "'=(\[][A-Z]):\\[^\W_]\Z""", value[: at + 2]) and value[at + 1 :]
+    )
+
+
 def _quoted(line, start, separator):
     """The value that a quote at `start` opens, and where it ends; or None."""
-    quote, at = line[start : start + 1], start + 1
+    quote, at, escaped_quotes = line[start : start + 1], start + 1, []
     escapes = quote == b'"'
+
+    def up_to_the_first_escaped_quote():
+        if escaped_quotes and separator.match(line, escaped_quotes[0] + 1):
+            return line[start + 1 : escaped_quotes[0]], escaped_quotes[0] + 1
+        return None
+
     while quote in (b'"', b"'") and at < len(line):
         if escapes and line[at : at + 1] == b"\\":
-            escape = _ESCAPE.match(line, at)
+            escape = not _starts_windows_path(line[start + 1 :], at - start - 1) and _ESCAPE.match(line, at)
             escapes = bool(escape)
+            escaped_quotes += [at + 1] if escape and escape[0] == b'\\"' else []
             at = escape.end() if escape else at + 1
         elif line[at : at + 1] == quote and separator.match(line, at + 1):
             inside = line[start + 1 : at]
             return _ESCAPE.sub(_unescape, inside) if escapes else inside, at + 1
+        elif line[at : at + 1] == quote and up_to_the_first_escaped_quote():
+            break
         else:
             at += 1
-    return None
+    return up_to_the_first_escaped_quote()
 
 
 def logfmt(line, between_pairs=rb"[\x00-\x20]", within_pair=rb"=", bare_keys=False):
@@ -125,15 +166,22 @@ def query(line):
     )
 
 
+def _cef_value(value):
+    escapes = list(re.finditer(rb"\\(.?)", value, re.DOTALL))
+    if any(
+        escape[1] not in (b"\\", b"=", b"|", b"n", b"r") or _starts_windows_path(value, escape.start())
+        for escape in escapes
+    ):
+        return value.replace(rb"\=", b"=")
+    meanings = {b"n": b"\n", b"r": b"\r", b"|": rb"\|"}
+    return re.sub(rb"\\(.)", lambda escape: meanings.get(escape[1], escape[1]), value)
+
+
 def cef_extension(line):
-    meanings = {b"n": b"\n", b"r": b"\r"}
-    tokens = [
-        re.fullmatch(rb"((?:\\.|[^=\\])+)=(.*)", t, re.DOTALL) for t in re.split(rb" (?=[\w.\[\]-]+=)", line)
-    ]
+    tokens = re.split(rb" (?=[\w.\[\]-]+(?:=| +=[^ =]))", line.rstrip(b" \t\r\n"))
+    pairs = [re.fullmatch(rb"((?:\\.|[^=\\])+)=(.*)", token, re.DOTALL) for token in tokens]
     return gather(
-        (found[1], re.sub(rb"\\([=\\nr])", lambda escape: meanings.get(escape[1], escape[1]), found[2]))
-        for found in tokens
-        if found
+        (pair[1].rstrip(b" "), _cef_value(pair[2])) for pair in pairs if pair and pair[1].strip(b" ")
     )
 
 

@@ -39,6 +39,7 @@ from logferry_native.spl.nodes import (
     PythonCall,
 )
 from logferry_native.values.regex import Regex
+from logferry_native.values.zones import zone_named
 
 T = TypeVar("T")
 ANY_NUMBER = 10**6
@@ -163,10 +164,12 @@ def _like(x: Arguments) -> ExprNode:
 
 
 def group_number(regex: Regex, written: str) -> int:
-    number = int(written) if written.isdecimal() else regex.group_numbers.get(written)
-    if number is None or number > regex.groups:
+    numbers = [int(written)] if written.isdecimal() else regex.group_numbers.get(written)
+    if numbers is None or numbers[0] > regex.groups:
         raise ValueError(f"the pattern has no group {written}")
-    return number
+    if len(numbers) > 1:
+        raise ValueError(f"several groups are named {written}; make them one with (?|...|...)")
+    return numbers[0]
 
 
 def _regexp_extract(x: Arguments) -> ExprNode:
@@ -207,13 +210,13 @@ def _cidr_match(x: Arguments) -> ExprNode:
 
 def _parse_time(translate: Callable[[str], str], x: Arguments) -> ExprNode:
     format = x.literal(1, lambda written: time_formats.for_parsing(translate(written)))
-    return ParseTime(x[0], format, x.optional(2, time_formats.zone_named, None))
+    return ParseTime(x[0], format, x.optional(2, zone_named, None))
 
 
 def _format_time(translate: Callable[[str], str], x: Arguments) -> ExprNode:
     utc: tzinfo | None = timezone.utc
     format = x.literal(1, lambda written: time_formats.for_writing(translate(written)))
-    return FormatTime(x[0], format, x.optional(2, time_formats.zone_named, utc))
+    return FormatTime(x[0], format, x.optional(2, zone_named, utc))
 
 
 def _date_trunc(x: Arguments) -> ExprNode:

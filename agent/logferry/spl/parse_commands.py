@@ -13,9 +13,13 @@ from logferry_native.parse.json import parse_json as parse_json_batch
 from logferry_native.parse.kv.parser import KvParser
 from logferry_native.parse.kv.separators import Separator
 from logferry_native.parse.kv.tokenizer import Tokenizer
-from logferry_native.spl.commands.parse import ParseCsv, ParsePairs, ParseRegex
+from logferry_native.parse.merger import Merger
+from logferry_native.spl.commands.parse import Parse, ParseCsv, ParsePairs, ParseRegex
 from logferry_native.spl.nodes import FieldValue
 from logferry_native.values.regex import Regex
+
+_NOT_GIVEN = "\0"
+_TIME_FLAGS = {"time-field": _NOT_GIVEN, "timezone": _NOT_GIVEN}
 
 
 def parse_regexp(operands: Operands) -> list[Operation]:
@@ -24,7 +28,7 @@ def parse_regexp(operands: Operands) -> list[Operation]:
     source = staging.source()
     operands.scanner.expect(",")
     at, regex = operands.scanner.at, operands.compiled("a pattern", Regex)
-    by_number = {number: name for name, number in regex.group_numbers.items()}
+    by_number = {number: name for name, numbers in regex.group_numbers.items() for number in numbers}
     names = [by_number.get(number) for number in range(1, regex.groups + 1)]
     if operands.scanner.keyword("as"):
         names = list(staging.targets())
@@ -38,7 +42,7 @@ def parse_regexp(operands: Operands) -> list[Operation]:
         raise operands.scanner.error("name the groups: add AS a, b or write (?<a>...)", at)
     else:
         operands.compiler.schema = operands.compiler.schema.adding(filter(None, names))
-    return staging.around(ParseRegex(source, names, regex, overwrite=overwrite))
+    return staging.around(_counting_misses(operands, ParseRegex(source, names, regex, overwrite=overwrite)))
 
 
 def parse_csv(operands: Operands) -> list[Operation]:
@@ -57,20 +61,22 @@ def parse_csv(operands: Operands) -> list[Operation]:
 
 def parse_json(operands: Operands) -> list[Operation]:
     at = operands.scanner.at
-    overwrite, flags = _flags(operands, path="", prefix="")
+    overwrite, flags = _flags(operands, path="", prefix="", **_TIME_FLAGS)
+    merger = _merger(operands, at, overwrite, flags)
     staging = Staging(operands)
     field = staging.source()
     operands.compiler.schema = Schema()
     with operands.blaming(at):
         source = staging.computed(follow_path(FieldValue(field), flags["path"])) if flags["path"] else field
     return staging.around(
-        lambda batch: merge(parse_json_batch(batch, source, prefix=flags["prefix"], overwrite=overwrite))
+        lambda batch: merge(parse_json_batch(batch, source, prefix=flags["prefix"], merger=merger))
     )
 
 
 def parse_kv(operands: Operands) -> list[Operation]:
     scanner, at = operands.scanner, operands.scanner.at
-    overwrite, flags = _flags(operands, "regexp", prefix="", format="")
+    overwrite, flags = _flags(operands, "regexp", prefix="", format="", **_TIME_FLAGS)
+    merger = _merger(operands, at, overwrite, flags)
     staging = Staging(operands, overwrite=overwrite)
     source = staging.source()
     operands.compiler.schema = Schema()
@@ -83,11 +89,34 @@ def parse_kv(operands: Operands) -> list[Operation]:
             if len(texts) != 1:
                 raise ValueError("-regexp takes one pattern, after the field and a comma")
             return staging.around(
-                ParsePairs(source, [], Regex(texts[0]), flags["prefix"], overwrite=overwrite)
+                _counting_misses(operands, ParsePairs(source, [], Regex(texts[0]), flags["prefix"], merger))
             )
         tokenizer = _tokenizer(texts, flags["format"])
-    parser = KvParser(tokenizer, source=source, prefix=flags["prefix"], overwrite=overwrite)
+    parser = KvParser(tokenizer, source=source, prefix=flags["prefix"], merger=merger)
     return staging.around(lambda batch: merge(parser.parse(batch)))
+
+
+def _counting_misses(operands: Operands, command: Parse) -> Parse:
+    operands.compiler.counters.misses.append(("regex misses", command))
+    return command
+
+
+def _merger(operands: Operands, at: int, overwrite: bool, flags: Mapping[str, str]) -> Merger:
+    """The rules for a command that takes its field names from the log."""
+    time_field, timezone = (None if flags[flag] == _NOT_GIVEN else flags[flag] for flag in _TIME_FLAGS)
+    if not overwrite:
+        time_field = time_field or ""
+    with operands.blaming(at):
+        if timezone is not None and time_field == "":
+            raise ValueError("-timezone has no time to read; name one with -time-field")
+        merger = Merger(
+            overwrite=None if overwrite else False,
+            extracts=overwrite,
+            time_field=time_field,
+            timezone=timezone,
+        )
+    operands.compiler.counters.misses.append(("failed time parses", merger))
+    return merger
 
 
 def _tokenizer(texts: list[str], format: str) -> Tokenizer:

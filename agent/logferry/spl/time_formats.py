@@ -1,8 +1,7 @@
-"""Time formats and zones, checked when a program is compiled."""
+"""Time formats, checked when a program is compiled."""
 
 import re
 from collections.abc import Mapping
-from datetime import datetime, tzinfo
 
 from logferry.messages.phrases import suggest
 
@@ -65,19 +64,3 @@ def truncating_to(unit: str) -> str:
     if unit.lower() not in _UNITS:
         raise ValueError(f'no unit "{unit}"; {suggest(unit, _UNITS)}')
     return _UNITS[unit.lower()]
-
-
-def zone_named(name: str) -> tzinfo | None:
-    """Return the time zone of this name, or None for the machine's local zone."""
-    if name == "local":
-        return None
-    if re.fullmatch(r"UTC|Z|[-+]\d\d:?\d\d", name):
-        return datetime.strptime(name.replace("UTC", "Z"), "%z").tzinfo
-    import zoneinfo  # slow to import, and most programs name no zone
-
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(
-            f'no time zone "{name}"; write one like Europe/Paris (from tzdata), +02:00, UTC or local'
-        ) from None

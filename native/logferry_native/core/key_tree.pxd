@@ -6,9 +6,7 @@
 from libc.stdint cimport uint32_t
 
 from logferry_native.core.memory cimport Arena, Slice
-from logferry_native.core.rows cimport (
-    Field, Kind, Row, Rows, add_old_fields, as_field, bare_size, end_row, make_room,
-)
+from logferry_native.core.rows cimport Field, Kind, Rows, as_field, make_room
 from logferry_native.core.scan cimport Head, equal_padded, has_head, likely
 from logferry_native.core.stop_bitmap cimport StopBitmap
 
@@ -87,26 +85,3 @@ cdef inline void index_fields(Walk* walk, Rows* rows) noexcept nogil:
     for slot in range(walk.indexed, rows.field_count):
         rows.keys.items[rows.fields[slot].key].last_row, rows.keys.items[rows.fields[slot].key].slot = rows.serial, slot
     walk.indexed = rows.field_count
-
-
-cdef inline int end_walk(Walk* walk, KeyTree tree, Rows* rows, const Row* old, bint overwrite) except -1 nogil:
-    """Add the fields of the input row `old`, and end the row."""
-    cdef const Field* field = old.fields
-    cdef const Field* last = field + old.count
-    cdef int dropped = tree.dropped
-    cdef size_t size = 0
-    cdef Field* to
-    if not walk.path or walk.path.shadows:
-        index_fields(walk, rows)
-        add_old_fields(rows, old, dropped, overwrite)
-        return end_row(rows, &old.meta)
-    make_room(rows, old.count)
-    to = rows.fields + rows.field_count
-    while field < last:
-        if <int>field.key != dropped:
-            size += bare_size(rows.keys.items, field)
-            to[0] = field[0]
-            to += 1
-        field += 1
-    rows.field_count, rows.bare_sizes = to - rows.fields, rows.bare_sizes + size
-    return end_row(rows, &old.meta)

@@ -1,4 +1,5 @@
 from logferry_native.events.batch import Batch
+from logferry_native.parse.merger import Merger
 
 def parse_json(
     batch: Batch,
@@ -7,6 +8,9 @@ def parse_json(
     keep_source: bool = True,
     *,
     prefix: str = "",
-    overwrite: bool = True,
+    merger: Merger | None = None,
 ) -> tuple[Batch, Batch]:
-    """The events whose `source` is a JSON object, with its members added, and the others."""
+    """The events whose `source` is a JSON object, with its members added, and the others.
+
+    Without a `merger`, the members are taken as they are, and none is read as the time.
+    """

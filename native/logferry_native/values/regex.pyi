@@ -8,7 +8,7 @@ class Regex:
     @property
     def groups(self) -> int: ...
     @property
-    def group_numbers(self) -> dict[str, int]:
+    def group_numbers(self) -> dict[str, list[int]]:
         """The number of each named group."""
 
     def finds(self, text: str) -> bool: ...

@@ -137,7 +137,7 @@ cdef class Regex:
         pcre2.pattern_info(self.code, INFO_NAMETABLE, &table)
         self.groups, self.group_numbers = groups, {}
         for _ in range(names):
-            self.group_numbers[(<const char*>table + 2).decode()] = table[0] << 8 | table[1]
+            self.group_numbers.setdefault((<const char*>table + 2).decode(), []).append(table[0] << 8 | table[1])
             table += entry_size
         return 0
 

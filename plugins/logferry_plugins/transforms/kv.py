@@ -91,6 +91,7 @@ class Kv(ParserTransform, name="kv"):
     ] = ("_kv_filter_error",)
 
     def check(self) -> Iterator[Problem]:
+        yield from super().check()
         problems = list(self._check_each_option())
         yield from problems
         if not problems and self.pattern is None and self.format != "logstash":
@@ -108,6 +109,7 @@ class Kv(ParserTransform, name="kv"):
         plan.outputs["unmatched"] = unmatched
 
     def open(self, context: logferry.Context) -> None:
+        super().open(context)
         like_logstash = self.format == "logstash"
         tokenizer = kernels.Tokenizer(
             self.format,
@@ -135,11 +137,11 @@ class Kv(ParserTransform, name="kv"):
             timeout=self.timeout_millis / 1000,
             tag_on_timeout=[self.tag_on_timeout] if self.tag_on_timeout else [],
             tag_on_failure=self.tag_on_failure,
+            merger=self.merger,
         )
 
-    def apply(self, batch: logferry.Batch) -> dict[str, logferry.Batch]:
-        parsed, unmatched = self._parser.parse(batch)
-        return {logferry.MAIN: parsed, "unmatched": unmatched}
+    def parse(self, batch: logferry.Batch) -> tuple[logferry.Batch, logferry.Batch]:
+        return self._parser.parse(batch)
 
     def field_name(self, written: str) -> str:
         """Strip the brackets from Logstash's `[name]` syntax for a field."""

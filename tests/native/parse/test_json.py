@@ -25,7 +25,8 @@ TOKENS = [
     b"\\ude00",
     b"\\u0000",
 ]
-TOKENS += [b"0", b"-", b"1.50", b"e+9", b"true", b"null", b"NaN", b"."]
+TOKENS += [b"0", b"-", b"1.50", b"e+9", b"true", b"null", b"NaN", b"-Infinity", b".", b"\\x22"]
+BYTE_ESCAPES = [rb"\x22", rb"\x5C", rb"\x00", rb"\xC3", rb"\xa9", rb"\xE2\x82", rb"\xF0\x9F\x98", rb"\x4"]
 documents = st.builds(
     lambda value, ascii, indent: json.dumps(value, ensure_ascii=ascii, indent=indent).encode(),
     st.dictionaries(st.text(max_size=20), json_values, max_size=6),
@@ -39,9 +40,9 @@ spliced = st.builds(
     st.integers(0, 2),
     made_of(*TOKENS, max_size=2),
 )
-strings = made_of(b"\\n", b"\\ud83d", b"\\ude00", b"\\\\", b'\\"', b"\\u00e9", b"a", max_size=6).map(
-    lambda inside: b'{"%s":"%s","nested":["%s"]}' % (inside, inside, inside)
-)
+strings = made_of(
+    b"\\n", b"\\ud83d", b"\\ude00", b"\\\\", b'\\"', b"\\u00e9", b"a", *BYTE_ESCAPES, max_size=6
+).map(lambda inside: b'{"%s":"%s","nested":["%s"]}' % (inside, inside, inside))
 
 
 @pytest.mark.parametrize("target", [None, "parsed"])

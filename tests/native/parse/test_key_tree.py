@@ -15,14 +15,17 @@ NAMES = [
     "b",
     "message",
     "n",
+    "ts",
+    "timestamp",
     "é",
     "fifteen_letters",
     "sixteen_letters_",
     "a_name_of_more_than_32_characters",
 ]
 NOISE = made_of(b" ", b"=", b'"', b"\\", b",", b":", b"}", b"'", b"(", b"a=", b"1", max_size=3)
+TIMES = ["2026-03-01T10:00:00Z", "2026-03-01T10:00:07.25Z", "2026-03-01T11:00:00+01:00", 1772359200]
 VALUES = st.sampled_from(
-    ["1", "x y", "", "é", "x" * 56, "x" * 57, "x" * 130, 'a"b', "a\\", 1.5, None, [{"a": 1}]]
+    ["1", "x y", "", "é", "x" * 56, "x" * 57, "x" * 130, 'a"b', "a\\", 1.5, None, [{"a": 1}], *TIMES]
 )
 
 
@@ -76,7 +79,8 @@ def families(draw, spell):
 def test_a_line_among_its_like_is_parsed_as_it_is_alone(name, data, keep_source, overwrite, target):
     parse, spell = PARSERS[name]
     lines = data.draw(families(spell))
-    check_against_lines_alone(parse, lines, keep_source=keep_source, overwrite=overwrite, target=target)
+    merger = kernels.Merger(overwrite=overwrite)
+    check_against_lines_alone(parse, lines, keep_source=keep_source, merger=merger, target=target)
 
 
 @pytest.mark.parametrize("name", ["logfmt", "json"])

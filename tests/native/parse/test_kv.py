@@ -22,6 +22,9 @@ ESCAPES = (
     b"\\ude00",
     b"\\U0001f600",
     b"\t",
+    b"C:",
+    b" C:\\n",
+    b'="c:\\t',
 )
 
 
@@ -80,7 +83,7 @@ def test_query(lines):
     assert split(lines, "query", Separator(chars="&")) == list(map(oracles.query, lines))
 
 
-@given(lines_of(*PAIRS, b"\\=", b"\\n", b"\\\\", b" c.d[0]=", b"|"))
+@given(lines_of(*PAIRS, b"\\=", b"\\n", b"\\\\", b" c.d[0]=", b"|", b"C:", b" c =", b"\\\\a"))
 def test_cef(lines):
     assert split(lines, "cef", Separator(cef=True)) == list(map(oracles.cef_extension, lines))
 

@@ -45,6 +45,14 @@ def bodies(rig):
     return [event["body"] for event in rig.events()]
 
 
+@pytest.mark.parametrize("time", [1772359200500, "1772359200500000", 1772359200500000000])
+def test_the_size_of_a_time_gives_its_unit(rig, hec, time):
+    hec.start()
+    assert hec.post(json.dumps({"time": time, "event": "a"}).encode()) == (200, 0)
+    rig.wait_for(1)
+    assert rig.events()[0]["timestamp"] == "2026-03-01T10:00:00.500Z"
+
+
 def test_events(rig, hec):
     hec.start()
     envelope = {"time": 1772359200.5, "host": "h", "source": "s", "sourcetype": "t", "fields": {"a": "1"}}

@@ -1,7 +1,10 @@
+import pytest
+
+
 def test_types_and_nesting_are_kept(rig):
     event = {
-        "message": '{"n": 12345678901234567890123, "ok": true, "none": null, "host": {"ips": [1, "a"]}}',
-        "host": "a",
+        "message": '{"n": 12345678901234567890123, "ok": true, "none": null, "net": {"ips": [1, "a"]}}',
+        "net": "a",
     }
     assert rig.transform([event], {"type": "json"}) == [
         {
@@ -9,7 +12,7 @@ def test_types_and_nesting_are_kept(rig):
             "n": 12345678901234567890123,
             "ok": True,
             "none": None,
-            "host": {"ips": [1, "a"]},
+            "net": {"ips": [1, "a"]},
         }
     ]
 
@@ -31,3 +34,33 @@ def test_source_and_target(rig):
         [{"body": '{"a": [1]}'}], {"type": "json", "source": "body", "target": "body", "keep_source": False}
     )
     assert events == [{"body": {"a": [1]}}]
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        (r'"bot \x22v2\x22 \x5C"', 'bot "v2" \\'),
+        (r'"caf\xC3\xA9 \xF0\x9F\x98\x80"', "café 😀"),
+        (r'"\x16\x03\xFC\xC3"', "\x16\x03\\xFC\\xC3"),
+        (r'["\\x22", "NaN,", "\x41"]', ["\\x22", "NaN,", "A"]),
+        ("NaN", "NaN"),
+        ('{"b": [Infinity , -Infinity]}', {"b": ["Infinity", "-Infinity"]}),
+    ],
+)
+def test_what_nginx_and_python_write_is_repaired(rig, written, value):
+    events = [{"message": f'{{"a":{written},"n":1}}'}] * 2
+    assert rig.transform(events, {"type": "json", "keep_source": False}) == [{"a": value, "n": 1}] * 2
+
+
+def test_what_a_repair_leaves_malformed_is_unchanged(rig):
+    texts = [
+        "{NaN:1}",
+        '{"a":1,NaN}',
+        '{"a":-NaN}',
+        '{"a":NaNa}',
+        r'{"a":"\x2"}',
+        r'{"a":"\x22"',
+        r'{"a":\x22}',
+    ]
+    events = [{"message": text} for text in texts]
+    assert rig.transform(events, {"type": "json", "keep_source": False}) == events

@@ -30,7 +30,7 @@ def test_case(rig, case):
         assert f"transforms.t1.pattern: {case['error']}" in mistake
     else:
         event = {case["options"].get("source", "message"): case["input"]}
-        assert kv(rig, event, **case["options"]) == event | case["expected"]
+        assert kv(rig, event, time_field="", **case["options"]) == event | case["expected"]
 
 
 @pytest.mark.parametrize("wrapper", ["{}", "kv|{}|"])
@@ -67,8 +67,8 @@ def test_events_without_pairs_leave_by_unmatched_or_else_keep_their_place(rig):
 
 
 def test_parsed_fields_replace_older_ones(rig):
-    assert pairs(rig, {"message": "host=b message=hi", "host": "a", "file": "f"}) == {
-        "host": "b",
+    assert pairs(rig, {"message": "app=b message=hi", "app": "a", "file": "f"}) == {
+        "app": "b",
         "message": "hi",
         "file": "f",
     }
@@ -89,8 +89,61 @@ def test_a_cef_header_gives_seven_fields(rig):
     }
 
 
-def test_a_windows_path_may_end_in_a_backslash(rig):
-    assert pairs(rig, r'dir="D:\spool\" user="bo b"') == {"dir": "D:\\spool\\", "user": "bo b"}
+@pytest.mark.parametrize(
+    ("line", "header", "extension"),
+    [
+        ("CEF: 0|V|P|1|2|N|7|a=1", "0|V|P|1|2|N|7", {"a": "1"}),
+        ("CEF:0|V|P|a=1 b=x|y", "0|V|P", {"a": "1", "b": "x|y"}),
+        ("CEF:0|V|P|1|2|N|a=1", "0|V|P|1|2|N", {"a": "1"}),
+        ("CEF:0|V|P|1|2|N|Very High a=1", "0|V|P|1|2|N|Very High", {"a": "1"}),
+        ("CEF:0|V|P|1|2|N|7", "0|V|P|1|2|N|7", {}),
+        ("CEF:0|V|P|", "0|V|P", {}),
+        ("CEF:0|V|P|1|2|user=root came|7| a=1 \r", "0|V|P|1|2|user=root came|7", {"a": "1"}),
+        (
+            "CEF:0|V|P|1|2|N|7|a =1 b  =2 c=x = y == z",
+            "0|V|P|1|2|N|7",
+            {"a": "1", "b": "2", "c": "x = y == z"},
+        ),
+        ("CEF:0|V|P|1|2|N|7|name=M severity=7", "0|V|P|1|2|N|7", {"name_extracted": "M"}),
+        ("CEF:0|V|name=M", "0|V", {"name": "M"}),
+        ("msg=see CEF:0 for more", "", {"msg": "see CEF:0 for more"}),
+    ],
+)
+def test_loose_cef(rig, line, header, extension):
+    names = [
+        "cefVersion",
+        "deviceVendor",
+        "deviceProduct",
+        "deviceVersion",
+        "deviceEventClassId",
+        "name",
+        "severity",
+    ]
+    expected = dict(zip(names, filter(None, header.split("|")), strict=False))
+    assert pairs(rig, line, format="cef") == expected | extension
+
+
+@pytest.mark.parametrize(
+    "path",
+    [r"C:\Users\nina", r"c:\new\report", "C:\\temp\\", "D:\\", r"\\nas\new", r"ran C:\new\run.exe", "a\\n\\"],
+)
+def test_a_windows_path_keeps_its_backslashes_whether_or_not_they_are_escaped(rig, path):
+    lines = [f'dir="{written}" user="bo b"' for written in (path, path.replace("\\", "\\\\"))]
+    for format in ("logfmt", "cef"):
+        events = [{"message": line.replace('"', "") if format == "cef" else line} for line in lines]
+        rig.batches = {}
+        found = rig.transform(events, {"type": "kv", "format": format, "keep_source": False})
+        assert found == [{"dir": path, "user": "bo b"}] * 2
+
+
+def test_escapes_that_only_resemble_a_path_are_decoded(rig):
+    line = r'a="for x:\nnext" b="say \"hi\" to C:\\new" c="5\" disk"'
+    assert pairs(rig, line) == {"a": "for x:\nnext", "b": 'say "hi" to C:\\new', "c": '5" disk'}
+
+
+def test_a_cef_account_has_no_line_break(rig):
+    found = pairs(rig, r"suser=CORP\nina duser=CORP\\rob msg=one\ntwo", format="cef")
+    assert found == {"suser": r"CORP\nina", "duser": r"CORP\rob", "msg": "one\ntwo"}
 
 
 def test_field_references_expand(rig):

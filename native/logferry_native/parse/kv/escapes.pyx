@@ -1,11 +1,11 @@
-"""The escapes of logfmt, query strings and CEF. A decoder points `text` at its result."""
+"""The escapes of logfmt and query strings. A decoder points `text` at its result."""
 
 from libc.stdint cimport uint32_t
 from libc.string cimport strchr
 
 from logferry_native.core.memory cimport take
-from logferry_native.core.scan cimport find_byte, find_either
-from logferry_native.core.text cimport put_char, read_hex, read_unicode_escape
+from logferry_native.core.scan cimport find_either
+from logferry_native.core.text cimport is_digit, put_char, read_hex, read_unicode_escape
 
 cdef const char* LETTERS = b'abfnrtv\\"/'
 cdef const char* MEANINGS = b'\a\b\f\n\r\t\v\\"/'
@@ -83,26 +83,27 @@ cdef int decode_percent(Arena* arena, Slice* text) except -1 nogil:
     return 0
 
 
-cdef int decode_cef(Arena* arena, Slice* text, char delimiter) except -1 nogil:
-    """The delimiter is | in the header and = after it."""
-    cdef const char* at = text.data
-    cdef const char* end = at + text.size
-    cdef char letter
-    cdef char* to
-    if find_byte(at, end, c'\\') == end:
-        return 0
-    text.data = to = take(arena, text.size)
-    while at < end:
-        letter = at[1] if at[0] == c'\\' and end - at > 1 else 0
-        if delimiter == c'=' and (letter == c'n' or letter == c'r'):
-            to[0] = c'\n' if letter == c'n' else c'\r'
-            at += 2
-        elif letter == delimiter or letter == c'\\':
-            to[0] = letter
-            at += 2
-        else:
-            to[0] = at[0]
-            at += 1
-        to += 1
-    text.size = to - text.data
-    return 0
+cdef inline bint is_letter(char byte) noexcept nogil:
+    return c'a' <= (byte | 0x20) <= c'z'
+
+
+cdef inline bint is_alphanumeric(char byte) noexcept nogil:
+    return is_letter(byte) or is_digit(byte)
+
+
+cdef bint is_in_windows_path(const char* start, const char* at, const char* end) noexcept nogil:
+    """Whether the backslash at `at`, in a value, is the first of a path that its writer did not escape.
+
+    That is one such as `C:\\new`, or `\\\\server\\new` at the value's start.
+    """
+    cdef const char* after = at + 2
+    if end - at < 2:
+        return False
+    if at == start and at[1] == c'\\':
+        while after < end and (is_alphanumeric(after[0]) or after[0] in b".-_"):
+            after += 1
+        return after > at + 2 and end - after > 1 and after[0] == c'\\' and is_alphanumeric(after[1])
+    if not (at - start >= 2 and at[-1] == c':' and is_letter(at[-2]) and is_alphanumeric(at[1])):
+        return False
+    # Further into a text, `x:\n` is more often the end of a line.
+    return at - start == 2 or (at[-3] in b" \"'=([" and at[-2] <= c'Z')

@@ -4,10 +4,14 @@ from typing import Any, final
 from logferry_native.events.batch import Batch
 from logferry_native.parse.kv.edit import Editor
 from logferry_native.parse.kv.tokenizer import Tokenizer
+from logferry_native.parse.merger import Merger
 
 @final
 class KvParser:
-    """The arguments are the `kv` transform's options; `timeout` is in seconds."""
+    """The arguments are the `kv` transform's options; `timeout` is in seconds.
+
+    Without a `merger`, the pairs are taken as they are, and none is read as the time.
+    """
 
     def __new__(
         cls,
@@ -28,7 +32,7 @@ class KvParser:
         timeout: float = 0,
         tag_on_timeout: Sequence[str] = (),
         tag_on_failure: Sequence[str] = (),
-        overwrite: bool = True,
+        merger: Merger | None = None,
     ) -> KvParser: ...
     def parse(self, batch: Batch) -> tuple[Batch, Batch]:
         """The events that gained a pair, and the others."""

@@ -2,24 +2,27 @@
 
 cimport cython
 from libc.stdint cimport SIZE_MAX, uint32_t
+from libc.string cimport memcmp
 
-from logferry_native.core.key_tree cimport KeyTree, Walk, begin_walk, end_walk, index_fields
-from logferry_native.core.keys cimport add_key, name_of, next_key
+from logferry_native.core.key_tree cimport KeyTree, Walk, begin_walk, index_fields
+from logferry_native.core.keys cimport add_key, find_key, name_of, next_key
 from logferry_native.core.memory cimport Arena, Buffer, Scratch, Slice, append, append_byte, contents, keep
 from logferry_native.core.rows cimport (
-    BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, add_old_fields, add_row, as_value,
+    BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, add_row, as_value,
     drop_row, end_row, fill_from, find_field, has_field, set_field, value_of,
 )
 from logferry_native.events.batch cimport Batch, derive, seal
 from logferry_native.events.objects cimport key_for
 from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
 from logferry_native.json.writer cimport write_object, write_value
+from logferry_native.parse.kv.cef cimport CEF_HEADER_FIELDS, cut_cef_header
 from logferry_native.parse.kv.edit cimport Editor
 from logferry_native.parse.kv.fast_path cimport find_pair_stops, key_text_of, take_pairs_fast
 from logferry_native.parse.kv.names cimport Names
 from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
 from logferry_native.parse.kv.separators cimport monotonic_now
-from logferry_native.parse.kv.tokenizer cimport CEF, CEF_HEADER_FIELDS, Cursor, Tokenizer, cut_cef_header
+from logferry_native.parse.kv.tokenizer cimport CEF, Cursor, Tokenizer
+from logferry_native.parse.merger cimport Merger, end_walk
 from logferry_native.values.regex cimport BROKE, GAVE_UP, NO_MATCH, Match
 
 import threading
@@ -38,13 +41,14 @@ cdef tuple CEF_HEADER = (
 cdef class KvParser:
     cdef object lock
     cdef Tokenizer tokenizer
+    cdef Merger merger
     cdef Editor key_editor, value_editor
     cdef Names included, excluded, prefix
     cdef Batch defaults, tags, cef_header
     cdef str source, target
-    cdef bint keep_source, overwrite, allow_empty, allow_duplicates, recursive, reshapes
+    cdef bint keep_source, allow_empty, allow_duplicates, recursive, reshapes
     cdef double timeout
-    cdef Scratch scratch, repeats, stop_bits
+    cdef Scratch scratch, repeats, stop_bits, missing_defaults
     # While a call lasts:
     cdef Arena* arena
     cdef Rows* levels[MAX_DEPTH + 1]  # where the maps of `target` and of nested values are built
@@ -58,7 +62,7 @@ cdef class KvParser:
         bint keep_source=True, Editor key_editor=None, Editor value_editor=None, include_keys=(),
         exclude_keys=(), str prefix="", default_keys=None, bint allow_empty_values=True,
         bint allow_duplicate_values=True, bint recursive=False, double timeout=0,
-        tag_on_timeout=(), tag_on_failure=(), bint overwrite=True,
+        tag_on_timeout=(), tag_on_failure=(), Merger merger=None,
     ):
         self.lock, self.scratch, self.repeats, self.stop_bits = threading.Lock(), Scratch(), Scratch(), Scratch()
         self.tokenizer, self.key_editor, self.value_editor = tokenizer, key_editor, value_editor
@@ -68,12 +72,13 @@ cdef class KvParser:
         self.prefix = Names([prefix]) if prefix else None
         self.reshapes = bool(key_editor or value_editor or include_keys or exclude_keys or prefix or recursive)
         self.allow_empty, self.allow_duplicates = allow_empty_values, allow_duplicate_values
-        self.recursive, self.overwrite = recursive, overwrite
+        self.recursive, self.missing_defaults = recursive, Scratch()
+        self.merger = merger or Merger(overwrite=True, time_field="")
         # Without a regex, parsing takes linear time and needs no timeout.
         self.timeout = timeout if tokenizer.has_regex else 0
         self.defaults = Batch([default_keys or {}])
         self.tags = Batch([{"timeout": list(tag_on_timeout), "failure": list(tag_on_failure)}])
-        self.cef_header = Batch([dict.fromkeys(CEF_HEADER)])
+        self.cef_header = Batch([dict.fromkeys([*CEF_HEADER, *(f"{name}_extracted" for name in CEF_HEADER)])])
 
     def parse(self, Batch batch not None):
         cdef Store parsed = derive(batch), unmatched = derive(batch)
@@ -92,6 +97,7 @@ cdef class KvParser:
                 self.unmatched_target_key = key_for(&unmatched.rows.keys, self.target)
             self.tags_key = key_for(&unmatched.rows.keys, "tags")
             self.tree = KeyTree(batch.keys.count, -1 if self.keep_source else self.source_key)
+            self.merger.bind(parsed, self.tree.dropped)
             self.arena = &parsed.rows.arena
             parsed.inherit(self.defaults.store)
             unmatched.inherit(self.defaults.store)
@@ -115,7 +121,7 @@ cdef class KvParser:
         find_pair_stops(&self.tokenizer.fast_path, &walk.stops, &self.stop_bits.buffer, value_of(source).text)
         take_pairs_fast(&self.tokenizer.fast_path, &at, at + source.size, self.tree, &walk, pairs)
         if at == source.data + source.size and parsed.field_count and not self.defaults.rows.count:
-            return end_walk(&walk, self.tree, parsed, row, self.overwrite)
+            return end_walk(self.merger, &walk, parsed, row)
         self.prepare_for(row)
         self.parse_rest(value_of(source).text, at, &walk, pairs)
         return self.emit_row(row, pairs, parsed, unmatched)
@@ -156,9 +162,9 @@ cdef class KvParser:
             self.add_tags(unmatched, row, value_of(&self.tags.rows.fields[0 if regex_failure == GAVE_UP else 1]).text)
             return end_row(unmatched, &row.meta)
         if pairs.field_count:
-            return self.finish_row(row, parsed, self.target_key, -1 if self.keep_source else self.source_key)
+            return self.finish_row(row, parsed, self.target_key, True)
         if self.defaults.rows.count:
-            return self.finish_row(row, unmatched, self.unmatched_target_key, -1)
+            return self.finish_row(row, unmatched, self.unmatched_target_key, False)
         return add_row(unmatched, row)
 
     cdef inline int prepare_for(self, const Row* row) except -1 nogil:
@@ -176,20 +182,32 @@ cdef class KvParser:
             self.prefix_room = MAX_PREFIX_GROWTH * <size_t>row.size if self.prefix.part_count else SIZE_MAX
         return 0
 
-    cdef inline int finish_row(self, const Row* row, Rows* out, int target, int dropped) except -1 nogil:
+    cdef inline int finish_row(self, const Row* row, Rows* out, int target, bint is_parsed) except -1 nogil:
         cdef Rows* pairs = out if target < 0 else self.levels[0]
-        cdef const Field* default
-        cdef uint32_t index, key
+        cdef Buffer* missing = &self.missing_defaults.buffer
+        cdef const Field* defaults
+        cdef Field default
+        cdef uint32_t index
         cdef Value nested
+        missing.size = 0
         for index in range(self.defaults.rows.count):
-            default = &self.defaults.rows.fields[index]
-            key = add_key(&pairs.keys, name_of(self.defaults.keys, default.key))
-            if not has_field(pairs, key):
-                set_field(pairs, key, value_of(default))
+            default = self.defaults.rows.fields[index]
+            default.key = add_key(&pairs.keys, name_of(self.defaults.keys, default.key))
+            if not has_field(pairs, default.key):
+                append(missing, &default, sizeof(Field))
+        if is_parsed and target < 0:  # The config names the defaults, so the merger has no say in them.
+            self.merger.merge(out, row)
+        defaults = <const Field*>missing.data
+        for index in range(missing.size // sizeof(Field)):
+            set_field(pairs, defaults[index].key, value_of(&defaults[index]))
         if target >= 0:
             self.take_map(pairs, &out.arena, &nested)
-            set_field(out, target, nested)
-        add_old_fields(out, row, dropped, self.overwrite)
+            if is_parsed:
+                self.merger.merge_map(out, row, target, nested)
+            else:
+                set_field(out, target, nested)
+        if not is_parsed:
+            fill_from(out, row, -1)
         return end_row(out, &row.meta)
 
     cdef int take_map(self, Rows* pairs, Arena* arena, Value* value) except -1 nogil:
@@ -242,12 +260,16 @@ cdef class KvParser:
         cdef Cursor cursor
         cdef Slice key
         cdef Value value
-        cdef int index
-        if self.tokenizer.dialect == CEF and cut_cef_header(self.arena, &text, header):
-            for index in range(CEF_HEADER_FIELDS):
-                self.store(name_of(self.cef_header.keys, index), as_value(header[index], TEXT), pairs, depth)
+        cdef int index, header_count = cut_cef_header(self.arena, &text, header) if self.tokenizer.dialect == CEF else 0
+        for index in range(header_count):
+            self.store(name_of(self.cef_header.keys, index), as_value(header[index], TEXT), pairs, depth)
         self.tokenizer.start(&cursor, self.arena, text)
         while self.tokenizer.next_pair(&cursor, self.arena, &key, &value):
+            index = find_key(self.cef_header.keys, key) if header_count else -1
+            if 0 <= index < header_count:  # The extension repeats a field of the header, which keeps its name.
+                if value.text.size == header[index].size and not memcmp(value.text.data, header[index].data, value.text.size):
+                    continue
+                key = name_of(self.cef_header.keys, CEF_HEADER_FIELDS + index)
             self.store(key, value, pairs, depth)
         return 0
 

@@ -2,12 +2,13 @@
 
 cimport cython
 from libc.stdint cimport uint32_t
-from libc.string cimport memcmp, memset, strchr
+from libc.string cimport memcmp, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from logferry_native.core.memory cimport arena_free, keep, take, view
 from logferry_native.core.scan cimport find_byte
-from logferry_native.core.text cimport is_digit, read_char
+from logferry_native.core.text cimport read_char
+from logferry_native.parse.kv.cef cimport starts_cef_pair
 from logferry_native.values.regex cimport GAVE_UP, MATCHED, NO_MATCH
 
 import re
@@ -56,10 +57,6 @@ cdef class CharSet:
             return 1
         size = read_char(at, end, &code)
         return size if size > 0 and self.regex.search(between(at, at + size), at, &found) == MATCHED else 0
-
-
-cdef inline bint in_cef_name(char byte) noexcept nogil:
-    return is_digit(byte) or c'a' <= (byte | 0x20) <= c'z' or (byte and strchr(b"_.-[]", byte) != NULL)
 
 
 @cython.final
@@ -118,7 +115,7 @@ cdef class Separator:
                 size = self.string_at(start, end) if self.starts_string[<uint8_t>start[0]] else 0
             else:
                 start = find_byte(start, end, c' ')
-                size = start < end and precedes_cef_key(start + 1, end)
+                size = start < end and starts_cef_pair(start + 1, end)
             if size:
                 return between(start, start + size)
             start += 1
@@ -131,10 +128,3 @@ cdef class Separator:
             if size <= <size_t>(end - at) and memcmp(at, self.strings[index].data, size) == 0:
                 return size
         return 0
-
-
-cdef bint precedes_cef_key(const char* start, const char* end) noexcept nogil:
-    cdef const char* at = start
-    while at < end and in_cef_name(at[0]):
-        at += 1
-    return start < at < end and at[0] == c'='

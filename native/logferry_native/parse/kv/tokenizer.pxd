@@ -37,9 +37,3 @@ cdef class Tokenizer:
     cdef inline bint closes(self, Cursor* cursor, const char* quote) noexcept nogil
     cdef const char* logfmt_closer(self, Cursor* cursor, int opener, bint* decode) noexcept nogil
     cdef const char* logstash_closer(self, Cursor* cursor, int opener) noexcept nogil
-
-
-cdef enum:
-    CEF_HEADER_FIELDS = 7
-
-cdef bint cut_cef_header(Arena* arena, Slice* text, Slice* fields) except -1 nogil

@@ -1,13 +1,14 @@
 """Splits text into pairs, and handles quoted values (see read_value). It takes linear time on any text."""
 
 cimport cython
-from libc.string cimport memcmp, memset
+from libc.string cimport memset
 
 from logferry_native.core.memory cimport between
 from logferry_native.core.rows cimport TEXT, true_value
 from logferry_native.core.scan cimport find_byte, find_either
-from logferry_native.core.text cimport is_digit, make_utf8
-from logferry_native.parse.kv.escapes cimport decode_cef, decode_go, decode_percent, go_escape_length
+from logferry_native.core.text cimport make_utf8
+from logferry_native.parse.kv.cef cimport decode_cef_value
+from logferry_native.parse.kv.escapes cimport decode_go, decode_percent, go_escape_length, is_in_windows_path
 from logferry_native.parse.kv.separators cimport BLANKS, PATTERN, TWO_BYTES, find
 
 cdef const char* CLOSERS = b"\"')]>"
@@ -63,6 +64,8 @@ cdef class Tokenizer:
     cdef int start(self, Cursor* cursor, Arena* arena, Slice text) except -1 nogil:
         if self.has_regex:
             make_utf8(arena, &text)
+        while self.dialect == CEF and text.size and text.data[text.size - 1] in b" \t\r\n":
+            text.size -= 1
         memset(cursor, 0, sizeof(Cursor))
         cursor.text, cursor.at, cursor.end = text, text.data, text.data + text.size
         if self.dialect == QUERY and text.size and text.data[0] == c'?':
@@ -114,7 +117,10 @@ cdef class Tokenizer:
                 value[0] = true_value()
             else:
                 # Logstash ends a key at the spaces before its separator only when given a pattern.
-                while self.lenient and self.has_regex and key.size and key.data[key.size - 1] == c' ':
+                while (
+                    (self.dialect == CEF or (self.lenient and self.has_regex))
+                    and key.size and key.data[key.size - 1] == c' '
+                ):
                     key.size -= 1
                 cursor.at = separator.data + separator.size
                 if not key.size and self.dialect == LOGSTASH:
@@ -123,6 +129,8 @@ cdef class Tokenizer:
                     cursor.at = skip_spaces(cursor.at, cursor.end)
                 value.kind = TEXT
                 self.read_value(cursor, arena, &value.text)
+                if self.dialect == CEF:
+                    decode_cef_value(arena, key[0], &value.text)
             if key.size:
                 if self.dialect == QUERY:
                     decode_percent(arena, key)
@@ -154,8 +162,6 @@ cdef class Tokenizer:
             decode_go(arena, value)
         elif self.dialect == QUERY:
             decode_percent(arena, value)
-        elif self.dialect == CEF:
-            decode_cef(arena, value, c'=')
         return 0
 
     cdef inline bint closes(self, Cursor* cursor, const char* quote) noexcept nogil:
@@ -169,24 +175,31 @@ cdef class Tokenizer:
     cdef const char* logfmt_closer(self, Cursor* cursor, int opener, bint* decode) noexcept nogil:
         """Find the closing quote or bracket, or return NULL.
 
-        Inside double quotes a backslash starts an escape, until one is invalid; then all are literal.
+        Inside double quotes a backslash starts an escape, until one is invalid or starts a Windows path; then
+        all are literal. So they are if the first escaped quote could close the value, and the next bare one cannot.
         """
         cdef char closer = CLOSERS[opener]
         cdef bint escapes = closer == c'"', escaped = False
         cdef const char* at = cursor.at + 1
+        cdef const char* escaped_quote = NULL
+        cdef bint could_close = False
         cdef int length
         while True:
             at = find_either(at, cursor.end, closer, c'\\' if escapes else closer)
-            if at == cursor.end:
-                cursor.unclosed_until[opener] = at
-                return NULL
-            if at[0] != closer:
-                length = go_escape_length(at, cursor.end)
+            if at < cursor.end and at[0] != closer:
+                length = 0 if is_in_windows_path(cursor.at + 1, at, cursor.end) else go_escape_length(at, cursor.end)
+                if length and at[1] == closer and not escaped_quote:
+                    escaped_quote, could_close = at + 1, self.closes(cursor, at + 1)
                 escapes = escaped = length > 0
                 at += length or 1
-            elif self.closes(cursor, at):
+            elif at < cursor.end and self.closes(cursor, at):
                 decode[0] = escaped
                 return at
+            elif could_close:
+                return escaped_quote
+            elif at == cursor.end:
+                cursor.unclosed_until[opener] = at
+                return NULL
             else:
                 at += 1
 
@@ -209,28 +222,3 @@ cdef class Tokenizer:
         if not escaped:
             cursor.unclosed_until[opener] = at
         return escaped
-
-
-cdef bint cut_cef_header(Arena* arena, Slice* text, Slice* fields) except -1 nogil:
-    """If the text has a header, give its fields and leave only the extension in `text`."""
-    cdef const char* end = text.data + text.size
-    cdef const char* at = find_byte(text.data, end, c'C')
-    cdef const char* start
-    cdef int index
-    while at < end and not (end - at > 4 and memcmp(at, b"CEF:", 4) == 0 and is_digit(at[4])):
-        at = find_byte(at + 1, end, c'C')
-    if at == end:
-        return False
-    at += 4
-    for index in range(CEF_HEADER_FIELDS):
-        start = at
-        while at < end and at[0] != c'|':
-            at += 2 if at[0] == c'\\' and at + 1 < end else 1
-        if at == end and index < CEF_HEADER_FIELDS - 1:
-            return False
-        fields[index] = between(start, at)
-        decode_cef(arena, &fields[index], c'|')
-        if at < end:
-            at += 1
-    text[0] = between(at, end)
-    return True

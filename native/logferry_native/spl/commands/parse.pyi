@@ -3,11 +3,14 @@ from typing import final
 
 from typing_extensions import disjoint_base
 
+from logferry_native.parse.merger import Merger
 from logferry_native.spl.commands.base import Command
 from logferry_native.values.regex import Regex
 
 @disjoint_base
-class Parse(Command): ...
+class Parse(Command):
+    misses: int
+    """How many texts did not parse. The caller resets it."""
 
 @final
 class ParseRegex(Parse):
@@ -18,7 +21,7 @@ class ParseRegex(Parse):
 @final
 class ParsePairs(Parse):
     def __new__(
-        cls, source: str, names: Iterable[str], regex: Regex, prefix: str, *, overwrite: bool = True
+        cls, source: str, names: Iterable[str], regex: Regex, prefix: str, merger: Merger
     ) -> ParsePairs: ...
 
 @final

@@ -14,6 +14,7 @@ from logferry_native.core.scan cimport find_byte
 from logferry_native.core.text cimport make_utf8
 from logferry_native.events.objects cimport key_for
 from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
+from logferry_native.parse.merger cimport Merger
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport Scope
 from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, Regex, after_match, group_of
@@ -27,6 +28,7 @@ cdef class Parse(Command):
     cdef int source_key
     cdef const int* keys  # of the names; -1 for one that is None
     cdef size_t key_count
+    cdef public size_t misses
 
     def __cinit__(self, str source not None, names, *_, bint overwrite=True):
         self.source, self.names, self.overwrite, self.bound_names = source, list(names), overwrite, Scratch()
@@ -43,11 +45,17 @@ cdef class Parse(Command):
 
     cdef int process(self, Scope* scope, const Row* row, Rows* out) except -1 nogil:
         cdef const Field* field = find_field(row, self.source_key)
-        if field and (field.kind == TEXT or field.kind == BYTES) and self.parse(scope, value_of(field).text, out):
-            add_old_fields(out, row, -1, self.overwrite)
-            return end_row(out, &row.meta)
+        if field and (field.kind == TEXT or field.kind == BYTES):
+            if self.parse(scope, value_of(field).text, out):
+                self.merge(out, row)
+                return end_row(out, &row.meta)
+            self.misses += not scope.gave_up
         drop_row(out)
         return add_row(out, row)
+
+    cdef int merge(self, Rows* out, const Row* row) except -1 nogil:
+        """Add the old fields to the parsed ones, which the program has named."""
+        return add_old_fields(out, row, -1, self.overwrite)
 
     cdef bint parse(self, Scope* scope, Slice text, Rows* out) except -1 nogil:
         return False
@@ -72,7 +80,8 @@ cdef class ParseRegex(Parse):
             return False
         for index in range(self.key_count):
             found = group_of(self.regex, text, index + 1)
-            if found.data and self.keys[index] >= 0:
+            # Of groups that share a name, the first that took part gives the value.
+            if found.data and self.keys[index] >= 0 and not has_field(out, self.keys[index]):
                 set_field(out, self.keys[index], as_value(found, TEXT))
         return True
 
@@ -83,12 +92,20 @@ cdef class ParsePairs(Parse):
     cdef bytes prefix_bytes
     cdef Slice prefix
     cdef Scratch repeats
+    cdef Merger merger
 
-    def __cinit__(self, source, names, Regex regex not None, str prefix not None, *, overwrite=True):
+    def __cinit__(self, source, names, Regex regex not None, str prefix not None, Merger merger not None):
         if regex.groups != 2:
             raise ValueError("the pattern needs two groups: the key and the value")
         self.regex, self.prefix_bytes, self.repeats = regex, prefix.encode(), Scratch()
-        self.prefix = view(self.prefix_bytes)
+        self.prefix, self.merger = view(self.prefix_bytes), merger
+
+    cdef int bind(self, Store store) except -1:
+        Parse.bind(self, store)
+        return self.merger.bind(store, -1)
+
+    cdef int merge(self, Rows* out, const Row* row) except -1 nogil:
+        return self.merger.merge(out, row)
 
     cdef bint parse(self, Scope* scope, Slice text, Rows* out) except -1 nogil:
         cdef bint is_ascii = make_utf8(scope.arena, &text)
@@ -111,7 +128,7 @@ cdef class ParsePairs(Parse):
         if self.repeats.buffer.size:
             gather_repeats(&self.repeats.buffer, 0, out, False, scope.scratch)
         scope.gave_up = match != MATCHED and match != NO_MATCH
-        return not scope.gave_up
+        return not scope.gave_up and out.field_count > 0
 
 
 @cython.final

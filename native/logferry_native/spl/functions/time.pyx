@@ -14,8 +14,7 @@ from logferry_native.values.timestamps cimport (
     TimeParts, Timestamp, from_number, in_range, local_seconds, put_timestamp, read_parts, read_timestamp,
 )
 from logferry_native.values.zone_names cimport offset_of_zone_name
-
-from datetime import datetime, timedelta, timezone
+from logferry_native.values.zones cimport CACHED_OFFSETS, Offset, Zone
 
 
 cdef extern from "<time.h>" nogil:
@@ -30,52 +29,8 @@ cdef extern from "<strings.h>" nogil:
     int strncasecmp(const char* a, const char* b, size_t size)
 
 cdef enum:
-    CACHED_OFFSETS = 64
     CACHED_SECONDS = 60 * CACHED_OFFSETS
     DAY = 86400
-
-cdef object EPOCH = datetime(1970, 1, 1)
-
-
-cdef struct Offset:
-    int64_t minute
-    int seconds
-    char[16] name
-
-
-@cython.final
-@cython.internal
-cdef class Zone:
-    """Caches a time zone's UTC offsets by the minute, since asking Python needs the GIL."""
-
-    cdef object zone  # None means the machine's time zone.
-    cdef bint from_local
-    cdef Offset[CACHED_OFFSETS] known
-
-    def __cinit__(self, zone, bint from_local):
-        self.zone, self.from_local = zone, from_local
-        for index in range(CACHED_OFFSETS):
-            self.known[index].minute = INT64_MAX
-
-    cdef const Offset* at(self, int64_t seconds) except NULL nogil:
-        cdef int64_t minute = seconds // 60 - (seconds % 60 < 0)
-        cdef Offset* offset = &self.known[minute & (CACHED_OFFSETS - 1)]
-        if offset.minute != minute:
-            with gil:
-                self.ask(offset, minute)
-        return offset
-
-    cdef int ask(self, Offset* offset, int64_t minute) except -1:
-        # Stay clear of the years 1 and 9999, where datetime overflows.
-        moment = EPOCH + timedelta(minutes=min(max(minute, -10**9), 4 * 10**9))
-        if not self.from_local:
-            moment = moment.replace(tzinfo=timezone.utc).astimezone(self.zone)
-        else:
-            moment = moment.replace(tzinfo=self.zone) if self.zone else moment.astimezone()
-        name = (moment.tzname() or "").encode()
-        snprintf(offset.name, sizeof(offset.name), b"%s", <const char*>name)
-        offset.minute, offset.seconds = minute, int(moment.utcoffset().total_seconds())
-        return 0
 
 
 cdef int give_timestamp(Scope* scope, Datum* out, Timestamp timestamp) except -1 nogil:

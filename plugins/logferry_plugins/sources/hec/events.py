@@ -60,9 +60,10 @@ def _raw_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.E
         yield {"body": line[0], **shared}
 
 
-def _timestamp(seconds: str | bytes | None) -> str:
-    """The time that a client gave, or else the present."""
+def _timestamp(epoch: str | bytes | None) -> str:
+    """The time that a client gave, in the unit that its size implies, or else the present."""
     with suppress(ValueError):
-        if seconds and 0 <= float(seconds) < 2**37:
-            return logferry.format_timestamp(round(float(seconds) * 1000) * 1_000_000)
+        for per_second in (1, 10**3, 10**6, 10**9):
+            if epoch and 0 <= float(epoch) < 1e11 * per_second:
+                return logferry.format_timestamp(round(float(epoch) / per_second * 1000) * 1_000_000)
     return logferry.format_timestamp(time.time_ns())
