@@ -71,7 +71,7 @@ def repaired_json(data):
             return b'"%s"' % token[1]
         return re.sub(rb"((?:\\x[0-9a-fA-F]{2})+)|\\.", _unescape_bytes, token[0], flags=re.DOTALL)
 
-    return re.sub(rb'"(?:\\.|[^"\\])*"|(NaN|-?Infinity)(?=[ \t\r\n]*[,\]}])', repair, data, flags=re.DOTALL)
+    return re.sub(rb'"(?:\\.|[^"\\])*"?|(NaN|-?Infinity)(?=[ \t\r\n]*[,\]}])', repair, data, flags=re.DOTALL)
 
 
 def json_object(data):
