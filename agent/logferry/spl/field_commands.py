@@ -206,6 +206,12 @@ def _drop(operands: Operands, paths: list[Path]) -> list[Operation]:
     patterns = [path for path in paths if path.is_pattern]
     for path in exact:
         path.value(compiler)
+    if (known := compiler.schema.fields) is not None:
+        for path in patterns:
+            if path.is_flat and not any(map(_matcher([path.root]), known | compiler.schema.rare)):
+                operands.scanner.report(
+                    f'no field like "{path.name}" can be here; parse it out first', path.at
+                )
     names, globs = ([path.name for path in group if not path.steps] for group in (exact, patterns))
     matches = _matcher(globs)
     compiler.schema = compiler.schema.without(names).keeping(lambda name: not matches(name))

@@ -28,6 +28,7 @@ from support.language import run, unchecked
         ("extend a = n % 0", "zero"),
         ("extend timestamp = 'soon'", "must stay a time"),
         (".let a = select format_time(t, '%d/%m') as timestamp; $a | where true", "must stay a time"),
+        ("project m | fields - pass*", 'no field like "pass*"'),
         (".let safe = * | project-away password; *", "nothing uses $safe"),
     ],
 )
@@ -44,6 +45,7 @@ def test_refused(program, message):
         "extend h = md5(m) | parse-regexp m, '(?<h>.)' | where h + 1 = 2",
         ".let a = extend m = md5(m); $a | where false; where m + 1 = 2",
         "where lower(m) in ('A', '1') and m in (1, null) and substr(m, 1) + 1 = 2",
+        "project m, n = 1 | fields - n*",
         "where to_utf8(m) = '1' and to_hex(xxhash64(m)) >= '0'",
         "extend timestamp = '2.1.2026' | project-rename day = timestamp",
     ],
