@@ -20,6 +20,7 @@ from logferry_plugins.sources.hec import events as hec_events
 from logferry_plugins.sources.syslog.frames import FrameDecoder
 from logferry_plugins.sources.syslog.times import minute_near
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
+from logferry_plugins.transforms.mask import Mask
 from support import oracles
 from support.language import FakeContext
 from support.paths import ROOT
@@ -182,6 +183,24 @@ PATH_PROGRAMS = [
     "extend a = flatten(m, b), b = array_sort(mvdedup(flatten(m))), t = map(m, m), n = map_concat(m, x)",
     "extend a = mvindex(json_parse(m), -1, n), b = slice(m, n, 2), t = json_object(t, array(t, m), b, x)",
 ]
+MASK = Mask(keys=("password", "api_key", "authorization", "pin", "clé*"), patterns=(r"\d{16}",))
+MASK.open(FakeContext())
+
+
+def mask(data):
+    """Mask any text as a value, a name and a nested value. A secret on the line before it must not leak."""
+    text, _, other = data.partition(b"\xfe")
+    word, secret = text.decode(errors="replace"), "\U0001f511"
+    events = [
+        {"m": text, "pin": other},
+        {word: 1, "n": [{word: word}, [word, other.decode(errors="replace")]]},
+    ]
+    assert len(written(MASK.apply(Batch(events)))) == len(events)
+    if len(data) < 200:  # Deeper nesting could be refused.
+        parsed, _ = kernels.parse_json(Batch([{"m": text}]), "m", keep_source=True)
+        assert len(written(MASK.apply(parsed))) == len(parsed)
+    (event,) = written(MASK.apply(Batch([{"m": f"password={secret}\n{word.replace(secret, '')}"}])))
+    assert secret not in event["m"]
 
 
 def _programs():
@@ -230,6 +249,15 @@ TARGETS = {
     "hec": (
         hec,
         [b'{"event":{"a":1},"time":1.5,"fields":{"b":[1]},"index":"i"} {"event":"x"}', b'[{"event":1}]'],
+    ),
+    "mask": (
+        mask,
+        [
+            rb'{"a":[{"name":"pin","value":[1]},{"value":2,"key":"pin"},["--password","x"]],"pin":1234}',
+            rb'"{\x22password\x22:\x22a\x5C\x22\x22}" \\u0026pin%253Dx&amp;quot;cl%C3%A9&#61;1' + b"\xfeabc",
+            b"\x1b[1mpin\x1b[0m: x\n<a:password b='1'>x</a:password><a key='pin'>1</a> (b'pin', b'x')",
+            b'u[pin][0]=a&b=1 authorization=Digest a="b", c=d --pin Some("x") ""pin"":""x""',
+        ],
     ),
     "spool": (spool, [kernels.pack(Batch([{"a": 1, "b": b"x", "c": [None]}, {"a": 1, "d": "é"}]))]),
 }

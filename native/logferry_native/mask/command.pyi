@@ -6,8 +6,6 @@ from logferry_native.values.regex import Regex
 
 @final
 class Mask(Command):
-    """`secret_name` matches a field's name, and `key_in_text` a key and its separator in raw text."""
+    """`secret_name` matches the end of a name, in a field's name or in decoded text."""
 
-    def __new__(
-        cls, secret_name: Regex | None, key_in_text: Regex | None, patterns: Iterable[Regex], replacement: str
-    ) -> Mask: ...
+    def __new__(cls, secret_name: Regex | None, patterns: Iterable[Regex], replacement: str) -> Mask: ...

@@ -2,50 +2,59 @@
 
 cimport cython
 from libc.stdint cimport uint32_t
-from libc.stdlib cimport qsort
+from libc.string cimport memcmp
 
 from logferry_native.core.keys cimport add_key, name_of
 from logferry_native.core.memory cimport (
-    Buffer, Scratch, Slice, append, append_byte, between, contents, keep, view,
+    Arena, Buffer, Scratch, Slice, append, append_byte, between, contents, keep, keep_copy, view,
 )
 from logferry_native.core.rows cimport (
-    BOOLEAN, BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, as_value, end_row, set_field,
-    value_of,
+    BOOLEAN, BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, as_value, end_row,
+    set_field, value_of,
 )
+from logferry_native.core.scan cimport find_byte, find_high
 from logferry_native.core.text cimport make_utf8, write_json_string
 from logferry_native.json.reader cimport JsonReader, read_first
 from logferry_native.json.writer cimport write_value
+from logferry_native.mask.decoding cimport View, original_of
 from logferry_native.mask.echoes cimport Echoes, add_hit
-from logferry_native.mask.raw_text cimport value_after_key
+from logferry_native.mask.extents cimport has_word
+from logferry_native.mask.names cimport Finder, Secret, ends_in_name_label
+from logferry_native.mask.replacing cimport write_replaced
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport Scope, fail
-from logferry_native.values.regex cimport NO_MATCH, Regex, after_match, must_match
+from logferry_native.values.regex cimport Regex, after_match, must_match
 
-
-cdef int by_start(const void* left, const void* right) noexcept nogil:
-    cdef const char* a = (<const Slice*>left).data
-    cdef const char* b = (<const Slice*>right).data
-    return (a > b) - (a < b)
+cdef enum Role:  # What a top-level field's name says about it.
+    ORDINARY
+    SECRET
+    NAME_LABEL  # If its value is a secret name, the fields that are VALUE_LABEL are secret.
+    VALUE_LABEL
+    TIMESTAMP
 
 
 @cython.final
 cdef class Mask(Command):
-    cdef Regex secret_name, key_in_text
+    cdef Finder finder  # None if there are no keys.
     cdef tuple patterns
     cdef Scratch pattern_pointers
     cdef bytes replacement_bytes
     cdef Slice replacement
-    cdef Scratch is_secret  # One flag for each key.
+    cdef Scratch roles  # One byte for each key.
     cdef Echoes echoes  # Holds the current event's secret values.
     cdef Scratch hits  # Slices: what to mask in the current text.
+    cdef Scratch decoded_hits  # Slices of the current text's decoded view.
+    cdef Scratch paired  # Secrets: the values of name/value pairs in the current nested value.
+    cdef size_t next_paired
+    cdef bint has_pairs  # Whether any nested value of the current event has such a pair.
     cdef Scratch rebuilt  # the nested value being masked
 
-    def __cinit__(self, Regex secret_name, Regex key_in_text, patterns, str replacement not None):
+    def __cinit__(self, Regex secret_name, patterns, str replacement not None):
         cdef void* pointer
-        self.secret_name, self.key_in_text, self.patterns = secret_name, key_in_text, tuple(patterns)
+        self.finder, self.patterns = None if secret_name is None else Finder(secret_name), tuple(patterns)
         self.replacement_bytes = replacement.encode()
-        self.pattern_pointers, self.is_secret, self.echoes = Scratch(), Scratch(), Echoes()
-        self.hits, self.rebuilt = Scratch(), Scratch()
+        self.pattern_pointers, self.roles, self.echoes = Scratch(), Scratch(), Echoes()
+        self.hits, self.decoded_hits, self.paired, self.rebuilt = Scratch(), Scratch(), Scratch(), Scratch()
         for pattern in self.patterns:
             if not isinstance(pattern, Regex):
                 raise TypeError("a pattern is a Regex")
@@ -55,38 +64,92 @@ cdef class Mask(Command):
     cdef int bind(self, Store store) except -1:
         self.replacement = view(self.replacement_bytes)
         keep(&store.rows.arena, &self.replacement)
-        self.is_secret.buffer.size = 0
+        self.roles.buffer.size = 0
         for key in range(store.keys.count):
-            append_byte(&self.is_secret.buffer, self.names_secret(name_of(store.keys, key)))
+            append_byte(&self.roles.buffer, self.role_of(&store.rows.arena, name_of(store.keys, key)))
         return 0
 
-    cdef bint names_secret(self, Slice name) noexcept nogil:
-        cdef Slice found
-        return self.secret_name is not None and self.secret_name.search(name, name.data, &found) != NO_MATCH
+    cdef int role_of(self, Arena* arena, Slice name) except -1 nogil:
+        cdef View text = View(name.data, name.data + name.size, name.data, NULL, False)
+        if name.size == 9 and not memcmp(name.data, b"timestamp", 9):
+            return TIMESTAMP
+        if self.finder is None:
+            return ORDINARY
+        keep_copy(arena, &name)  # This pads it.
+        if self.names_secret(arena, name):
+            return SECRET
+        if ends_in_name_label(&text, text.end):
+            return NAME_LABEL
+        return VALUE_LABEL if has_word(&text, text.end - 5, b"value") else ORDINARY
+
+    cdef bint names_secret(self, Arena* arena, Slice name) except -1 nogil:
+        if self.finder is None:
+            return False
+        cdef bint is_ascii = make_utf8(arena, &name)
+        return self.finder.is_secret_name(name, is_ascii)
+
+    cdef bint labels_secret(self, Scope* scope, const Row* row) except -1 nogil:
+        """Whether the event is a pair such as {"name": "password", "value": "x"}."""
+        cdef const char* roles = self.roles.buffer.data
+        cdef const Field* field
+        cdef bint has_value = False
+        cdef uint32_t index
+        for index in range(row.count):
+            has_value |= roles[row.fields[index].key] == VALUE_LABEL
+        for index in range(row.count if has_value else 0):
+            field = &row.fields[index]
+            if roles[field.key] == NAME_LABEL and field.kind == TEXT:
+                if self.names_secret(scope.arena, value_of(field).text):
+                    return True
+        return False
 
     cdef int process(self, Scope* scope, const Row* row, Rows* out) except -1 nogil:
-        cdef const char* is_secret = self.is_secret.buffer.data
+        cdef const char* roles = self.roles.buffer.data
         cdef const Field* field
         cdef uint32_t index, key
         cdef Value value
         cdef Slice name
+        cdef bint is_secret, is_pair = self.labels_secret(scope, row)
         self.echoes.clear()
-        for index in range(row.count if self.secret_name is not None else 0):
-            self.collect(scope, value_of(&row.fields[index]), is_secret[row.fields[index].key])
+        self.has_pairs = False
+        for index in range(row.count if self.finder is not None else 0):
+            field = &row.fields[index]
+            is_secret = roles[field.key] == SECRET or (is_pair and roles[field.key] == VALUE_LABEL)
+            if is_secret or field.kind == NESTED:
+                self.collect(scope, value_of(field), is_secret)
         for index in range(row.count):
             field = &row.fields[index]
             value, key, name = value_of(field), field.key, name_of(&out.keys, field.key)
-            if value.kind == NESTED and not is_secret[key]:
+            is_secret = roles[key] == SECRET or (is_pair and roles[key] == VALUE_LABEL)
+            if roles[key] == TIMESTAMP and value.kind != NESTED:
+                set_field(out, key, value)
+                continue
+            if value.kind == NESTED and not is_secret:
                 self.rebuilt.buffer.size = 0
                 self.write_nested(scope, value.text)
                 value.text = contents(&self.rebuilt.buffer)
                 keep(scope.arena, &value.text)
             else:
-                self.mask_scalar(scope, &value, is_secret[key])
-            if self.mask_text(scope, &name, True):
+                self.mask_scalar(scope, &value, is_secret)
+            if self.pattern_pointers.buffer.size and self.mask_text(scope, &name, True):
                 key = add_key(&out.keys, name)
             set_field(out, key, value)
         return end_row(out, &row.meta)
+
+    cdef int find_pairs(self, Slice nested) except -1 nogil:
+        cdef const char* end = nested.data + nested.size
+        self.finder.find(nested, find_high(nested.data, end) == end, True)
+        self.paired.buffer.size, self.next_paired = 0, 0
+        self.has_pairs |= self.finder.secrets.buffer.size > 0
+        return append(&self.paired.buffer, self.finder.secrets.buffer.data, self.finder.secrets.buffer.size)
+
+    cdef bint is_paired(self, const char* token) noexcept nogil:
+        """Whether the value of a pair starts at `token`. Ask in the order of the text."""
+        cdef const Secret* secrets = <const Secret*>self.paired.buffer.data
+        cdef size_t count = self.paired.buffer.size // sizeof(Secret)
+        while self.next_paired < count and secrets[self.next_paired].value.data < token:
+            self.next_paired += 1
+        return self.next_paired < count and secrets[self.next_paired].value.data <= token + (token[0] == c'"')
 
     # The next two walk a nested value token by token, since reading it level by level costs depth times size.
 
@@ -99,14 +162,22 @@ cdef class Mask(Command):
                 make_utf8(scope.arena, &value.text)
                 self.echoes.add(value.text)
             return 0
+        if not is_secret:
+            self.find_pairs(value.text)
+            if not self.finder.has_names and find_byte(at, end, c'\\') == end:
+                return 0
         while at < end:
+            if not is_secret and self.is_paired(at):
+                at = read_token(scope, at, end, &token)
+                self.collect(scope, token, True)
+                continue
             if is_punctuation(at[0]):
                 at += 1
                 continue
             at = read_token(scope, at, end, &token)
             if not precedes_colon(at, end):
                 self.collect(scope, token, is_secret)
-            elif not is_secret and self.names_secret(token.text):
+            elif not is_secret and self.names_secret(scope.arena, token.text):
                 at = read_token(scope, at + 1, end, &token)
                 self.collect(scope, token, True)
         return 0
@@ -117,14 +188,18 @@ cdef class Mask(Command):
         cdef const char* end = at + text.size
         cdef bint is_secret = False
         cdef Value token
+        self.paired.buffer.size = 0
+        if self.has_pairs:
+            self.find_pairs(text)
         while at < end:
+            is_secret = is_secret or self.is_paired(at)
             if is_punctuation(at[0]) and not is_secret:
                 append_byte(out, at[0])
                 at += 1
                 continue
             at = read_token(scope, at, end, &token)
             if precedes_colon(at, end):
-                is_secret = self.names_secret(token.text)
+                is_secret = self.names_secret(scope.arena, token.text)
                 self.mask_text(scope, &token.text, True)
                 write_json_string(out, token.text)
                 append_byte(out, c':')
@@ -155,12 +230,10 @@ cdef class Mask(Command):
         cdef size_t index
         cdef Slice found
         self.hits.buffer.size = 0
-        if self.key_in_text is not None and not is_name:
-            while at < end and must_match(self.key_in_text.search(text[0], at, &found, is_ascii)):
-                found = value_after_key(text[0], found)
-                at = found.data + found.size
-                self.hit(found)
-            self.echoes.find(text[0], &self.hits.buffer)
+        if self.finder is not None:
+            self.finder.secrets.buffer.size = 0
+            if not is_name:
+                self.find_by_name(text[0], is_ascii)
         for index in range(self.pattern_pointers.buffer.size // sizeof(void*)):
             at = text.data
             while at < end and must_match((<Regex>patterns[index]).search(text[0], at, &found, is_ascii)):
@@ -170,21 +243,27 @@ cdef class Mask(Command):
             self.replace_hits(scope, text)
         return self.hits.buffer.size > 0
 
+    cdef int find_by_name(self, Slice text, bint is_ascii) except -1 nogil:
+        cdef const View* decoded = &self.finder.cursor.view
+        cdef size_t index
+        self.finder.find(text, is_ascii, False)
+        for index in range(self.finder.secrets.buffer.size // sizeof(Secret)):
+            self.hit((<const Secret*>self.finder.secrets.buffer.data)[index].value)
+        self.echoes.find(text, &self.hits.buffer)
+        if decoded.marks:
+            self.decoded_hits.buffer.size = 0
+            self.echoes.find(between(decoded.start, decoded.end), &self.decoded_hits.buffer)
+            for index in range(self.decoded_hits.buffer.size // sizeof(Slice)):
+                self.hit(original_of(decoded, (<const Slice*>self.decoded_hits.buffer.data)[index]))
+        return 0
+
     cdef inline int hit(self, Slice found) except -1 nogil:
         return add_hit(&self.hits.buffer, found) if found.size else 0
 
     cdef int replace_hits(self, Scope* scope, Slice* text) except -1 nogil:
-        cdef Slice* hits = <Slice*>self.hits.buffer.data
-        cdef size_t index, count = self.hits.buffer.size // sizeof(Slice)
-        cdef const char* copied = text.data
-        qsort(hits, count, sizeof(Slice), by_start)
+        cdef const Buffer* secrets = NULL if self.finder is None else &self.finder.secrets.buffer
         scope.scratch.size = 0
-        for index in range(count):
-            if not index or hits[index].data > copied:
-                append(scope.scratch, copied, hits[index].data - copied)
-                append(scope.scratch, self.replacement.data, self.replacement.size)
-            copied = max(copied, hits[index].data + hits[index].size)
-        append(scope.scratch, copied, text.data + text.size - copied)
+        write_replaced(scope.scratch, text[0], &self.hits.buffer, secrets, self.replacement)
         text[0] = contents(scope.scratch)
         return keep(scope.arena, text)
 

@@ -5,10 +5,11 @@ from typing import Annotated
 import logferry
 from logferry import Option, Problem, kernels
 
-# A key matches only at the start of a word: "password" matches in db_password, in dbPassword, and after
-# an escape such as \n, but not in mypassword.
-_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=[a-z0-9])(?=[A-Z])|(?<=\\[nrt]))"
-_SEPARATOR = r"""\\*["']?[ \t]*(?:=>|[=:])[ \t]*"""
+# A key of this many letters matches the end of any name, such as mypassword. A shorter one must start a word
+# or be in capitals, so that "pass" matches db_pass, dbPass and DBPASS, but not bypass.
+_LONG_KEY = 5
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?=[A-Z])|(?<=\\[nrt]))"
+_NAME_END = r"(?![A-Za-z0-9_.-])"
 
 
 class Mask(logferry.Transform, name="mask"):
@@ -39,11 +40,10 @@ class Mask(logferry.Transform, name="mask"):
         plan.outputs[logferry.MAIN] = plan.input()
 
     def open(self, context: logferry.Context) -> None:
-        key = f"{_WORD_START}(?i:{'|'.join(map(_key_pattern, self.keys))})"
+        name = f"(?:{'|'.join(map(_key_pattern, self.keys))}){_NAME_END}"
         self._context = context
         self._mask = kernels.Mask(
-            kernels.Regex(rf"{key}\z") if self.keys else None,
-            kernels.Regex(key + _SEPARATOR) if self.keys else None,
+            kernels.Regex(name) if self.keys else None,
             [kernels.Regex(pattern, never_empty=True) for pattern in self.patterns],
             self.replacement,
         )
@@ -58,7 +58,10 @@ class Mask(logferry.Transform, name="mask"):
 def _key_pattern(key: str) -> str:
     """Return a regex for a key, such that api_key also matches api-key and apiKey."""
     wildcards = {"*": r"[\w.-]{0,64}", **dict.fromkeys("-_. ", "[-_. ]?")}
-    return "".join(wildcards.get(character) or re.escape(character) for character in key)
+    ending = key.lstrip("*")  # A match may start anywhere, so a leading wildcard would only cost time.
+    pattern = "".join(wildcards.get(character) or re.escape(character) for character in ending)
+    is_short = ending == key and sum(map(str.isalnum, key)) < _LONG_KEY
+    return f"{_WORD_START if is_short else ''}(?i:{pattern})"
 
 
 @logferry.hookimpl

@@ -29,7 +29,7 @@ def mask(events, witness=None, **options):
         ("password='it's mine' n=1", "password='***' n=1"),
         ('password="never closed n=1', 'password="***'),
         ("{'password': 'x', 'n': 1}", "{'password': '***', 'n': 1}"),
-        ('{"password": 1234, "n": 1}', '{"password": ***, "n": 1}'),
+        ('{"password": 1234, "n": 1}', '{"password": "***", "n": 1}'),
         ('{"msg":"in\\npassword=abc","n":1}', '{"msg":"in\\npassword=***","n":1}'),
         ("DB_PASSWORD = x dbPassword=>y X-Api-Key:z", "DB_PASSWORD = *** dbPassword=>*** X-Api-Key:***"),
         ("password_hint=pet the password was wrong", "password_hint=pet the password was wrong"),
