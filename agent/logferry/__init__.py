@@ -6,7 +6,7 @@ from logferry.api.context import Context, Feed
 from logferry.api.errors import Fatal, NotFound, Reject, RequestFailed, Retry, TooLarge
 from logferry.api.hooks import hookimpl
 from logferry.api.kv_sink import KvSink
-from logferry.api.language import Dialect
+from logferry.api.language import Dialect, Expression, Program
 from logferry.api.option_types import Address, Duration, Size
 from logferry.api.options import Option, Options, Problem
 from logferry.api.plan import Plan
@@ -29,6 +29,7 @@ __all__ = [
     "Dialect",
     "Duration",
     "Event",
+    "Expression",
     "Fatal",
     "Feed",
     "KvSink",
@@ -39,6 +40,7 @@ __all__ = [
     "Origin",
     "Plan",
     "Problem",
+    "Program",
     "Reject",
     "RequestFailed",
     "Retry",

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 from logferry.api.language import Dialect
 from logferry.messages.phrases import counted, suggest
 from logferry.spl import python_functions, time_formats
+from logferry.spl.event_time import TIMESTAMP, UNREADABLE_TIME
 from logferry.spl.kinds import Kind
-from logferry.spl.syntax import Constant, Tree
+from logferry.spl.syntax import Constant, Name, Tree
 from logferry_native.parse.kv.pattern import separators_of
 from logferry_native.parse.kv.separators import Separator
 from logferry_native.parse.kv.tokenizer import Tokenizer
@@ -32,6 +33,7 @@ from logferry_native.spl.nodes import (
     Compare,
     EventId,
     ExprNode,
+    FieldValue,
     Function,
     IsNull,
     Literal,
@@ -210,7 +212,11 @@ def _cidr_match(x: Arguments) -> ExprNode:
 
 def _parse_time(translate: Callable[[str], str], x: Arguments) -> ExprNode:
     format = x.literal(1, lambda written: time_formats.for_parsing(translate(written)))
-    return ParseTime(x[0], format, x.optional(2, zone_named, None))
+    text, tree = x[0], x.trees[0]
+    if isinstance(tree, Name) and tree.parts == (TIMESTAMP,):
+        # A parser that could not read the log's `timestamp` has kept its text here.
+        text = Coalesce([FieldValue(UNREADABLE_TIME), text])
+    return ParseTime(text, format, x.optional(2, zone_named, None))
 
 
 def _format_time(translate: Callable[[str], str], x: Arguments) -> ExprNode:

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport uint64_t
-from libc.string cimport memmove
+from libc.string cimport memcmp, memmove
 
 from logferry_native.core.keys cimport Keys, find_key, name_of
 from logferry_native.core.memory cimport (
@@ -196,27 +196,39 @@ cdef int bind(Buffer* keys, Batch batch, tuple names) except -1:
     return 0
 
 
-cdef inline const Field* first_of(const Row* row, const Buffer* keys) noexcept nogil:
+cdef inline const Field* first_of(const Row* row, const Buffer* keys, bint needs_text) noexcept nogil:
     cdef const Field* field
     cdef size_t index
     for index in range(keys.size // sizeof(int)):
         field = find_field(row, (<const int*>keys.data)[index])
-        if field and field.kind != JSON_NULL:
+        if field != NULL and field.kind != JSON_NULL and (field.size > 0 or not needs_text):
             return field
     return NULL
 
 
-cdef inline int write_severity(OtlpWriter* w, const Field* level, const Keys* names, const char* numbers) except -1 nogil:
+cdef inline bint level_in(OtlpWriter* w, const Field* log, Value* level) except -1 nogil:
+    """Find `log.level` where `log` is a map, as the Elastic Common Schema has it."""
+    cdef JsonReader reader
+    cdef Slice name
+    reader.arena, reader.scratch = w.arena, w.scratch
+    if log and log.kind == NESTED and open_reader(&reader, value_of(log).text, c'{'):
+        while read_next(&reader, &name, level) == FOUND:
+            if name.size == 5 and memcmp(name.data, b"level", 5) == 0:
+                return level.kind != JSON_NULL
+    return False
+
+
+cdef inline int write_severity(OtlpWriter* w, Value level, const Keys* names, const char* numbers) except -1 nogil:
     cdef char[MAX_LEVEL_SIZE + 64] lower
     cdef size_t index
     cdef int key
     if level.kind == NESTED or level.kind == BYTES:
         return 0
-    write_string(w.out, w.arena, 3, value_of(level).text)
-    if level.size <= MAX_LEVEL_SIZE:
-        for index in range(level.size):
-            lower[index] = level.data[index] | 0x20 if c'A' <= level.data[index] <= c'Z' else level.data[index]
-        key = find_key(names, between(lower, lower + level.size))
+    write_string(w.out, w.arena, 3, level.text)
+    if level.text.size <= MAX_LEVEL_SIZE:
+        for index in range(level.text.size):
+            lower[index] = level.text.data[index] | 0x20 if c'A' <= level.text.data[index] <= c'Z' else level.text.data[index]
+        key = find_key(names, between(lower, lower + level.text.size))
         if key >= 0:
             write_tag(w.out, 2, VARINT)
             write_number(w.out, numbers[key])
@@ -227,6 +239,8 @@ def otlp_body(Batch batch not None, Batch resource not None, OtlpFields fields n
     cdef Scratch body = Scratch(), scratch = Scratch(), whole = Scratch(), bodies = Scratch(), levels = Scratch()
     cdef const char* numbers = fields.numbers
     cdef const Field* message
+    cdef int log = batch.key_of("log")
+    cdef Value level
     cdef Store spare = Store()
     cdef OtlpWriter w = OtlpWriter(&body.buffer, &spare.rows.arena, &scratch.buffer)
     cdef int timestamp_key = batch.key_of("timestamp")
@@ -254,9 +268,11 @@ def otlp_body(Batch batch not None, Batch resource not None, OtlpFields fields n
             append(w.out, &nanos, 8)
             write_tag(w.out, 11, FIXED64)
             append(w.out, &row.meta.stream.read_at, 8)
-            message, field = first_of(row, &bodies.buffer), first_of(row, &levels.buffer)
+            message, field = first_of(row, &bodies.buffer, False), first_of(row, &levels.buffer, True)
             if field:
-                write_severity(&w, field, fields.names.keys, numbers)
+                write_severity(&w, value_of(field), fields.names.keys, numbers)
+            elif level_in(&w, find_field(row, log), &level):
+                write_severity(&w, level, fields.names.keys, numbers)
             if message:
                 write_any(&w, 5, value_of(message), 0)
             else:  # Many back ends show only the body.

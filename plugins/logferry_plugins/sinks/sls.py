@@ -93,7 +93,10 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         yield from check_url("endpoint", self._url)
         for option, kind in (("project", "project"), ("logstore", "logstore"), ("fallback", "logstore")):
             if (name := getattr(self, option)) is not None and not NAME_PATTERNS[kind].fullmatch(name):
-                yield Problem(option, f"a {kind}'s name is up to 63 lower-case letters, digits and dashes")
+                shortest = 3 if kind == "project" else 2
+                yield Problem(
+                    option, f"a {kind}'s name is {shortest} to 63 lower-case letters, digits and dashes"
+                )
 
     @property
     def is_routed(self) -> bool:

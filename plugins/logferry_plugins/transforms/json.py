@@ -7,7 +7,7 @@ class Json(ParserTransform, name="json"):
 
     def parse(self, batch: logferry.Batch) -> tuple[logferry.Batch, logferry.Batch]:
         return logferry.kernels.parse_json(
-            batch, self.source, self.target, self.keep_source, merger=self.merger
+            batch, self.parsed_field, self.target, self.keep_source, merger=self.merger
         )
 
 

@@ -120,7 +120,7 @@ class Kv(ParserTransform, name="kv"):
         )
         self._parser = kernels.KvParser(
             tokenizer,
-            source=self.field_name(self.source),
+            source=self.parsed_field,
             target=None if self.target is None else self.field_name(self.target),
             keep_source=self.keep_source,
             key_editor=_editor(self.trim_key, self.remove_char_key, self.transform_key),

@@ -1,15 +1,22 @@
 """The options and the behaviour that `kv` and `json` share."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated, ClassVar
 
 import logferry
+from logferry import Expression, Program
+
+_PATH = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")
+_COPY = "\0source"
 
 
 class ParserTransform(logferry.Transform):
     side_ports: ClassVar[Sequence[str]] = ("unmatched",)
 
-    source: Annotated[str, logferry.Option("The field to parse.")] = "message"
+    source: Annotated[str, logferry.Option("The field to parse, or a path such as `request.body`.")] = (
+        "message"
+    )
     target: Annotated[
         str | None, logferry.Option("The field to put the result in. Default: the top level of the event.")
     ] = None
@@ -53,7 +60,13 @@ class ParserTransform(logferry.Transform):
                 yield logferry.Problem("overwrite", f'"{name}" is no origin field; choose from {choices}')
 
     def plan(self, plan: logferry.Plan) -> None:
-        plan.require("source", self.field_name(self.source))
+        self.parsed_field, self._path = self.field_name(self.source), None
+        if _PATH.fullmatch(self.parsed_field):
+            path, self.parsed_field = self.parsed_field, _COPY
+            removal = plan.program("source", f"project-away {path}") if not self.keep_source else None
+            self._path = plan.expression("source", path), removal
+        else:
+            plan.require("source", self.parsed_field)
         plan.outputs["unmatched"] = schema = plan.input()
         if self.target is not None:
             schema = schema if self.keep_source else schema.without([self.field_name(self.source)])
@@ -63,11 +76,23 @@ class ParserTransform(logferry.Transform):
         self._context, self.merger = context, self._new_merger()
 
     def apply(self, batch: logferry.Batch) -> dict[str, logferry.Batch]:
-        parsed, unmatched = self.parse(batch)
+        parsed, unmatched = self._parse_path(batch, *self._path) if self._path else self.parse(batch)
         if self.merger.misses:
             self._context.count("failed time parses", self.merger.misses)
             self.merger.misses = 0
         return {logferry.MAIN: parsed, "unmatched": unmatched}
+
+    def _parse_path(
+        self, batch: logferry.Batch, path: Expression, removal: Program | None
+    ) -> tuple[logferry.Batch, logferry.Batch]:
+        """The kernels read only top-level fields, so the value is copied to one."""
+        parsed, unmatched = (
+            events.with_values(_COPY, [None] * len(events))
+            for events in self.parse(path.assign(batch, _COPY))
+        )
+        return removal.run(parsed, self._context).get(
+            logferry.MAIN, parsed[:0]
+        ) if removal else parsed, unmatched
 
     def parse(self, batch: logferry.Batch) -> tuple[logferry.Batch, logferry.Batch]:
         """Return the events that were parsed and merged by `self.merger`, and the others."""

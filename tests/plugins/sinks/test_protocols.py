@@ -155,14 +155,19 @@ def test_otlp_partial_success_is_kept_and_not_sent_again(rig, receiver):
     [
         ({"log": "x"}, {"log_extracted": "x"}),
         ({"log": "x", "log_extracted": "y"}, {"log_extracted_extracted": "x", "log_extracted": "y"}),
-        ({"log": {"file": "a.go"}}, {"log_extracted": {"file": "a.go"}}),
+        ({"log": {"file": "a.go", "level": "warn"}}, {"log.file_extracted": "a.go", "log.level": "warn"}),
         ({"log": {"level": "warn"}, "log.file.line": 3}, {"log": {"level": "warn"}, "log.file.line": 3}),
         ({"host.name": "web-1"}, {}),
         ({"host.name": "b", "host.name.x": 1}, {"host.name_extracted": "b", "host.name_extracted.x": 1}),
         ({"orchestrator": "k8s", "container": 7}, {"orchestrator_extracted": "k8s", "container.name": 7}),
         ({"_id": "7", "_index": "x", "_own": 1}, {"_id_extracted": "7", "_index_extracted": "x", "_own": 1}),
         ({"@timestamp": "soon"}, {"@timestamp_extracted": "soon"}),
-        ({"@timestamp": "2026-01-01T01:00:00+01:00"}, {"@timestamp": "2026-01-01T00:00:00.000Z"}),
+        ({"@timestamp": "2026-03-01T11:00:00.123+01:00"}, {}),
+        ({"@timestamp": "2026-01-01T00:00:00Z"}, {"@timestamp_extracted": "2026-01-01T00:00:00Z"}),
+        (
+            {"@timestamp": SECONDS, "timestamp": None},
+            {"@timestamp": "2026-03-01T10:00:00.000Z", "timestamp": None},
+        ),
     ],
 )
 def test_bulk_moves_aside_what_elasticsearch_would_refuse(rig, receiver, own, sent):
@@ -211,6 +216,7 @@ def test_otlp_always_has_a_body_and_knows_the_usual_levels(rig, receiver):
         {"message": None, "log": "b", "severity": "err"},
         {"message": "c", "level": 30},
         {"level": "chatty", "n": 1},
+        {"message": "d", "level": "", "log": {"level": "debug"}},
     ]
     assert send(rig, Otlp(receiver), events)
     assert [
@@ -221,6 +227,7 @@ def test_otlp_always_has_a_body_and_knows_the_usual_levels(rig, receiver):
         ("b", 17, "err"),
         ("c", 9, "30"),
         ('{"level":"chatty","n":1}', 0, "chatty"),
+        ("d", 5, "debug"),
     ]
 
 

@@ -64,3 +64,17 @@ def test_what_a_repair_leaves_malformed_is_unchanged(rig):
     ]
     events = [{"message": text} for text in texts]
     assert rig.transform(events, {"type": "json", "keep_source": False}) == events
+
+
+@pytest.mark.parametrize(("kind", "text"), [("json", '{"a":"1"}'), ("kv", "a=1")])
+def test_the_source_may_be_a_path_or_a_flat_name_with_a_dot(rig, kind, text):
+    events = [{"in": {"body": text, "n": 2}}, {"in.body": text}, {"in": {"body": "?"}}]
+    parsed = rig.transform(events, {"type": kind, "source": "in.body", "keep_source": False})
+    assert parsed == [{"a": "1", "in": {"n": 2}}, {"a": "1"}, {"in": {"body": "?"}}]
+
+
+def test_parse_time_reads_the_timestamp_that_the_parser_could_not(rig):
+    event = {"message": '{"timestamp":"01/03/2026 10:00"}', "timestamp": "2027-01-01T00:00:00Z"}
+    program = "extend timestamp = parse_time(timestamp, '%d/%m/%Y %H:%M', 'UTC')"
+    (parsed,) = rig.transform([event], {"type": "json"}, {"type": "spl", "program": program})
+    assert parsed["timestamp"] == "2026-03-01T10:00:00.000Z"
