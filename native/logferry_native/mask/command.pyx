@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport uint32_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memset
 
 from logferry_native.core.keys cimport add_key, name_of
 from logferry_native.core.memory cimport (
@@ -18,11 +18,12 @@ from logferry_native.json.reader cimport JsonReader, read_first
 from logferry_native.json.writer cimport write_value
 from logferry_native.mask.decoding cimport View, original_of
 from logferry_native.mask.echoes cimport Echoes, add_hit
-from logferry_native.mask.extents cimport has_word
-from logferry_native.mask.names cimport Finder, Secret, ends_in_name_label
+from logferry_native.mask.extents cimport Syntax, has_word, skip_scheme
+from logferry_native.mask.names cimport Finder, Secret, ends_in_name_label, skip_back_suffixes
 from logferry_native.mask.replacing cimport write_replaced
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport Scope, fail
+from logferry_native.values.event_time cimport is_time
 from logferry_native.values.regex cimport Regex, after_match, must_match
 
 cdef enum Role:  # What a top-level field's name says about it.
@@ -30,7 +31,6 @@ cdef enum Role:  # What a top-level field's name says about it.
     SECRET
     NAME_LABEL  # If its value is a secret name, the fields that are VALUE_LABEL are secret.
     VALUE_LABEL
-    TIMESTAMP
 
 
 @cython.final
@@ -41,6 +41,7 @@ cdef class Mask(Command):
     cdef bytes replacement_bytes
     cdef Slice replacement
     cdef Scratch roles  # One byte for each key.
+    cdef Py_ssize_t time_key  # The key of `timestamp`, or -1.
     cdef Echoes echoes  # Holds the current event's secret values.
     cdef Scratch hits  # Slices: what to mask in the current text.
     cdef Scratch decoded_hits  # Slices of the current text's decoded view.
@@ -64,23 +65,31 @@ cdef class Mask(Command):
     cdef int bind(self, Store store) except -1:
         self.replacement = view(self.replacement_bytes)
         keep(&store.rows.arena, &self.replacement)
-        self.roles.buffer.size = 0
+        cdef Slice name = Slice(b"password", 8)
+        if self.finder is not None:
+            keep_copy(&store.rows.arena, &name)  # This pads it.
+            self.finder.masks_urls = self.names_secret(&store.rows.arena, name)
+        self.roles.buffer.size, self.time_key = 0, -1
         for key in range(store.keys.count):
-            append_byte(&self.roles.buffer, self.role_of(&store.rows.arena, name_of(store.keys, key)))
+            name = name_of(store.keys, key)
+            append_byte(&self.roles.buffer, self.role_of(&store.rows.arena, name))
+            if name.size == 9 and not memcmp(name.data, b"timestamp", 9):
+                self.time_key = key
         return 0
 
     cdef int role_of(self, Arena* arena, Slice name) except -1 nogil:
         cdef View text = View(name.data, name.data + name.size, name.data, NULL, False)
-        if name.size == 9 and not memcmp(name.data, b"timestamp", 9):
-            return TIMESTAMP
         if self.finder is None:
             return ORDINARY
         keep_copy(arena, &name)  # This pads it.
         if self.names_secret(arena, name):
             return SECRET
+        text.end = skip_back_suffixes(&text, text.end)
         if ends_in_name_label(&text, text.end):
             return NAME_LABEL
-        return VALUE_LABEL if has_word(&text, text.end - 5, b"value") else ORDINARY
+        if has_word(&text, text.end - 5, b"value") or has_word(&text, text.end - 6, b"values"):
+            return VALUE_LABEL
+        return ORDINARY
 
     cdef bint names_secret(self, Arena* arena, Slice name) except -1 nogil:
         if self.finder is None:
@@ -121,7 +130,7 @@ cdef class Mask(Command):
             field = &row.fields[index]
             value, key, name = value_of(field), field.key, name_of(&out.keys, field.key)
             is_secret = roles[key] == SECRET or (is_pair and roles[key] == VALUE_LABEL)
-            if roles[key] == TIMESTAMP and value.kind != NESTED:
+            if <Py_ssize_t>key == self.time_key and is_time(field):
                 set_field(out, key, value)
                 continue
             if value.kind == NESTED and not is_secret:
@@ -161,6 +170,7 @@ cdef class Mask(Command):
             if is_secret and value.kind != BOOLEAN and value.kind != JSON_NULL:
                 make_utf8(scope.arena, &value.text)
                 self.echoes.add(value.text)
+                self.echoes.add(without_scheme(value.text))
             return 0
         if not is_secret:
             self.find_pairs(value.text)
@@ -169,7 +179,8 @@ cdef class Mask(Command):
         while at < end:
             if not is_secret and self.is_paired(at):
                 at = read_token(scope, at, end, &token)
-                self.collect(scope, token, True)
+                if not (<const Secret*>self.paired.buffer.data)[self.next_paired].is_guess:
+                    self.collect(scope, token, True)
                 continue
             if is_punctuation(at[0]):
                 at += 1
@@ -266,6 +277,16 @@ cdef class Mask(Command):
         write_replaced(scope.scratch, text[0], &self.hits.buffer, secrets, self.replacement)
         text[0] = contents(scope.scratch)
         return keep(scope.arena, text)
+
+
+cdef Slice without_scheme(Slice value) noexcept nogil:
+    """The token of a value such as `Bearer x`, or an empty slice."""
+    cdef View text = View(value.data, value.data + value.size, value.data, NULL, False)
+    cdef Syntax syntax
+    memset(&syntax, 0, sizeof(syntax))
+    syntax.separator = text.start
+    cdef const char* token = skip_scheme(&text, text.start, &syntax) if value.size else text.start
+    return between(token if token > text.start else text.end, text.end)
 
 
 cdef inline bint is_punctuation(char byte) noexcept nogil:

@@ -5,6 +5,7 @@ from libc.string cimport memset
 
 from logferry_native.core.memory cimport reserve
 from logferry_native.core.text cimport is_digit
+from logferry_native.mask.extents cimport is_letter
 
 cdef enum:
     SHORTEST_ECHO = 3
@@ -12,7 +13,7 @@ cdef enum:
 
 
 cdef inline bint in_word(char byte) noexcept nogil:
-    return is_digit(byte) or c'a' <= (byte | 0x20) <= c'z'
+    return is_digit(byte) or is_letter(byte)
 
 
 cdef inline uint32_t child_of(const Prefix* prefixes, uint32_t node, uint8_t byte) noexcept nogil:

@@ -33,6 +33,7 @@ cdef struct Cursor:  # Knows which strings are open at `at`, since their end als
 cdef struct Syntax:  # What the text before a value says about its end.
     const char* separator  # A delimiter that is encoded more deeply than this byte is part of the value.
     char joiner  # This byte ends the value, if another `name=` follows it.
+    char closer  # The name is inside brackets, as in `User(password=x, n=1)`, and this byte closes them.
     bint in_query  # Any `&` ends the value.
     bint in_list  # A comma or a closing bracket ends the value.
     bint whole_line
@@ -50,6 +51,11 @@ cdef bint read_quote(const View* view, const char* at, Quote* quote) noexcept no
 cdef bint read_opening_quote(const Cursor* cursor, const char* at, Quote* quote) noexcept nogil
 cdef const char* outer_end(const Cursor* cursor, const Quote* quote) noexcept nogil
 cdef void advance(Cursor* cursor, const char* to) noexcept nogil
+cdef const char* skip_word(const View* view, const char* at) noexcept nogil
+cdef bint is_listed(const View* view, const char* start, const char* end, const char** words) noexcept nogil
+cdef bint starts_pair(const View* view, const char* at) noexcept nogil
+cdef const char* bare_end(const Cursor* cursor, const char* at, const Syntax* syntax) noexcept nogil
+cdef const char* skip_scheme(const View* view, const char* start, const Syntax* syntax) noexcept nogil
 cdef Extent read_value(const Cursor* cursor, const char* at, const Syntax* syntax) noexcept nogil
 
 
@@ -80,6 +86,12 @@ cdef inline char peek(const View* view, const char* at) noexcept nogil:
 
 cdef inline const char* skip_backslashes(const View* view, const char* at) noexcept nogil:
     while at < view.end and at[0] == c'\\':
+        at += 1
+    return at
+
+
+cdef inline const char* skip_digits(const View* view, const char* at) noexcept nogil:
+    while is_digit(peek(view, at)):
         at += 1
     return at
 

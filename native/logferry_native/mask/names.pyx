@@ -7,11 +7,13 @@ from libc.string cimport memcmp, memset, strlen
 from logferry_native.core.memory cimport append, between
 from logferry_native.core.scan cimport find_byte
 from logferry_native.core.text cimport is_continuation, is_digit
+from logferry_native.mask.blocks cimport read_form_part, read_yaml_block
 from logferry_native.mask.decoding cimport depth_at, original_of, percents_at
 from logferry_native.mask.extents cimport (
-    Extent, advance, are_alike, has_word, in_name, is_blank, is_letter, outer_end, peek, read_opening_quote, read_quote,
-    read_value, skip_backslashes, step, width,
+    Extent, advance, are_alike, has_word, in_name, is_blank, is_letter, is_listed, outer_end, peek, read_opening_quote,
+    read_quote, read_value, skip_backslashes, skip_digits, skip_word, starts_pair, step, width,
 )
+from logferry_native.mask.urls cimport find_url_password
 from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, after_match, must_match
 
 cdef enum:  # These bound the work for each name, which keeps a search linear.
@@ -21,6 +23,7 @@ cdef enum:  # These bound the work for each name, which keeps a search linear.
     MOST_UNCLOSED_ELEMENTS = 16
 
 cdef const char** NAME_LABELS = [b"name", b"key", b"field", b"header", b"param", NULL]
+cdef const char** PLIST_TYPES = [b"string", b"data", b"integer", b"real", b"array", NULL]
 cdef Slice NO_QUOTE = between(NULL, NULL)
 
 
@@ -38,6 +41,13 @@ cdef bint ends_in_name_label(const View* view, const char* end) noexcept nogil:
             return True
         index += 1
     return False
+
+
+cdef const char* skip_back_suffixes(const View* view, const char* end) noexcept nogil:
+    """Go back over each `_extracted` that a field got because its name was taken."""
+    while has_word(view, end - 10, b"_extracted"):
+        end -= 10
+    return end
 
 
 cdef const char* skip_spaces(const View* view, const char* at, bint line_ends) noexcept nogil:
@@ -93,10 +103,83 @@ cdef const char* skip_closers(const View* view, const char* at, Quote* quote) no
     return at
 
 
+cdef const char* skip_visibility(const View* view, const char* start) noexcept nogil:
+    """Skip the rest of a PHP property's name, as in `["password":protected]` or `[password:User:private]`."""
+    cdef const char* at = start
+    if peek(view, at) != c':':
+        return start
+    while at - start < LONGEST_NAME and not is_blank(peek(view, at)) and at[0] not in b",]":
+        at += 1
+    return at + 1 if has_word(view, at - 8, b":private]") or has_word(view, at - 10, b":protected]") else start
+
+
+cdef char closer_around(const View* view, const char* name) noexcept nogil:
+    """The byte that closes the brackets that a name is in, or 0 if none are open on its line."""
+    cdef const char* at = name
+    cdef int depth = 0
+    while at > view.start and name - at < LONGEST_GAP and at[-1] != c'\n':
+        at -= 1
+        depth += (at[0] in b")]}") - (at[0] in b"([{")
+        if depth < 0:
+            if peek(view, at + 1) in b"\\\"'":  # JSON's brackets are around the string, not the name.
+                return 0
+            return c')' if at[0] == c'(' else c']' if at[0] == c'[' else c'}'
+    return 0
+
+
+cdef bint is_empty_value(const View* view, const char* separator, const char* at) noexcept nogil:
+    """Whether the next pair starts at `at`, as in `password= user=bob`."""
+    cdef const char* end = skip_word(view, at)
+    cdef Quote quote
+    if not has_word(view, separator, b"= ") or separator[-1] == c' ' or depth_at(view, separator + 1):
+        return False
+    if read_quote(view, end + 1, &quote) and not in_name(peek(view, quote.end)):  # Base64, at the end of a string.
+        return False
+    return peek(view, end) == c'=' and starts_pair(view, at)
+
+
+cdef Syntax syntax_after(const Name* name, const char* separator) noexcept nogil:
+    cdef Syntax syntax
+    memset(&syntax, 0, sizeof(syntax))
+    syntax.separator, syntax.any_scheme = separator, name.any_scheme
+    return syntax
+
+
+cdef const char* skip_back_name(const View* view, const char* end, bint brackets) noexcept nogil:
+    cdef const char* at = end
+    while end - at < LONGEST_NAME and (in_name(peek(view, at - 1)) or (brackets and peek(view, at - 1) in b"[]")):
+        at -= 1
+    return at
+
+
+cdef Name read_name(const View* view, Slice key) noexcept nogil:
+    cdef Name name
+    name.key, name.end = key, key.data + key.size
+    name.start = skip_back_name(view, key.data, peek(view, name.end) == c']')
+    name.closed = skip_closers(view, name.end, &name.quote)
+    name.is_flag = name.start[0] == c'-' and not has_word(view, name.start, b"--no-")
+    cdef const char* end = skip_back_suffixes(view, name.end)
+    name.any_scheme = has_word(view, end - 13, b"authorization") or has_word(view, end - 4, b"auth")
+    return name
+
+
+cdef bint is_sql_keyword(const View* view, const Name* name, const Quote* of_value) noexcept nogil:
+    """Whether quoted text after a bare name is its value, as in `PASSWORD 'x'` but not `secret "tls" not found`."""
+    cdef size_t index
+    if peek(view, name.start - 1) == c'/':
+        return False
+    if has_word(view, name.end - 8, b"password"):
+        return True
+    for index in range(name.key.size):
+        if c'a' <= name.key.data[index] <= c'z':
+            return False
+    return of_value.byte == c"'"
+
+
 cdef const char* read_separator(const View* view, const char* at, const Quote* quote, Syntax* syntax) noexcept nogil:
     """Read `=`, `:` or the like after a name. Return where the value starts, or NULL."""
     cdef const char* end
-    at = skip_spaces(view, at, False)
+    at = skip_spaces(view, skip_visibility(view, at), False)
     if peek(view, at) not in b"=:":
         return NULL
     end = at + 1 + (has_word(view, at, b"=>") or has_word(view, at, b":= ") or has_word(view, at, b"== "))
@@ -105,7 +188,7 @@ cdef const char* read_separator(const View* view, const char* at, const Quote* q
         quote.byte == c'"' and quote.start[-1] == c'"' and peek(view, quote.start - 2) != c'\\'
         and depth_at(view, quote.start - 1) == depth_at(view, quote.end - 1)
     )
-    at = skip_spaces(view, end, syntax.in_list)
+    at = skip_spaces(view, end, syntax.in_list or (quote.byte and end[-1] == c'>'))
     syntax.whole_line = end[-1] == c':' and at > end and not quote.byte
     return at
 
@@ -162,16 +245,16 @@ cdef bint is_opened_by(const View* view, const char* start, const Quote* closing
     return read_quote(view, at, &opening) and are_alike(&opening, closing)
 
 
-cdef bint is_list_of_names(const Cursor* cursor, const char* at) noexcept nogil:
-    """Whether a short word and then a third item follow, as in `["password", "email", "age"]`."""
+cdef const char* skip_quoted_word(const Cursor* cursor, const char* at) noexcept nogil:
+    """The end of a string that could be a field's name, as in `["password", "email"]`, or NULL."""
     cdef const View* view = &cursor.view
     cdef Quote quote
     if not read_opening_quote(cursor, at, &quote):
-        return False
+        return NULL
     at = quote.end
     while at - quote.end < LONGEST_NAME and (is_letter(peek(view, at)) or peek(view, at) == c'_'):
         at += 1
-    return read_quote(view, at, &quote) and peek(view, quote.end) == c','
+    return quote.end if read_quote(view, at, &quote) else <const char*>NULL
 
 
 @cython.final
@@ -210,80 +293,160 @@ cdef class Finder:
             at, self.has_names = self.after_name(found, only_pairs), True
             while at < view.end and is_continuation(at[0]):
                 at += 1
+        if self.masks_urls and not only_pairs:
+            found = find_url_password(view, view.start)
+            while found.size:
+                self.add(found, NO_QUOTE)
+                found = find_url_password(view, found.data + found.size)
         if self.secrets.buffer.size > sizeof(Secret):
             qsort(self.secrets.buffer.data, self.secrets.buffer.size // sizeof(Secret), sizeof(Secret), by_start)
         return 0
 
-    cdef const char* after_name(self, Slice name, bint only_pairs) except NULL nogil:
+    cdef const char* after_name(self, Slice key, bint only_pairs) except NULL nogil:
         """Add the secret that goes with a name, if there is one. Return where the search goes on."""
         cdef Cursor* cursor = &self.cursor
         cdef const View* view = &cursor.view
-        cdef const char* start = name.data
-        cdef const char* end = name.data + name.size
-        cdef const char* at
-        cdef const char* before
-        cdef Syntax syntax
-        cdef Quote quote, opening
-        cdef const char* closed = skip_closers(view, end, &quote)
-        memset(&syntax, 0, sizeof(syntax))
-        syntax.any_scheme = has_word(view, end - 13, b"authorization") or has_word(view, end - 4, b"auth")
-        while name.data - start < LONGEST_NAME and in_name(peek(view, start - 1)):
-            start -= 1
-        advance(cursor, end)
-        if quote.byte == c'"' and outer_end(cursor, &quote) > quote.start:  # The name goes on with a backslash.
-            return end
+        cdef Name name = read_name(view, key)
+        cdef const Quote* quote = &name.quote
+        cdef Syntax syntax = syntax_after(&name, name.end)
+        advance(cursor, name.end)
+        if quote.byte == c'"' and outer_end(cursor, quote) > quote.start:  # The name goes on with a backslash.
+            return name.end
 
-        at = read_separator(view, closed, &quote, &syntax)
-        if only_pairs and (at or quote.byte != c'"' or quote.spelling or width(&quote) > 1):
-            return end
-        if at:  # password=x
-            before = start
-            while before > view.start and start - before < LONGEST_NAME and (
-                in_name(before[-1]) or before[-1] in b"[]"
-            ):
-                before -= 1
-            if syntax.separator[0] == c'=':
-                syntax.in_query = peek(view, before - 1) in b"?&"
-                if peek(view, before - 1) == c';':
-                    syntax.joiner = c';'
-                elif peek(view, before - 1) != c' ' or closed > end:
-                    syntax.joiner = c'&'
-            return self.add_value(at, &syntax, quote_for_value(&syntax, &quote))
+        cdef const char* at = read_separator(view, name.closed, quote, &syntax)
+        if only_pairs and (at or quote.byte != c'"' or quote.spelling or width(quote) > 1):
+            return name.end
+        if at:
+            return self.after_separator(&name, at, &syntax)
 
-        cdef bint is_flag = start[0] == c'-' and not has_word(view, start, b"--no-")
-        cdef Slice tag = tag_before(view, start) if peek(view, start - 1) in b"<:" else NO_QUOTE
-        if tag.size and tag.data + tag.size == end:  # <password>x</password>
-            at = tag_end(view, end)
-            return self.add_content(tag, at) if at else self.add_sibling(name, end, &quote, syntax.any_scheme)
+        cdef Slice tag = tag_before(view, name.start) if peek(view, name.start - 1) in b"<:" else NO_QUOTE
+        if tag.size and tag.data + tag.size == name.end:  # <password>x</password>
+            at = tag_end(view, name.end)
+            return self.add_content(tag, at) if at else self.add_sibling(key, name.end, quote, name.any_scheme)
 
-        before = skip_back(view, start, False)
-        cdef bint is_string = quote.byte and is_opened_by(view, start, &quote)
+        if quote.byte and (has_word(view, quote.end, b";s:") or has_word(view, quote.end, b";i:")):  # PHP's serialize
+            advance(cursor, name.closed)
+            return self.add_value(quote.end + (1 if quote.end[1] == c's' else 3), &syntax, NO_QUOTE)
+
+        cdef const char* before = skip_back(view, name.start, False)
+        cdef bint is_string = quote.byte and is_opened_by(view, name.start, quote)
         if is_string:
-            advance(cursor, closed)
+            advance(cursor, name.closed)
         if peek(view, before - 1) in b":=>" and ends_in_name_label(view, skip_back(view, before, True)):
-            # name=password value=x
-            skip_closers(view, skip_back(view, before, True), &opening)
-            return self.add_sibling(name, quote.end if is_string else end, &opening, syntax.any_scheme)
+            return self.after_label(&name, skip_back(view, before, True), is_string)
+        return self.after_string(&name, before) if is_string else self.after_word(&name)
 
-        if is_string:  # ("password", "x")
-            at = skip_spaces(view, quote.end, False)
-            if peek(view, at) != c',' or peek(view, before - 1) not in b"([{,":
-                return end
-            syntax.separator, syntax.in_list = at, True
-            at = skip_spaces(view, at + 1, True)
-            if is_flag:
-                if read_opening_quote(cursor, at, &opening) and has_word(view, opening.end, b"--"):
-                    return end
-            elif not syntax.any_scheme and find_byte(start, end, c'-') >= end:  # A header may be anywhere in a list.
-                if before[-1] == c',' or (before[-1] != c'(' and is_list_of_names(cursor, at)):
-                    return end
-            return self.add_value(at, &syntax, between(quote.start, quote.end))
+    cdef const char* after_separator(self, const Name* name, const char* at, Syntax* syntax) except NULL nogil:
+        """`password=x` or `password: x`, whose value starts at `at`."""
+        cdef const View* view = &self.cursor.view
+        cdef char before = peek(view, skip_back_name(view, name.start, True) - 1)
+        cdef Slice block
+        if syntax.separator[0] == c'=':
+            if is_empty_value(view, syntax.separator, at):
+                return at
+            syntax.in_query = before in b"?&"
+            syntax.closer = 0 if syntax.in_query else closer_around(view, name.start)
+            if before == c';':
+                syntax.joiner = c';'
+            elif syntax.closer and (before == c',' or peek(view, name.start - 1) in b"([{"):
+                syntax.joiner = c','
+            elif before != c' ' or name.closed > name.end:
+                syntax.joiner = c'&'
+        elif not name.quote.byte or peek(view, at) in b"|>":
+            block = read_yaml_block(&self.cursor, syntax.separator)
+            if block.size:
+                return self.add_block(block)
+        return self.add_value(at, syntax, quote_for_value(syntax, &name.quote))
 
-        syntax.separator = end
-        at = skip_spaces(view, end + (peek(view, end) == c'+'), False)
-        if at > end and (not has_word(view, at, b"--") if is_flag else read_opening_quote(cursor, at, &opening)):
-            return self.add_value(at, &syntax, NO_QUOTE)  # --password x, or PASSWORD 'x'
+    cdef const char* after_label(self, const Name* name, const char* label_end, bint is_string) except NULL nogil:
+        """`name=password value=x`, a part of a multipart form, or a key in a property list."""
+        cdef const View* view = &self.cursor.view
+        cdef const char* at
+        cdef Slice found
+        cdef Quote style
+        if has_word(view, label_end - 15, b"form-data; name") or has_word(view, label_end - 14, b"form-data;name"):
+            found = read_form_part(&self.cursor, label_end)
+            if found.size:
+                return self.add_block(found)
+        if has_word(view, name.closed, b"</key>"):
+            at = skip_spaces(view, name.closed + 6, True)
+            found = between(at + 1, skip_word(view, at + 1))
+            if peek(view, at) == c'<' and peek(view, found.data + found.size) == c'>':
+                if is_listed(view, found.data, found.data + found.size, PLIST_TYPES):
+                    return self.add_content(found, found.data + found.size + 1)
+        skip_closers(view, label_end, &style)
+        return self.add_sibling(name.key, name.quote.end if is_string else name.end, &style, name.any_scheme)
+
+    cdef const char* after_string(self, const Name* name, const char* before) except NULL nogil:
+        """A quoted name: an item of a list, `"password" -> "x"`, or auditd's `a1="--password" a2="x"`."""
+        cdef const View* view = &self.cursor.view
+        cdef const char* at = skip_spaces(view, name.quote.end, False)
+        cdef Syntax syntax = syntax_after(name, name.end)
+        if peek(view, at) == c',' and peek(view, before - 1) in b"([{,":
+            return self.after_item(name, before, at)
+        if has_word(view, at, b"->"):
+            syntax.closer = c')'
+            return self.add_value(skip_spaces(view, at + 2, False), &syntax, NO_QUOTE)
+        if name.is_flag and peek(view, at) == c'a' and is_digit(peek(view, at + 1)):
+            at = skip_digits(view, at + 1)
+            if peek(view, at) == c'=' and not has_word(view, skip_backslashes(view, at + 1), b'"--'):
+                return self.add_value(at + 1, &syntax, NO_QUOTE)
+        return name.end
+
+    cdef const char* after_item(self, const Name* name, const char* before, const char* comma) except NULL nogil:
+        """`("password", "x")` or `["tool", "--password", "x"]`, but not a list of names."""
+        cdef const View* view = &self.cursor.view
+        cdef const char* at = skip_spaces(view, comma + 1, True)
+        cdef const char* word_end = skip_quoted_word(&self.cursor, at)
+        cdef size_t size = self.secrets.buffer.size
+        cdef Syntax syntax = syntax_after(name, comma)
+        cdef Quote quote
+        cdef bint is_header = find_byte(name.start, name.end, c'-') < name.end or (
+            name.any_scheme and not (word_end and has_word(view, name.end - 4, b"auth"))
+        )
+        if name.is_flag:
+            if read_opening_quote(&self.cursor, at, &quote) and has_word(view, quote.end, b"--"):
+                return name.end
+        elif not is_header:  # A header may be anywhere in a list.
+            if before[-1] == c',':
+                return name.end
+            if word_end and before[-1] != c'(':  # This is a pair only if it is one of a list of them.
+                if peek(view, word_end) == c',' or peek(view, skip_back(view, before - 1, False) - 1) not in b"([{,":
+                    return name.end
+        syntax.in_list = True
+        at = self.add_value(at, &syntax, between(name.quote.start, name.quote.end))
+        if self.secrets.buffer.size > size:
+            (<Secret*>(self.secrets.buffer.data + size)).is_guess = not name.is_flag and (word_end or not is_header)
+        return at
+
+    cdef const char* after_word(self, const Name* name) except NULL nogil:
+        """A bare name with no `=` or `:` after it."""
+        cdef const View* view = &self.cursor.view
+        cdef const char* end = name.end
+        cdef const char* at = skip_spaces(view, end + (peek(view, end) == c'+'), False)
+        cdef Syntax syntax = syntax_after(name, end)
+        cdef Quote quote
+        if peek(view, end) == c'(':  # setPassword("x")
+            if read_opening_quote(&self.cursor, end + 1, &quote):
+                return self.add_value(end + 1, &syntax, NO_QUOTE)
+        elif has_word(view, end, b" -> ") or (name.is_flag and has_word(view, end, b", ")):
+            # Map(password -> x, a -> b), or [--password, x, --v]
+            syntax.closer, syntax.whole_line = closer_around(view, name.start), True
+            at = end + (2 if end[0] == c',' else 4)
+            if syntax.closer and not (name.is_flag and has_word(view, at, b"--")):
+                return self.add_value(at, &syntax, NO_QUOTE)
+        elif at > end and name.is_flag:  # --password x
+            if not has_word(view, at, b"--"):
+                return self.add_value(at, &syntax, NO_QUOTE)
+        elif at > end and read_opening_quote(&self.cursor, at, &quote) and is_sql_keyword(view, name, &quote):
+            return self.add_value(at, &syntax, NO_QUOTE)
         return end
+
+    cdef const char* add_block(self, Slice block) except NULL nogil:
+        advance(&self.cursor, block.data)
+        self.cursor.at = max(self.cursor.at, block.data + block.size)  # Quotes in a secret open nothing.
+        self.add(block, NO_QUOTE)
+        return block.data + block.size
 
     cdef const char* add_value(self, const char* at, const Syntax* syntax, Slice quote) except NULL nogil:
         cdef const View* view = &self.cursor.view
@@ -398,6 +561,6 @@ cdef class Finder:
         cdef Secret secret
         if not value.size:
             return 0
-        secret.value = original_of(&self.cursor.view, value)
+        secret.value, secret.is_guess = original_of(&self.cursor.view, value), False
         secret.quote = original_of(&self.cursor.view, quote) if quote.size else NO_QUOTE
         return append(&self.secrets.buffer, &secret, sizeof(secret))

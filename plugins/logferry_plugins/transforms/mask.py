@@ -9,7 +9,8 @@ from logferry import Option, Problem, kernels
 # or be in capitals, so that "pass" matches db_pass, dbPass and DBPASS, but not bypass.
 _LONG_KEY = 5
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?=[A-Z])|(?<=\\[nrt]))"
-_NAME_END = r"(?![A-Za-z0-9_.-])"
+# A field whose name was taken gets the suffix _extracted, perhaps several times.
+_NAME_END = r"(?:_extracted)*(?![A-Za-z0-9_.-])"
 
 
 class Mask(logferry.Transform, name="mask"):

@@ -182,6 +182,6 @@ def test_a_paired_value_is_masked_elsewhere_even_if_encoded():
     assert mask([event]).values("m") == ["db://bo:***@host"]
 
 
-def test_the_timestamp_is_never_masked():
+def test_a_time_in_timestamp_is_not_masked():
     event = {"timestamp": "2026-03-04T10:11:12Z", "pin": "2026", "m": "2026-03-04"}
     assert list(mask([event], patterns=("03",))) == [{**event, "pin": "***", "m": "***-***-04"}]
