@@ -394,7 +394,7 @@ cdef bint read_php_string(const Cursor* cursor, const char* at, Extent* value) n
     while is_digit(peek(view, at)) and size < view.end - at:
         size, at = size * 10 + (at[0] - c'0'), at + 1
     at = skip_digits(view, at)
-    if peek(view, at) not in b"):" or not read_quote(view, at + 1 + is_dump, &opening):
+    if peek(view, at) not in b"):" or not read_opening_quote(cursor, at + 1 + is_dump, &opening):
         return False
     value[0] = read_quoted(cursor, &opening, False)
     at = opening.end

@@ -85,3 +85,8 @@ def test_a_url_is_left_alone_unless_a_key_matches_password():
 )
 def test_fields(event, changes):
     assert mask(event) == event | changes
+
+
+def test_json_stays_valid_around_a_php_string_that_is_cut_short():
+    masked = mask({"m": json.dumps({"in": 's:8:"password";s:7:', "n": 1})})
+    assert json.loads(masked["m"])["n"] == 1
