@@ -108,6 +108,8 @@ def _starts_windows_path(value, at):
     """Whether the backslash at this index is the first of C:\\new or \\\\server\\new."""
     if at == 0:
         return bool(re.match(rb"\\\\[\w.-]+\\[^\W_]", value))
+    if at > 2 and re.match(rb"\\[nrt](?![a-z])", value[at:]):
+        return False
     return bool(
         re.search(rb"""(\A[A-Za-z]|[ "'=(\[][A-Z]):\\[^\W_]\Z""", value[: at + 2]) and value[at + 1 :]
     )

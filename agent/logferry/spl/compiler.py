@@ -91,6 +91,8 @@ class ExpressionCompiler:
             self.require(name.parts[0], name.at, advice)
         elif len(name.parts) == 1 and name.parts[0] in self.field_kinds:
             self._kinds[candidates[0]] = self.field_kinds[name.parts[0]]
+        if candidates and name.parts == (TIMESTAMP,) and self.kind_of(candidates[0]) == kinds.ANYTHING:
+            self._kinds[candidates[0]] = Kind("anything", is_time=True)
         return candidates[0] if len(candidates) == 1 else Coalesce(candidates)
 
     def _apply(self, call: Apply) -> ExprNode:
@@ -124,7 +126,9 @@ class ExpressionCompiler:
 
     def _check(self, call: Apply, arguments: Arguments, node: ExprNode) -> None:
         """Raise ValueError if the call can never work, and otherwise note the kind of its result."""
-        for argument, letter in node.arguments if isinstance(node, Call) else ():
+        # from_unixtime(timestamp) is how a program converts a number that it has captured there.
+        converts = call.function != "from_unixtime" or arguments.kinds[0].type != "anything"
+        for argument, letter in node.arguments if isinstance(node, Call) and converts else ():
             kinds.check_conversion(self.kind_of(argument), letter)
         kinds.check_call(call, arguments.kinds)
         self._kinds[node] = (splunk.result_of if self._is_splunk else kinds.of_result)(call, arguments.kinds)

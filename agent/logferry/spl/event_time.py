@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from logferry.spl.syntax import Apply, Constant, Name, Tree
+from logferry_native.spl.valid_time import is_instant
 
 TIMESTAMP = "timestamp"
 UNREADABLE_TIME = "timestamp_extracted"
@@ -18,6 +19,7 @@ def or_old_time(tree: Tree) -> Tree:
         return tree
     if isinstance(tree, Apply) and tree.function == "null":
         return tree
+    # The parser names CASE with a leading space, so that no function can have its name.
     if isinstance(tree, Apply) and tree.function in ("if", " case", " case of") and tree.arguments[1:]:
         start = 1 if tree.function == " case of" else 0
         parts = list(tree.arguments)
@@ -30,9 +32,9 @@ def or_old_time(tree: Tree) -> Tree:
 
 
 def is_never_a_time(tree: Tree) -> bool:
-    """Whether the value is plainly neither RFC 3339 nor a number."""
+    """Whether the value can be seen not to be an instant."""
     if isinstance(tree, Constant):
-        return tree.value is not None and not re.match(r"[-+.]?\d", str(tree.value))
+        return tree.value is not None and not is_instant(str(tree.value))
     if isinstance(tree, Apply) and tree.function in _NOT_RFC_3339 and tree.arguments[1:]:
         format = tree.arguments[1]
         return isinstance(format, Constant) and bool(

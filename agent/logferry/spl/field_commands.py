@@ -99,9 +99,37 @@ def project_rename(operands: Operands) -> list[Operation]:
     staging = Staging(operands)
     sources = [staging.source(path) for path in old]
     operands.compiler.schema = operands.compiler.schema.without(path.name for path in old if not path.steps)
-    moves = [(staging.target(path), source) for path, source in zip(new, sources, strict=True)]
-    nested = _routes(path for path in old if not path.is_flat)
-    return staging.around(*([Prune(nested)] if nested else []), Reshape(moves, sources), drops_inputs=True)
+    # Removing an element shifts the rest of its list, so those are set first.
+    early = [path for path in new if _is_in_shifted_list(operands, path, old)]
+    operations: list[Operation] = []
+    moves = []
+    for path, source in zip(new, sources, strict=True):
+        if path in early:
+            path.declare(operands.compiler)
+            operations.append(path.place(source))
+        else:
+            moves.append((staging.target(path), source))
+    if nested := _routes(path for path in old if not path.is_flat and not any(map(path.is_within, early))):
+        operations.append(Prune(nested))
+    return staging.around(*operations, Reshape(moves, sources), drops_inputs=True)
+
+
+def _is_in_shifted_list(operands: Operands, target: Path, removed: list[Path]) -> bool:
+    shifted = False
+    for path in removed:
+        *parent, index = path.routes[-1]
+        route = target.routes[-1]
+        other = (
+            route[len(parent)] if len(route) > len(parent) and list(route[: len(parent)]) == parent else None
+        )
+        if not (isinstance(index, int) and isinstance(other, int)):
+            continue
+        if (index < 0) != (other < 0):
+            raise operands.scanner.error("count both from the same end of the list, or use extend", target.at)
+        if target.is_within(path) and not path.is_within(target):
+            raise operands.scanner.error("an element cannot move into itself; use extend", target.at)
+        shifted = True
+    return shifted
 
 
 def expand_values(operands: Operands) -> list[Operation]:

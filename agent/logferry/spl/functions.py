@@ -26,7 +26,7 @@ from logferry_native.spl.functions import time as time_functions
 from logferry_native.spl.functions.json import MEMBER, SCALAR
 from logferry_native.spl.functions.match import HasPairs, RegexExtract, RegexLike, RegexReplace
 from logferry_native.spl.functions.text import ChangeCase
-from logferry_native.spl.functions.time import AS_TIMESTAMP, CastTime, FormatTime, ParseTime
+from logferry_native.spl.functions.time import AS_TIMESTAMP, TIME_ORDER, CastTime, FormatTime, ParseTime
 from logferry_native.spl.nodes import (
     Case,
     Coalesce,
@@ -154,9 +154,8 @@ def _type_named(name: str) -> Callable[[ExprNode], ExprNode]:
 
 
 def _case_of(x: Arguments) -> ExprNode:
-    subject, *parts = x
-    whens = range(0, len(parts) - 1, 2)
-    return Case(Compare("=", subject, [part]) if index in whens else part for index, part in enumerate(parts))
+    whens = range(1, len(x) - 1, 2)
+    return Case(_compare("=", x, [index]) if index in whens else x[index] for index in range(1, len(x)))
 
 
 def _like(x: Arguments) -> ExprNode:
@@ -229,8 +228,12 @@ def _date_trunc(x: Arguments) -> ExprNode:
     return AS_TIMESTAMP(FormatTime(x[1], x.literal(0, time_formats.truncating_to), timezone.utc))
 
 
-def _compare(operator: str, x: Arguments) -> ExprNode:
-    return Compare(operator, x[0], x[1:])
+def _compare(operator: str, x: Arguments, others: Sequence[int] = ()) -> ExprNode:
+    """Compare the first argument with those at these indexes, or with all the rest."""
+    nodes = [x[index] for index in others] or x[1:]
+    if not any(x.kinds[index].is_time for index in (0, *(others or range(len(x))))):
+        return Compare(operator, x[0], nodes)
+    return Logic([Compare(operator, TIME_ORDER(x[0], node), [Literal(0)]) for node in nodes], is_or=True)
 
 
 BUILT_IN = {
@@ -247,7 +250,7 @@ BUILT_IN = {
     " and": Definition(2, ANY_NUMBER, lambda x: Logic(x, is_or=False)),
     " or": Definition(2, ANY_NUMBER, lambda x: Logic(x, is_or=True)),
     " between": Definition(
-        3, 3, lambda x: Logic([Compare(">=", x[0], [x[1]]), Compare("<=", x[0], [x[2]])], is_or=False)
+        3, 3, lambda x: Logic([_compare(">=", x, [1]), _compare("<=", x, [2])], is_or=False)
     ),
     " case": Definition(2, ANY_NUMBER, Case),
     " case of": Definition(3, ANY_NUMBER, _case_of),

@@ -20,6 +20,7 @@ class Kind(NamedTuple):
     case: Literal["lower", "upper"] | None = None
     size: int | None = None
     """Of a hash, in bytes."""
+    is_time: bool = False
 
     def __str__(self) -> str:
         return (
@@ -40,7 +41,7 @@ class Kind(NamedTuple):
 
 
 ANYTHING, BOOLEAN, NUMBER = Kind("anything"), Kind("a boolean"), Kind("a number")
-TEXT, BYTES = Kind("text"), Kind("bytes")
+TEXT, BYTES, TIME = Kind("text"), Kind("bytes"), Kind("text", is_time=True)
 HASH_SIZES = {"md5": 16, "sha1": 20, "sha256": 32, "sha512": 64, "xxhash64": 8}
 
 
@@ -58,14 +59,16 @@ RESULTS = {
     **_all(TEXT, "concat substr substring trim ltrim rtrim replace split_part lpad rpad tostring from_utf8"),
     **_all(TEXT, "regexp_extract regexp_replace to_base64 base64 url_encode url_decode json_format"),
     **_all(TEXT, "array_join mvjoin"),
-    **_all(TEXT, "format_time date_format parse_time date_parse date_trunc from_unixtime now event_id"),
+    **_all(TEXT, "format_time date_format event_id"),
+    **_all(TIME, "parse_time date_parse date_trunc from_unixtime now"),
     **_all(BYTES, "to_utf8 to_bytes from_hex from_base64"),
     **_all(Kind("text", case="upper"), "upper to_hex"),
     "lower": Kind("text", case="lower"),
     **{name: Kind("bytes", size=size) for name, size in HASH_SIZES.items()},
 }
 _CASTS = {
-    **_all(TEXT, "varchar string text timestamp"),
+    **_all(TEXT, "varchar string text"),
+    "timestamp": TIME,
     **_all(NUMBER, "bigint integer int long double float real"),
     **_all(BOOLEAN, "boolean bool"),
     **_all(BYTES, "varbinary bytes"),
@@ -86,6 +89,11 @@ def of_result(call: Apply, arguments: Sequence[Kind]) -> Kind:
 
 def check_conversion(kind: Kind, letter: str) -> None:
     """Raise ValueError if no value of this kind converts to the type of this letter: see nodes.Call."""
+    if letter in "ni" and kind.is_time:
+        raise ValueError(
+            "a number is needed here, and a time is text; get its seconds with to_unixtime(), "
+            "as in to_unixtime(timestamp) > to_unixtime(now()) - 3600"
+        )
     if letter in "ni" and not kind.may_be_number:
         advice = ""
         if kind.type == "bytes":
@@ -103,6 +111,8 @@ def check_call(call: Apply, arguments: Sequence[Kind]) -> None:
         reasons = [_why_incomparable(name, subject, other) for other in others]
         if any(reasons) if name == " between" else all(reasons):  # IN needs only one that can match
             raise ValueError(next(filter(None, reasons)))
+    if name in ("=", "!=", "like", "starts_with", "ends_with", "contains"):
+        _check_case(name, arguments)
     for condition in _conditions(name, arguments):
         check_conversion(condition, "b")
     if name == " cast" and arguments[0].type == "bytes" and of_result(call, arguments) in (NUMBER, BOOLEAN):
@@ -113,6 +123,19 @@ def check_call(call: Apply, arguments: Sequence[Kind]) -> None:
         raise ValueError("positions count from 1, not 0")
     if name == "split_part" and _is_zero(arguments[2]):
         raise ValueError("parts count from 1, not 0")
+
+
+def _check_case(name: str, arguments: Sequence[Kind]) -> None:
+    subject, *others = arguments
+    escape = others.pop().constant if name == "like" and others[1:] else ""
+    for other in others:
+        text = other.constant if other.type == "text" else None
+        if text and escape is not None and _has_other_case(subject, text.replace(escape, "")):
+            raise ValueError(f"this is in {subject.case} case, so it never matches {other}")
+
+
+def _has_other_case(kind: Kind, text: str) -> bool:
+    return bool(kind.case and re.search("[A-Z]" if kind.case == "lower" else "[a-z]", text))
 
 
 def _conditions(name: str, arguments: Sequence[Kind]) -> Iterable[Kind]:
@@ -136,6 +159,6 @@ def _why_incomparable(operator: str, left: Kind, right: Kind) -> str | None:
         if operator in ("=", "!=") and other.type == "text" and (text := other.constant) is not None:
             if one.size is not None and one.size != len(text.encode()):
                 return f"this hash is {one.size} bytes, so it never equals {other}; compare its to_hex()"
-            if one.case and re.search("[A-Z]" if one.case == "lower" else "[a-z]", text):
+            if _has_other_case(one, text):
                 return f"this is in {one.case} case, so it never equals {other}"
     return None

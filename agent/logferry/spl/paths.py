@@ -51,6 +51,10 @@ class Path:
         cuts = range(len(self.parts), 0, -1)
         return [(root, *self.parts[cut:], *self.steps) for root, cut in zip(self.roots, cuts, strict=True)]
 
+    def is_within(self, other: "Path") -> bool:
+        """Whether it is the other path, or leads through it."""
+        return self.routes[-1][: len(other.routes[-1])] == other.routes[-1]
+
     def value(self, compiler: ExpressionCompiler) -> ExprNode:
         """The expression that reads it. Reports a path that cannot exist."""
         node = compiler.compile(Name(self.at, self.parts, is_quoted=False))

@@ -103,7 +103,9 @@ class _Statements:
         index, port = self._pipe()
         if (bad_time_at := self._bad_times[index]) is not None:
             scanner.report(
-                "timestamp must stay a time, so this has no effect; use another field", bad_time_at
+                "timestamp must stay a time, so this has no effect; use another field, "
+                "or RFC 3339 with an offset",
+                bad_time_at,
             )
         if port and port in self._outputs:
             scanner.report(f"${port} is already output", at)

@@ -6,15 +6,16 @@ import re
 from collections.abc import Sequence
 
 from logferry.spl import kinds
-from logferry.spl.functions import ALIASES, BUILT_IN, Arguments, BadArgument, Definition, group_number
+from logferry.spl.functions import ALIASES, BUILT_IN, NOT, Arguments, BadArgument, Definition, group_number
 from logferry.spl.kinds import Kind
 from logferry.spl.syntax import Apply
 from logferry_native.spl.functions import splunk as native
+from logferry_native.spl.functions.lists import ANY_EQUAL
 from logferry_native.spl.functions.match import RegexReplace
 from logferry_native.spl.functions.number import FUNCTIONS as NUMBER_FUNCTIONS
 from logferry_native.spl.functions.text import FUNCTIONS as TEXT_FUNCTIONS
 from logferry_native.spl.functions.time import FUNCTIONS as TIME_FUNCTIONS
-from logferry_native.spl.nodes import Case, Coalesce, Compare, ExprNode, IsNull, Literal, PythonCall
+from logferry_native.spl.nodes import Case, Coalesce, Compare, ExprNode, IsNull, Literal, Logic, PythonCall
 from logferry_native.values.regex import Regex
 
 _HASHES = ("md5", "sha1", "sha256", "sha512")
@@ -53,11 +54,18 @@ def _plus(x: Arguments) -> ExprNode:
 
 def _order(operator: str, x: Arguments) -> ExprNode:
     """Splunk takes a field that spells a number for a number, so that 10 is more than 9."""
-    as_given = Compare(operator, x[0], x[1:])
+    as_given = BUILT_IN[operator].make(x)
     if any(kind != kinds.ANYTHING for kind in x.kinds):
         return as_given
     left, right = map(NUMBER_FUNCTIONS["tonumber"], x)
     return Coalesce([Compare(operator, left, [right]), as_given])
+
+
+def _equals(x: Arguments) -> ExprNode:
+    """A multivalue field equals each of its values."""
+    if kinds.ANYTHING not in x.kinds or any(kind.is_time for kind in x.kinds):
+        return BUILT_IN["="].make(x)
+    return Logic([ANY_EQUAL(x[0], other) for other in x[1:]], is_or=True)
 
 
 def _member(x: Arguments) -> ExprNode:
@@ -113,6 +121,8 @@ def _plain_number(name: str, x: Arguments) -> ExprNode:
 _DIFFERENT = {
     "+": Definition(2, 2, _plus),
     "/": Definition(2, 2, lambda x: native.DIVIDE(*x)),
+    "=": BUILT_IN["="]._replace(make=_equals),
+    "!=": Definition(2, 2, lambda x: NOT(_equals(x))),
     "[]": Definition(2, 2, _member),
     **{sign: Definition(2, 2, functools.partial(_order, sign)) for sign in ("<", "<=", ">", ">=")},
     **{name: Definition(1, 1, functools.partial(_hash, name)) for name in _HASHES},

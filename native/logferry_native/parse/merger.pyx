@@ -10,8 +10,8 @@ from logferry_native.core.rows cimport (
 )
 from logferry_native.events.objects cimport key_for
 from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
-from logferry_native.values.datum cimport STRING, Datum, load
-from logferry_native.values.timestamps cimport Timestamp, in_range, put_timestamp, read_timestamp
+from logferry_native.values.event_time cimport DATE, INSTANT, LOCAL_TIME, NOT_A_TIME, TimeForm, read_logged_time
+from logferry_native.values.timestamps cimport Timestamp, in_range, put_timestamp
 
 from logferry_native.values.zones import zone_named
 
@@ -22,10 +22,7 @@ cdef const char* SUFFIX = b"_extracted"
 cdef enum:
     SUFFIX_SIZE = 10
     TIMESTAMP_RANK = 1  # in TIME_FIELDS
-    DAY = 86400
     SHORTEST_INSTANT = 9  # The year 2000, in seconds. Shorter values, such as durations, are not even parsed.
-
-cdef long long YEAR_2000 = 946_684_800, YEAR_2100 = 4_102_444_800
 
 
 @cython.final
@@ -77,6 +74,7 @@ cdef class Merger:
             set_field(rows, self.timestamp_key, time)
         for index in range(old.count):
             field = parsed_field(rows, old.fields[index].key)
+            # The old `timestamp` wins unless the log gave a time. Any other old field wins if it is a kept one.
             if field and (rank < 0 if <int>field.key == self.timestamp_key else self.keeps(field.key)):
                 append(displaced, field, sizeof(Field))
                 set_field(rows, field.key, value_of(&old.fields[index]))
@@ -159,26 +157,21 @@ cdef class Merger:
     cdef bint read_time(self, Rows* rows, Value* value) except -1 nogil:
         """Convert to RFC 3339 in UTC. A field that the config did not name must plainly be an instant."""
         cdef Timestamp timestamp
-        cdef Datum datum
         cdef char* text
         cdef int size
         if is_in_known_minute(self, value[0]):
             return True
         if value.kind > NUMBER or (value.text.size < SHORTEST_INSTANT and not self.is_time_named):
             return False
-        load(as_value(value.text, TEXT), &datum)
-        if not read_timestamp(&datum, &timestamp):
+        cdef TimeForm form = read_logged_time(value[0], &timestamp)
+        if form == NOT_A_TIME or not (
+            form == INSTANT or self.is_time_named or (form == LOCAL_TIME and self.reads_local_times)
+        ):
             return False
-        if datum.type != STRING:
-            if not (self.is_time_named or YEAR_2000 <= timestamp.seconds < YEAR_2100):
-                return False
-        elif not has_offset(value.text):
-            if not (self.is_time_named or (self.reads_local_times and memchr(value.text.data, c':', value.text.size))):
-                return False
+        if form == LOCAL_TIME or form == DATE:
             timestamp.seconds -= self.zone.at(timestamp.seconds).seconds
-        # A time that was never set is written as the start of the year 1, or of 1970.
-        if timestamp.seconds < DAY or not in_range(timestamp.seconds):
-            return False
+            if not in_range(timestamp.seconds):
+                return False
         text = take(&rows.arena, 32)
         size = put_timestamp(text, timestamp)
         memcpy(self.minute, text, MINUTE_SIZE)
@@ -219,14 +212,3 @@ cdef inline const Field* parsed_field(const Rows* rows, uint32_t key) noexcept n
 
 cdef inline bint is_same(Slice a, Slice b) noexcept nogil:
     return a.size == b.size and (not a.size or memcmp(a.data, b.data, a.size) == 0)
-
-
-cdef bint has_offset(Slice time) noexcept nogil:
-    """Whether a time that read_timestamp accepted has more than digits and punctuation after its first colon."""
-    cdef const char* end = time.data + time.size
-    cdef const char* at = <const char*>memchr(time.data, c':', time.size)
-    while at and at < end:
-        if not (is_digit(at[0]) or at[0] in b":., "):
-            return True
-        at += 1
-    return False

@@ -6,3 +6,6 @@ def restore_times(events: Batch, inputs: Batch) -> tuple[Batch, int]:
     The event gets back the time of the input with its event number, or else the time at which it was read.
     Returns the events, and how many were changed.
     """
+
+def is_instant(text: str) -> bool:
+    """Whether `restore_times` would leave this text in `timestamp`."""

@@ -75,13 +75,13 @@ cdef bint take_fraction(Slice* rest, int* nanos) noexcept nogil:
     return True
 
 
-cdef bint take_offset(Slice* rest, TimeParts* parts) noexcept nogil:
+cdef bint take_offset(Slice* rest, TimeParts* parts, int least_hour_digits=2) noexcept nogil:
     cdef int sign, hours, minutes = 0
     parts.has_offset = True
     if take_name(rest, UTC_NAMES) >= 0:
         return True
     sign = 1 if take_byte(rest, c'+') else -1 if take_byte(rest, c'-') else 0
-    if not sign or not take_number(rest, 2, 2, 23, &hours):
+    if not sign or not take_number(rest, least_hour_digits, 2, 23, &hours):
         return False
     if (take_byte(rest, c':') or (rest.size and is_digit(rest.data[0]))) and not take_number(rest, 2, 2, 59, &minutes):
         return False
@@ -90,7 +90,7 @@ cdef bint take_offset(Slice* rest, TimeParts* parts) noexcept nogil:
 
 
 cdef bint take_zone_name(Slice* rest, TimeParts* parts, bint offset_follows) noexcept nogil:
-    """Read an abbreviation, an offset (tzdata's name for many zones), or both, as in GMT+0200."""
+    """Read an abbreviation, an offset (tzdata's name for many zones), or both, as in GMT+0200 or UTC+8."""
     cdef const char* start = rest.data
     cdef Slice name
     while rest.size and c'a' <= (rest.data[0] | 0x20) <= c'z':
@@ -103,7 +103,7 @@ cdef bint take_zone_name(Slice* rest, TimeParts* parts, bint offset_follows) noe
         return True
     parts.has_offset = True
     if not offset_follows and rest.size > 1 and rest.data[0] in b"+-" and is_digit(rest.data[1]):
-        return take_offset(rest, parts)
+        return take_offset(rest, parts, 1)
     return True
 
 

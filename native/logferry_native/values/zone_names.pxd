@@ -22,6 +22,11 @@ cdef extern from *:
         {"KST", 540},
         {"AWST", 480}, {"ACST", 570}, {"ACDT", 630}, {"AEST", 600}, {"AEDT", 660}, {"NZST", 720},
         {"NZDT", 780}, {"ChST", 600}, {"SST", -660},
+        /* Names with one meaning that tzdata has replaced by numbers, and that Java and others still write. */
+        {"SGT", 480}, {"MYT", 480}, {"PHT", 480}, {"BNT", 480}, {"ICT", 420}, {"NPT", 345}, {"BTT", 360},
+        {"UZT", 300}, {"AFT", 270}, {"IRST", 210}, {"IRDT", 270}, {"TRT", 180}, {"PGT", 600}, {"FJT", 720},
+        {"BRT", -180}, {"BRST", -120}, {"ART", -180}, {"UYT", -180}, {"CLT", -240}, {"CLST", -180},
+        {"BOT", -240}, {"VET", -240}, {"COT", -300}, {"PET", -300},
         {NULL, 0},
     };
     """

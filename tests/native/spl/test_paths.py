@@ -175,3 +175,31 @@ def test_limits(program, event, reason):
     witness = FakeContext()
     assert run(program, [event, {"b": 1}], witness=witness)[""] == [{"b": 1}]
     assert [reason in letter for letter, _ in witness.letters] == [True]
+
+
+@pytest.mark.parametrize("odd", ["NaN", "[-Infinity]", r'"\x22"'])
+def test_paths_read_the_text_that_parse_json_repairs(odd):
+    events = [{"user": f'{{"x":{odd},"password":"SECRET"}}'}]
+    for program in ("project-away user.password", "fields - *.password", "extend user.password = 1"):
+        assert "SECRET" not in str(run(program, events))
+    program = "project p = user.password, n = cardinality(user), q = json_parse(user).password"
+    assert run(program, events)[""] == [{"p": "SECRET", "n": 2, "q": "SECRET"}]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "expected"),
+    [
+        ("l[1] = l[0]", [1, 3]),
+        ("l[0] = l[2]", [3, 2]),
+        ("l[0] = l[0]", [1, 2, 3]),
+        ("l[0] = l[1], l[1] = l[0]", [2, 1, 3]),
+    ],
+)
+def test_a_renaming_counts_elements_as_they_were(pairs, expected):
+    assert run(f"project-rename {pairs}", [{"l": [1, 2, 3]}])[""] == [{"l": expected}]
+
+
+@pytest.mark.parametrize("pair", ["l[-1] = l[0]", "l[0].a = l[0]"])
+def test_a_renaming_that_could_remove_its_own_target_is_refused(pair):
+    with pytest.raises(BadProgram, match="use extend"):
+        run(f"project-rename {pair}", [])

@@ -136,6 +136,11 @@ def test_a_windows_path_keeps_its_backslashes_whether_or_not_they_are_escaped(ri
         assert found == [{"dir": path, "user": "bo b"}] * 2
 
 
+def test_a_line_that_ends_in_a_capital_and_a_colon_is_no_path(rig):
+    line = r'a="plan B:\n\"x\"" b="plan B:\r\nStop"'
+    assert pairs(rig, line) == {"a": 'plan B:\n"x"', "b": "plan B:\r\nStop"}
+
+
 def test_escapes_that_only_resemble_a_path_are_decoded(rig):
     line = r'a="for x:\nnext" b="say \"hi\" to C:\\new" c="5\" disk"'
     assert pairs(rig, line) == {"a": "for x:\nnext", "b": 'say "hi" to C:\\new', "c": '5" disk'}

@@ -44,7 +44,7 @@ def test_refused(program, message):
         "extend h = md5(m), h = length(h) | where h % 2 = 0",
         "extend h = md5(m) | parse-regexp m, '(?<h>.)' | where h + 1 = 2",
         ".let a = extend m = md5(m); $a | where false; where m + 1 = 2",
-        "where lower(m) in ('A', '1') and m in (1, null) and substr(m, 1) + 1 = 2",
+        "where lower(m) in ('a', '1') and m in (1, null) and substr(m, 1) + 1 = 2",
         "project m, n = 1 | fields - n*",
         "where to_utf8(m) = '1' and to_hex(xxhash64(m)) >= '0'",
         "extend timestamp = '2.1.2026' | project-rename day = timestamp",
@@ -91,3 +91,17 @@ def test_a_plugins_function_may_give_anything(rig):
 
     rig.logferry_functions = logferry.hookimpl(lambda: [md5])
     assert rig.transform([{"m": "ab"}], {"type": "spl", "program": "select md5(m) + 1 as n"}) == [{"n": 3}]
+
+
+@pytest.mark.parametrize(
+    ("condition", "reason"),
+    [
+        ("lower(a) in ('ERROR', 'x')", "lower case"),
+        ("lower(a) like 'ERR%'", "lower case"),
+        ("starts_with(upper(a), 'err')", "upper case"),
+        ("regexp_extract(a, '(?J)(?<n>a)|(?<n>b)', 'n') = 'a'", "several groups are named n"),
+    ],
+)
+def test_a_match_that_cannot_work_is_refused(condition, reason):
+    with pytest.raises(BadProgram, match=reason):
+        run(f"where {condition}", [])

@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 import pytest
 
 from logferry import Batch, Origin
+from logferry.api.language import BadProgram
 from support.language import FakeContext, run, value
 
 OLD, NEW = "2026-03-04T10:11:12Z", "2026-01-02T00:00:00.000Z"
@@ -25,6 +26,10 @@ OLD, NEW = "2026-03-04T10:11:12Z", "2026-01-02T00:00:00.000Z"
         ("2012-07-01 12:00 MSK", "Europe/Moscow", "08:00"),
         ("2026-07-01 12:00 +0545", "UTC", "06:15"),
         ("2026-07-01 12:00 GMT+02:00", "Asia/Tokyo", "10:00"),
+        ("2026-07-01 12:00 GMT+8", "UTC", "04:00"),
+        ("2026-07-01 12:00 UTC+5:30", "UTC", "06:30"),
+        ("2026-07-01 12:00 GMT-5", "UTC", "17:00"),
+        ("2026-07-01 12:00 SGT", "UTC", "04:00"),
         ("2026-07-01 12:00 IST", "Europe/Berlin", None),
         ("2026-07-01 12:00 INFO", "Europe/Berlin", None),
         ("2026-07-01 12:00 ", "UTC", None),
@@ -111,3 +116,33 @@ def test_a_failed_cast_is_counted():
     witness = FakeContext()
     run("extend x = cast(t as timestamp)", [{"t": "soon"}, {"t": OLD}, {}], witness=witness)
     assert +witness.counts == {"failed time parses": 1}
+
+
+@pytest.mark.parametrize("text", ["404", "2026", "2026-03-01", "2026-03-01 10:00:00", "0001-01-01T00:00:00Z"])
+def test_only_an_instant_stays_and_nothing_is_overwritten(text):
+    witness, event = FakeContext(), {"t": text, "timestamp": OLD, "timestamp_extracted": "x"}
+    found = run("parse-csv t as timestamp", [event], witness=witness)[""]
+    assert found == [event | {"timestamp_extracted_extracted": text}]
+    assert +witness.counts == {"invalid timestamps": 1}
+
+
+@pytest.mark.parametrize("time", ["2026-03-01T10:00:00Z", 1772359200, "1772359200000"])
+def test_a_time_and_a_number_compare_as_instants(time):
+    for condition in (
+        "timestamp > 1700000000 and 1700000000000 < timestamp and timestamp < n and now() > 1700000000",
+        "timestamp in (1, 1772359200000) and timestamp between 1700000000000 and 1800000000",
+    ):
+        assert value(condition, timestamp=time, n=1800000000) is True
+
+
+@pytest.mark.parametrize(
+    ("program", "advice"),
+    [
+        ("where timestamp > now() - 3600", "to_unixtime"),
+        ("extend s = timestamp / 1000", "to_unixtime"),
+        ("extend timestamp = '2026-03-01 10:00:00'", "offset"),
+    ],
+)
+def test_mistakes_with_times_are_refused(program, advice):
+    with pytest.raises(BadProgram, match=advice):
+        run(program, [])

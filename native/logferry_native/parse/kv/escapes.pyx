@@ -105,5 +105,9 @@ cdef bint is_in_windows_path(const char* start, const char* at, const char* end)
         return after > at + 2 and end - after > 1 and after[0] == c'\\' and is_alphanumeric(after[1])
     if not (at - start >= 2 and at[-1] == c':' and is_letter(at[-2]) and is_alphanumeric(at[1])):
         return False
-    # Further into a text, `x:\n` is more often the end of a line.
-    return at - start == 2 or (at[-3] in b" \"'=([" and at[-2] <= c'Z')
+    if at - start == 2:
+        return True
+    # Further into a text, `x:\n` is more often the end of a line. So is `B:\n`, unless a word goes on, as in `\new`.
+    if at[1] in b"nrt" and not (after < end and c'a' <= after[0] <= c'z'):
+        return False
+    return at[-3] in b" \"'=([" and at[-2] <= c'Z'

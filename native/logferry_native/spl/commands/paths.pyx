@@ -21,6 +21,7 @@ from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus
 from logferry_native.json.writer cimport write_value
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport MAX_VALUE_SIZE, Scope, fail
+from logferry_native.values.loose_json cimport repair_text
 from logferry_native.values.wildcards cimport NO_BYTE, matches_wildcards
 
 cdef enum:
@@ -70,6 +71,8 @@ cdef bint open_level(Level* level, Scope* scope, Value value, bint counts, Buffe
     level.reader.arena, level.reader.scratch = scope.arena, scope.scratch
     if value.kind != NESTED and value.kind != TEXT and value.kind != BYTES:
         return False
+    if value.kind != NESTED:
+        repair_text(scope, &value.text)
     if not open_reader(&level.reader, value.text, c'{') and not open_reader(&level.reader, value.text, c'['):
         return False
     level.index, level.length, level.start = -1, 0, text.size

@@ -17,6 +17,7 @@ from logferry_native.json.writer cimport write_object, write_value
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.spl.nodes cimport ExprNode
 from logferry_native.values.datum cimport STRING, Datum, Scope, fail
+from logferry_native.values.loose_json cimport repair_text
 from logferry_native.values.regex cimport MATCHED, Regex
 from logferry_native.values.wildcards cimport NO_BYTE, matches_wildcards
 
@@ -199,6 +200,8 @@ cdef class Expand(Command):
         cdef Value value
         cdef ReadStatus status
         self.members.evaluate(scope, &members)
+        if members.type >= STRING:
+            repair_text(scope, &members.text)
         reader.arena, reader.scratch = scope.arena, scope.scratch
         if members.type < STRING or not (
             open_reader(&reader, members.text, c'[') or open_reader(&reader, members.text, c'{')

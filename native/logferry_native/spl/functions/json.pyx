@@ -13,11 +13,20 @@ from logferry_native.spl.nodes cimport define
 from logferry_native.values.datum cimport (
     DOCUMENT, INTEGER, STRING, Datum, Scope, give_integer, give_null, give_scratch, load, make_text, store,
 )
+from logferry_native.values.loose_json cimport repair_text
 
 
 cdef bint start(Scope* scope, Datum* x, JsonReader* reader, char opener) noexcept nogil:
     reader.arena, reader.scratch = scope.arena, scope.scratch
     return x.type >= STRING and open_reader(reader, x.text, opener)
+
+
+cdef bint repair(Scope* scope, Datum* x) except -1 nogil:
+    """Whether text that was not valid JSON is worth one more reading."""
+    if x.type == DOCUMENT or not repair_text(scope, &x.text):
+        return False
+    x.type = DOCUMENT
+    return True
 
 
 cdef int64_t count_members(Scope* scope, Datum* x, char opener) except -2 nogil:
@@ -32,7 +41,9 @@ cdef int64_t count_members(Scope* scope, Datum* x, char opener) except -2 nogil:
     while True:
         status = read_next(&reader, &name, &value)
         if status != FOUND:
-            return count if status == FINISHED else -1
+            if status == FINISHED:
+                return count
+            return count_members(scope, x, opener) if repair(scope, x) else -1
         count += 1
 
 
@@ -53,7 +64,9 @@ cdef int member(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
     while True:
         status = read_next(&reader, &name, &value)
         if status != FOUND:
-            return 0 if status == FINISHED else give_null(out)
+            if status == FINISHED:
+                return 0
+            return member(scope, x, count, out) if repair(scope, x) else give_null(out)
         if index == wanted if by_index else (
             name.size == x[1].text.size and memcmp(name.data, x[1].text.data, name.size) == 0
         ):
@@ -69,7 +82,8 @@ cdef int json_parse(Scope* scope, Datum* x, int count, Datum* out) except -1 nog
         return 0
     reader.arena, reader.scratch = scope.arena, scope.scratch
     if read_document(&reader, x.text, &value) != FINISHED:
-        return give_null(out)
+        if not repair(scope, x) or read_document(&reader, x.text, &value) != FINISHED:
+            return give_null(out)
     load(value, out)
     return 0
 

@@ -10,8 +10,8 @@ from logferry_native.spl.functions.members cimport (
 )
 from logferry_native.spl.nodes cimport Apply, Function
 from logferry_native.values.datum cimport (
-    INTEGER, REAL, STRING, UNKNOWN, Datum, Scope, add_to_scratch, compare, give_integer, give_null, give_scratch,
-    give_truth, load, make_text,
+    INTEGER, REAL, STRING, UNKNOWN, UNORDERED, Datum, Scope, add_to_scratch, compare, give_integer, give_null,
+    give_scratch, give_truth, load, make_number, make_text,
 )
 
 from logferry_native.spl.functions import text
@@ -42,16 +42,28 @@ cdef int by_text(const void* left, const void* right) noexcept nogil:
     return order_of_text((<const Member*>left).value.text, (<const Member*>right).value.text) or by_value(left, right)
 
 
-cdef bint equals(const Member* member, Datum* wanted) noexcept nogil:
+cdef Datum as_number(const Datum* wanted) noexcept nogil:
+    """What to compare a list's numbers with. Text is parsed here, once, since it may be long."""
+    cdef Datum number = wanted[0]
+    if number.type == STRING and not make_number(&number):
+        give_null(&number)
+    number.text = wanted.text
+    return number
+
+
+cdef bint equals(const Member* member, Datum* wanted, Datum* number) noexcept nogil:
     cdef Datum element
     load(member.value, &element)
+    if element.type == INTEGER or element.type == REAL:
+        return compare(&element, number) == 0
     return element.type != UNKNOWN and compare(&element, wanted) == 0
 
 
 cdef size_t position_of(const Buffer* members, Datum* wanted) noexcept nogil:
+    cdef Datum number = as_number(wanted)
     cdef size_t index
     for index in range(count_of(members)):
-        if equals(&first_of(members)[index], wanted):
+        if equals(&first_of(members)[index], wanted, &number):
             return index + 1
     return 0
 
@@ -128,11 +140,12 @@ cdef int array_concat(Scope* scope, Datum* x, int count, Buffer* members, Datum*
 
 
 cdef int array_remove(Scope* scope, Datum* x, int count, Buffer* members, Datum* out) except -1 nogil:
+    cdef Datum number = as_number(&x[1])
     cdef size_t index, kept = 0
     if not gather(scope, x, c'[', members):
         return give_null(out)
     for index in range(count_of(members)):
-        if not equals(&first_of(members)[index], &x[1]):
+        if not equals(&first_of(members)[index], &x[1], &number):
             first_of(members)[kept] = first_of(members)[index]
             kept += 1
     return give_members(scope, first_of(members), kept, c'[', out)
@@ -217,6 +230,20 @@ cdef int mvindex(Scope* scope, Datum* x, int count, Buffer* members, Datum* out)
     return 0
 
 
+cdef int any_equal(Scope* scope, Datum* x, int count, Buffer* members, Datum* out) except -1 nogil:
+    cdef Datum other
+    cdef int order
+    if is_nested(x, c'[') == is_nested(&x[1], c'['):
+        order = compare(x, &x[1])
+        return give_null(out) if order == UNORDERED else give_truth(out, order == 0)
+    if is_nested(&x[1], c'['):
+        other = x[0]
+        x[0] = x[1]
+        x[1] = other
+    return json_array_contains(scope, x, count, members, out)
+
+
+ANY_EQUAL = define_gather(any_equal, "aa")
 FUNCTIONS = {
     "array": define_gather(json_array, "z"),
     "array_concat": define_gather(array_concat, "a+"),

@@ -10,7 +10,8 @@ from logferry_native.core.text cimport write_json_string
 from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus, open_reader, read_next
 from logferry_native.json.writer cimport write_value
 from logferry_native.spl.nodes cimport MAX_ARGUMENTS, Call, define, evaluate_child
-from logferry_native.values.datum cimport MAX_VALUE_SIZE, STRING, UNKNOWN, fail, give_scratch, store
+from logferry_native.values.datum cimport DOCUMENT, MAX_VALUE_SIZE, STRING, UNKNOWN, fail, give_scratch, store
+from logferry_native.values.loose_json cimport repair_text
 
 
 cdef extern from *:
@@ -93,7 +94,10 @@ cdef bint gather(Scope* scope, Datum* datum, char opener, Buffer* members) excep
     cdef ReadStatus status
     cdef Value value
     reader.arena, reader.scratch = scope.arena, scope.scratch
-    if datum.type < STRING or not open_reader(&reader, datum.text, opener):
+    cdef Slice text = datum.text
+    if STRING <= datum.type < DOCUMENT:
+        repair_text(scope, &text)
+    if datum.type < STRING or not open_reader(&reader, text, opener):
         return False
     while True:
         status = read_next(&reader, &name, &value)

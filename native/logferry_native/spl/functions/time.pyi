@@ -4,6 +4,8 @@ from typing import final
 from logferry_native.spl.nodes import Call, ExprNode, Function
 
 AS_TIMESTAMP: Function
+TIME_ORDER: Function
+"""-1, 0 or 1. A time and a number compare as instants, and other values as they always do."""
 FUNCTIONS: dict[str, Function]
 
 @final

@@ -8,7 +8,8 @@ from libc.string cimport strlen
 from logferry_native.core.memory cimport Slice, append_byte, between, reserve, take
 from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.datum cimport (
-    STRING, Datum, Scope, give_integer, give_null, give_real, give_scratch, give_text,
+    STRING, UNORDERED, Datum, Scope, compare, give_integer, give_null, give_real, give_scratch, give_text,
+    make_number,
 )
 from logferry_native.values.timestamps cimport (
     TimeParts, Timestamp, from_number, in_range, local_seconds, put_timestamp, read_parts, read_timestamp,
@@ -188,7 +189,20 @@ cdef int to_millis(Scope* scope, Datum* x, int count, Datum* out) except -1 nogi
     return give_integer(out, 1000 * timestamp.seconds + timestamp.nanos // 1_000_000)
 
 
+cdef int time_order(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
+    cdef Datum left = x[0], right = x[1]
+    cdef Timestamp a, b
+    cdef int order
+    if (make_number(&left) or make_number(&right)) and read_timestamp(&left, &a) and read_timestamp(&right, &b):
+        if a.seconds != b.seconds:
+            return give_integer(out, -1 if a.seconds < b.seconds else 1)
+        return give_integer(out, (a.nanos > b.nanos) - (a.nanos < b.nanos))
+    order = compare(x, &x[1])
+    return give_null(out) if order == UNORDERED else give_integer(out, order)
+
+
 AS_TIMESTAMP = define(as_timestamp, "a")
+TIME_ORDER = define(time_order, "aa")
 FUNCTIONS = {
     "from_unixtime": define(from_unixtime, "n"),
     "time": define(time, ""),
