@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from logferry import Batch, Schema
@@ -66,6 +66,9 @@ def test_expressions_read_what_was_set_and_nothing_that_was_removed(name, events
 
 @given(PATHS.filter(lambda path: len(path) > 1), PATHS, EVENTS)
 def test_renaming(old, new, events):
+    parent, last = old[:-1], len(old) - 1
+    if isinstance(old[last], int) and new[:last] == parent and new[last:]:
+        assume(not isinstance(new[last], int))  # Moves within one list have their own tests.
     expected = [
         twin.with_value(twin.without(event, [old]), new, read["v"]) if read else twin.without(event, [old])
         for event, read in zip(events, out(f"project v = {twin.spelled(old)}", *events), strict=True)
