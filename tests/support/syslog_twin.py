@@ -6,6 +6,7 @@ LEVEL = r"(?i:trace|debug|info|notice|warn|warning|err|error|severe|crit|critica
 ENDS_WITH_LEVEL = rf"(?:[A-Za-z]*\.)?{LEVEL}"
 CEF = r"(?:CEF|LEEF): *\d"
 MNEMONIC = r"%([\w-]*-\d-[\w-]*)"
+CAPITALISED = r"[A-Z][a-z-]*"
 UPTIME = r"\d+:\d\d:\d\d(?:\.\d+)?|\d+[ywd]\d+[wdh]"
 LOCATION = r"[A-Za-z]{2}/\d"
 PROGRAM = r"(?![%\[])[^\0-\x1f\"'={},|]{1,255}"
@@ -44,22 +45,51 @@ def spaced_tag(text):
     return None
 
 
-def stands_as_host(word, rest):
-    following = rest.split(" ")[0]
-    if re.match(rf"{CEF}|%|last message repeated ", rest):
-        return True
-    if re.fullmatch(r"\d+|[A-Za-z]+\.", word):
-        return False
-    if not word.isalpha() or re.fullmatch(r"\d+:", following):
-        return True
-    if re.match(r"[A-Z](?![A-Z])", word):
-        return False
-    return re.search(r"(?s)[{=\[\t|]|,.", following) or (
-        word[0].islower() and re.match(rf"[A-Z]|{ENDS_WITH_LEVEL}\Z", following)
-    )
+def is_numbered(word):
+    return word.count(".") >= 3 or ":" in word if word[0].isdigit() else bool(re.search(r"[\d:]", word))
 
 
-def host_and_tag(text, zones):
+def tag_of_host(host, text):
+    word, _, rest = text.partition(" ")
+    if re.fullmatch(CAPITALISED, host):
+        return None
+    if re.fullmatch(f"{LEVEL}:", word):
+        return is_numbered(host) and tag(text)
+    if text.startswith(": "):
+        return {"message": text[2:]}
+    if re.fullmatch(ENDS_WITH_LEVEL, word):
+        later = word[0].islower() and tag(rest)
+        return later and (later["pid"] or "." in word) and {"message": text}
+    return tag(text) or ((word[:1].isupper() or is_numbered(host)) and spaced_tag(text))
+
+
+def device_format(host, text, time):
+    start = text.lstrip(" ")
+    if re.match(f": {MNEMONIC}", text):
+        return {"message": text[2:]}
+    return (
+        (start[:1].isdigit() and cisco(start, time))
+        or re.match(f"{CEF}|{MNEMONIC}|%%|MSWinEventLog|last message repeated ", start)
+        or (start.startswith('{"') and is_numbered(host))
+    ) and {"message": text}
+
+
+def is_likely_host(word, rest):
+    has_level = re.match(f"{LEVEL}(?![A-Za-z])", rest)
+    if is_numbered(word):
+        return not (has_level and "." in word and word[0].isalpha())
+    is_name = "-" in word and word[0].isalpha() and not re.fullmatch(CAPITALISED, word)
+    return is_name and not has_level and not rest[:1].islower()
+
+
+def mnemonic(text):
+    if zone := re.match("[A-Z]{2,5}: *", text):
+        text = text[zone.end() :]
+        text = (tag(text) or {"message": text})["message"]
+    return found[1] if (found := re.match(MNEMONIC, text)) else ""
+
+
+def host_and_tag(text, time, zones):
     """The fields of what follows the time in an RFC 3164 header."""
     start = text.lstrip(" ")
     if found := tag(start):
@@ -72,10 +102,10 @@ def host_and_tag(text, zones):
     if word in ("-", "(none)"):
         return tag(rest) or {"message": text}
     if rest and is_host(word) and not re.match(CEF, start) and word not in zones:
-        if found := tag(rest) or spaced_tag(rest):
+        if found := tag_of_host(word, rest) or device_format(word, rest, time):
             return {"host": word, **found}
-        if rest.startswith(": ") or stands_as_host(word, rest.lstrip(" ")):
-            return {"host": word, "message": rest.removeprefix(": ")}
+        if is_likely_host(word, rest.lstrip(" ")):
+            return {"host": word, "message": text}
     return {"message": text}
 
 
@@ -110,9 +140,9 @@ def cisco(text, time):
         if name == "uptime":
             has_time, text = True, text.lstrip(" ")
             break
-    fields |= (has_time and "location" in fields and tag(text)) or {"message": text}
+    fields |= (has_time and "location" in fields and not mnemonic(text) and tag(text)) or {"message": text}
     is_counted = "counter" in fields or has_colon or fields.get("clock_unsynced", False)
-    return fields if is_counted + has_time + bool(re.match(MNEMONIC, fields["message"])) >= 2 else None
+    return fields if is_counted + has_time + bool(mnemonic(fields["message"])) >= 2 else None
 
 
 def parse(text, time, zones):
@@ -120,9 +150,11 @@ def parse(text, time, zones):
     start = text.lstrip(" ")
     if found := re.match(rf"{time}(:| : )?[ \t]?", start):
         rest = start[found.end() :]
-        fields = (tag(rest) or {"message": rest}) if found[1] else host_and_tag(rest, zones)
+        if mnemonic(rest):
+            fields = {"message": rest}
+        else:
+            fields = (tag(rest) or {"message": rest}) if found[1] else host_and_tag(rest, time, zones)
     else:
         fields = cisco(start, time) or (not re.match(f"{LEVEL}:", text) and tag(text)) or {"message": text}
-    if mnemonic := re.match(MNEMONIC, fields["message"]):
-        fields["msgid"] = mnemonic[1]
+    fields["msgid"] = mnemonic(fields["message"])
     return {name: value for name, value in fields.items() if value or name == "message"}

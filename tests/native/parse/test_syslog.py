@@ -27,7 +27,7 @@ def parse(*messages, peer=None):
         (b"<13>Dec 31 23:59:58 web1 sshd[42]: hi", {"host": "web1", "app": "sshd", "pid": "42", **AT}),
         (b"<13>Dec 31 23:59:58 postfix/smtp: hi\n\0", {"app": "postfix/smtp", **AT}),
         (b"<13>Dec 31 23:59:58 fe80:: app: hi", {"host": "fe80::", "app": "app", **AT}),
-        (b"<13>Dec 31 23:59:58 web1 hi", {"host": "web1", **AT}),
+        (b"<13>Dec 31 23:59:58 web1 hi", {"host": "web1", "message": "web1 hi", **AT}),
         (b"<13>Dec 31 23:59:58 hi", AT),
         (b"<13>Jan  1 00:04:00 hi", {**AT, "timestamp": "2027-01-01T00:04:00.000Z"}),
         (b"<13>Jan 1 00:04:00 hi", {**AT, "timestamp": "2027-01-01T00:04:00.000Z"}),

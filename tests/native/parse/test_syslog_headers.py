@@ -30,7 +30,7 @@ TIMES = {
     "DEC 30 8:15:02": AT,
     "Dec 30 2024 08:15:02": "2024-12-30T08:15:02.000Z",
     "2024 Dec 30 08:15:02": "2024-12-30T08:15:02.000Z",
-    f"{BSD} 2024": "2024-12-30T08:15:02.000Z",
+    f"{BSD} 2025": AT,
     f"{BSD}.417": "2025-12-30T08:15:02.417Z",
     f"{BSD},417123": "2025-12-30T08:15:02.417123Z",
     f"{BSD} UTC": AT,
@@ -66,6 +66,9 @@ def test_a_time(written):
         ("Asia/Tokyo", "1 2025-12-30T17:15:02"),
         ("Asia/Tokyo", "Dec 30 02:15:02 CST"),
         ("Asia/Shanghai", "Dec 30 16:15:02 CST"),
+        ("Asia/Shanghai", "Dec 30 16:15:02 cst"),
+        ("Pacific/Guam", "Dec 30 18:15:02 CHST"),
+        ("Pacific/Guam", "Dec 30 18:15:02 ChST"),
         ("Asia/Kolkata", "Dec 30 13:45:02 IST"),
     ],
 )
@@ -120,6 +123,18 @@ MESSAGES = [
     "Done.",
     "User id=5 left",
     "starting web_app now",
+    "user Alice logged in",
+    "connection from=1.2.3.4",
+    "Re-connecting to db",
+    "re-connecting to db",
+    "Login failed for ann: bad password",
+    "app.db WARNING slow",
+    "urllib3.pool WARNING slow",
+    "config.yaml not found",
+    "2020 files deleted",
+    "3rd attempt failed",
+    "retry 3: no answer",
+    "cpu %idle is low",
 ]
 
 
@@ -138,8 +153,61 @@ def test_the_host_is_never_a_word_of_the_message(host):
     for written, message in itertools.product(["", *TIMES, f"1 {ISO}"], MESSAGES):
         if written or not host:
             (event,) = parse(" ".join(filter(None, [written, host, message])))
-            assert (event.get("host", ""), event["message"]) == (host, message), written
+            is_sure = not host or re.match(r'%|CEF|LEEF|{"', message)
+            expected = message if is_sure else f"{host} {message}"
+            assert (event.get("host", ""), event["message"]) == (host, expected), written
             assert "app" not in event
+
+
+@pytest.mark.parametrize("written", [BSD, "2025-12-30 08:15:02,000"])
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Starting worker[3]: ok",
+        "Login failed: bad password",
+        "Status : ok",
+        "connection error: refused",
+        "connection to db[3]: lost",
+        "app.db WARNING: slow",
+        'payload {"a": 1}',
+        "2020 Files deleted: 3",
+        "-10 dBm",
+        "+03 degrees outside",
+        "2025 +03 degrees outside",
+    ],
+)
+def test_a_sentence_is_no_host_and_tag(written, message):
+    assert parse(f"{written} {message}") == [{**T, "message": message}]
+
+
+@pytest.mark.parametrize(
+    ("written", "timestamp"),
+    [
+        (f"{BSD} 2020", "2020-12-30T08:15:02.000Z"),
+        ("Dec 30 11:15:02 +03", AT),
+        ("Dec 30 05:15:02 -03 2020", "2020-12-30T08:15:02.000Z"),
+    ],
+)
+def test_a_header_after_it_settles_a_doubtful_year_or_offset(written, timestamp):
+    events = parse(f"{written} h app: x", f"{written}: {LINK}", f"44: {written}: {LINK}")
+    assert events[0] == {"timestamp": timestamp, "host": "h", "app": "app", "message": "x"}
+    assert [(event["timestamp"], event["message"]) for event in events[1:]] == [(timestamp, LINK)] * 2
+
+
+def test_a_word_that_spells_the_configured_zone_is_kept():
+    events = parse(f"{BSD} west wing is dark", f"{BSD} west app: hi", zone=ZoneInfo("Europe/Lisbon"))
+    assert events == [
+        {**T, "message": "west wing is dark"},
+        {**T, "host": "west", "app": "app", "message": "hi"},
+    ]
+
+
+@pytest.mark.parametrize("zone", ["MEZ: ", "IST: ", "MESZ:", "MEZ: bgp[9]: "])
+@pytest.mark.parametrize("start", ["", "123: ", "sw: ", "44: sw RP/0/RP0/CPU0:"])
+def test_an_unknown_zone_hides_no_mnemonic(start, zone):
+    (event,) = parse(f"{start}{BSD} {zone}{LINK}")
+    assert (event["timestamp"], event["msgid"], event["message"]) == (AT, "LINK-3-UPDOWN", zone + LINK)
+    assert "app" not in event
 
 
 CISCO = {"message": LINK, "msgid": "LINK-3-UPDOWN"}
@@ -157,17 +225,21 @@ CISCO = {"message": LINK, "msgid": "LINK-3-UPDOWN"}
         (f"Dec 30 2025 08:15:02: {LINK}", {**T, **CISCO}),
         (f"2025 {BSD} sw {LINK}", {**H, **CISCO}),
         (f"{BSD} gate {CEF}", {**T, "host": "gate", "message": CEF}),
-        (f"{BSD} sw id=firewall", {**H, "message": "id=firewall"}),
-        (f"{BSD} sw Link is down", {**H, "message": "Link is down"}),
+        (f"{BSD} web sshd[7]: x", {**T, "host": "web", "app": "sshd", "pid": "7", "message": "x"}),
+        (f"{BSD} web kernel: x", {**T, "host": "web", "app": "kernel", "message": "x"}),
+        (f"{BSD} OpenWrt kernel: x", {**T, "host": "OpenWrt", "app": "kernel", "message": "x"}),
+        (f"{BSD} Router : {LINK}", {**T, "host": "Router", **CISCO}),
+        (f"{BSD} fw1 id=firewall", {**T, "host": "fw1", "message": "fw1 id=firewall"}),
+        (f"{BSD} ise-a CISE_Alarm 1", {**T, "host": "ise-a", "message": "ise-a CISE_Alarm 1"}),
         (f"{BSD} sw\tMSWinEventLog\t1", {**H, "message": "MSWinEventLog\t1"}),
         (f"{BSD} sw last message repeated 2 times", {**H, "message": "last message repeated 2 times"}),
         (f"{BSD} sw info tmm[7]: hi", {**H, "message": "info tmm[7]: hi"}),
         (f"{BSD} sw daemon.info ntpd[7]: hi", {**H, "message": "daemon.info ntpd[7]: hi"}),
-        (f"{BSD} sw Login failed: no key", {**H, "message": "Login failed: no key"}),
+        (f"{BSD} sw Login failed: no key", {**T, "message": "sw Login failed: no key"}),
         (f"{BSD} sw 82: {BSD}: {LINK}", {**H, "message": f"82: {BSD}: {LINK}"}),
         (f"{BSD} WEST app: hi", {**T, "message": "WEST app: hi"}),
         (f"{BSD} IST sw-1 app[7]: hi", {**T, "message": "IST sw-1 app[7]: hi"}),
-        (f"44: {BSD} XYZ: {LINK}", {**T, "counter": "44", "message": f"XYZ: {LINK}"}),
+        (f"44: {BSD} XYZ: {LINK}", {**T, "counter": "44", **CISCO, "message": f"XYZ: {LINK}"}),
         (f"{BSD} ERROR root: hi", {**T, "message": "ERROR root: hi"}),
         ("ERROR: disk full", {"message": "ERROR: disk full"}),
         ("44: apples", {"message": "44: apples"}),
@@ -247,6 +319,11 @@ def test_the_kernel_agrees_with_its_twin():
         "a=1",
         "7",
         "It.",
+        "a-b",
+        "Re-do",
+        "a1.b",
+        "MEZ:",
+        '{"a"',
     ]
     texts = [
         " ".join(

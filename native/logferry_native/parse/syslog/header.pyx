@@ -1,21 +1,23 @@
 """Syslog headers: RFC 5424, RFC 3164 as senders really write it, and Cisco's. A word in doubt stays in the message."""
 
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from logferry_native.core.memory cimport between
 from logferry_native.core.scan cimport find_byte, find_either
 from logferry_native.core.text cimport is_digit
-from logferry_native.parse.syslog.times cimport take_epoch
+from logferry_native.parse.syslog.times cimport YEAR, take_epoch
 from logferry_native.parse.syslog.words cimport (
-    after, byte_at, count_digits, count_letters, ends_with_level, first, first_word, is_host, is_level, is_lower,
-    is_nil, is_number, is_program, is_upper, mnemonic_of, starts_cef_or_leef, starts_with, take_spaces, take_text,
-    take_word,
+    after, byte_at, count_digits, count_letters, count_of, ends_with_level, first, first_word, is_capitalised, is_host,
+    is_level, is_lower, is_nil, is_number, is_numbered_name, is_program, is_upper, mnemonic_of, starts_cef_or_leef,
+    starts_with, take_spaces, take_text, take_word,
 )
 
 cdef enum:
     MOST_TAG_WORDS = 5
     MOST_LOWERCASE_TAG_WORDS = 3
     MOST_CISCO_PREFIXES = 5
+    SECONDS_PER_DAY = 86400
 
 
 cdef int take_priority(Slice* rest) noexcept:
@@ -46,7 +48,7 @@ cdef int read_header(Slice text, TimeReader times, Arena* arena, Header* header)
             if not is_level(first(text, count_letters(text))) or byte_at(text, count_letters(text)) != c':':
                 take_tag(&header.rest, header)
     if not header.parts[<int>MSGID].size and not header.expects_structured_data:
-        header.parts[<int>MSGID] = mnemonic_of(header.rest)
+        header.parts[<int>MSGID] = find_mnemonic(header.rest)
     return 0
 
 
@@ -75,7 +77,7 @@ cdef bint read_5424(Slice rest, TimeReader times, Arena* arena, Header* header) 
         count = 3
     elif header.parts[<int>TIMESTAMP].size:
         count = 0
-        take_host_and_tag(&header.rest, times, header)
+        take_host_and_tag(&header.rest, times, arena, header)
     else:
         return False
     for index in range(count):
@@ -105,15 +107,35 @@ cdef bint read_meraki(Slice rest, Arena* arena, Header* header) except -1:
     return True
 
 
-cdef bint read_3164(Slice rest, TimeReader times, Arena* arena, Header* header) except -1:
-    if not times.take(&rest, arena, &header.parts[<int>TIMESTAMP]):
+cdef bint read_3164(Slice text, TimeReader times, Arena* arena, Header* header) except -1:
+    cdef Header plain
+    cdef int64_t seconds
+    cdef int doubts
+    header.rest = text
+    if not times.take(&header.rest, arena, &header.parts[<int>TIMESTAMP]):
         return False
-    if take_time_end(&rest):
-        take_tag(&rest, header)
-    else:
-        take_host_and_tag(&rest, times, header)
-    header.rest = rest
+    seconds, doubts = times.seconds, times.doubts
+    if read_after_time(times, arena, header) or not doubts:
+        return True
+    # No header follows, so `2020` or `+03` starts the message, unless it is the year that the date has anyway.
+    memset(&plain, 0, sizeof(Header))
+    plain.rest = text
+    if times.take(&plain.rest, arena, &plain.parts[<int>TIMESTAMP], False):
+        if doubts != YEAR or abs(times.seconds - seconds) > 2 * SECONDS_PER_DAY:
+            read_after_time(times, arena, &plain)
+            header[0] = plain
     return True
+
+
+cdef bint read_after_time(TimeReader times, Arena* arena, Header* header) except -1:
+    """Read the host and tag from `header.rest`. Returns whether what follows the time is surely a header's."""
+    cdef bint has_colon = take_time_end(&header.rest)
+    if find_mnemonic(header.rest).size:
+        return True
+    if has_colon:
+        take_tag(&header.rest, header)
+        return False
+    return take_host_and_tag(&header.rest, times, arena, header)
 
 
 cdef inline bint take_time_end(Slice* rest) noexcept:
@@ -123,49 +145,89 @@ cdef inline bint take_time_end(Slice* rest) noexcept:
     return has_colon
 
 
-cdef int take_host_and_tag(Slice* text, TimeReader times, Header* header) except -1:
+cdef bint take_host_and_tag(Slice* text, TimeReader times, Arena* arena, Header* header) except -1:
+    """Returns whether the host is sure. One that is only a guess is set too, but stays in `text`."""
     cdef Slice rest = text[0], word
     take_spaces(&rest)
     if take_tag(&rest, header) or take_forwarded_host(&rest, header):
         text[0] = rest
-        return 0
+        return header.parts[<int>HOST].size > 0
     word = between(rest.data, find_either(rest.data, rest.data + rest.size, c' ', c'\t'))
     rest = after(rest, word.size + 1)
     if is_nil(word) or (word.size == 6 and starts_with(word, b"(none)")):
-        if take_tag(&rest, header):
-            text[0] = rest
-        return 0
+        if not take_tag(&rest, header):
+            return False
+        text[0] = rest
+        return True
     if not rest.size or not is_host(word) or starts_cef_or_leef(text[0]) or times.is_zone(word):
-        return 0
-    if not (
-        take_tag(&rest, header) or take_spaced_tag(&rest, header) or take_text(&rest, b": ")
-        or stands_as_host(word, rest)
-    ):
-        return 0
-    header.parts[<int>HOST], text[0] = word, rest
-    return 0
+        return False
+    if take_tag_of_host(word, &rest, header) or starts_device_format(word, &rest, times, arena):
+        header.parts[<int>HOST], text[0] = word, rest
+        return True
+    if is_likely_host(word, rest):
+        header.parts[<int>HOST] = word
+    return False
 
 
-cdef bint stands_as_host(Slice word, Slice rest) noexcept:
-    """Whether a word that no tag follows is the host, and not the first word of a sentence."""
-    cdef size_t letters = count_letters(word), index
-    cdef Slice following
+cdef bint take_tag_of_host(Slice host, Slice* text, Header* header) noexcept:
+    """Read the tag that shows the word before it to be a host. The plainer that word, the plainer the tag must be."""
+    cdef Slice rest = text[0], word = first_word(rest)
+    cdef Header later
+    if is_capitalised(host):
+        return False
+    if word.size and word.data[word.size - 1] == c':' and is_level(first(word, word.size - 1)):
+        return is_numbered_name(host) and take_tag(text, header)
+    if take_tag(text, header) or take_text(text, b": "):
+        return True
+    if ends_with_level(word):  # BusyBox's `daemon.info ntpd:` and F5's `info tmm[7]:` stay in the message.
+        take_word(&rest)
+        return is_lower(word.data[0]) and take_tag(&rest, &later) and (
+            later.parts[<int>PID].size > 0 or not is_level(word)
+        )
+    return (is_upper(byte_at(word, 0)) or is_numbered_name(host)) and take_spaced_tag(text, header)
+
+
+cdef bint starts_device_format(Slice host, Slice* text, TimeReader times, Arena* arena) except -1:
+    """Whether what follows the word is no part of a sentence. It passes the colon that ASA puts before a mnemonic."""
+    cdef Slice rest = text[0]
+    cdef Header relayed
+    if take_text(&rest, b": ") and mnemonic_of(rest).size:
+        text[0] = rest
+        return True
+    rest = text[0]
     take_spaces(&rest)
-    following = first_word(rest)
-    if starts_cef_or_leef(rest) or byte_at(rest, 0) == c'%' or starts_with(rest, b"last message repeated "):
-        return True
-    if is_number(word) or (word.data[word.size - 1] == c'.' and letters == word.size - 1):
-        return False
-    if letters < word.size:  # Few words of a sentence have digits or dots, and most names of hosts do.
-        return True
-    if following.size > 1 and count_digits(following) == following.size - 1 and rest.data[following.size - 1] == c':':
-        return True  # A relay put its header before Cisco's counter.
-    if not following.size or (is_upper(word.data[0]) and not is_upper(byte_at(word, 1))):
-        return False
-    for index in range(following.size):  # JSON, pairs or columns follow.
-        if following.data[index] in b"{=[\t|" or (following.data[index] == c',' and index + 1 < following.size):
-            return True
-    return is_lower(word.data[0]) and (is_upper(following.data[0]) or ends_with_level(following))
+    if count_digits(rest):  # A relay put its header before Cisco's.
+        memset(&relayed, 0, sizeof(Header))
+        return read_cisco(rest, times, arena, &relayed)
+    return (
+        starts_cef_or_leef(rest) or mnemonic_of(rest).size > 0 or starts_with(rest, b"%%")
+        or starts_with(rest, b"MSWinEventLog") or starts_with(rest, b"last message repeated ")
+        or (starts_with(rest, b'{"') and is_numbered_name(host))
+    )
+
+
+cdef bint is_likely_host(Slice word, Slice rest) noexcept:
+    """Guess from its spelling whether a word is a host's name, and not a logger's or the first of a sentence."""
+    cdef bint has_dot = count_of(word, c'.', c'.') > 0, has_level
+    take_spaces(&rest)
+    has_level = is_level(first(rest, count_letters(rest)))
+    if is_numbered_name(word):
+        return not (has_dot and has_level and count_letters(word))
+    return (
+        count_of(word, c'-', c'-') > 0 and count_letters(word) > 0 and not is_capitalised(word)
+        and not has_level and not is_lower(byte_at(rest, 0))
+    )
+
+
+cdef Slice find_mnemonic(Slice text) noexcept:
+    """The mnemonic at the start, or after an unknown zone such as `MEZ:` and the tag that IOS XR puts next."""
+    cdef size_t letters = count_letters(text)
+    cdef Header skipped
+    if 2 <= letters <= 5 and byte_at(text, letters) == c':' and count_of(first(text, letters), c'A', c'Z') == letters:
+        text = after(text, letters + 1)
+        take_spaces(&text)
+        take_tag(&text, &skipped)
+    return mnemonic_of(text)
 
 
 cdef bint take_forwarded_host(Slice* text, Header* header) noexcept:
@@ -288,13 +350,13 @@ cdef bint read_cisco(Slice rest, TimeReader times, Arena* arena, Header* header)
             take_spaces(&rest)
             break
     marked = rest
-    if has_time and header.parts[<int>LOCATION].size and take_tag(&marked, header):
+    if has_time and header.parts[<int>LOCATION].size and not find_mnemonic(rest).size and take_tag(&marked, header):
         rest = marked
     header.rest = rest
     # A lone colon stands for the counter, and so does a mark on the time.
     return (
         (header.parts[<int>COUNTER].size > 0 or has_lone_colon or header.is_clock_unsynced) + has_time
-        + (mnemonic_of(rest).size > 0)
+        + (find_mnemonic(rest).size > 0)
     ) >= 2
 
 

@@ -11,5 +11,5 @@ class TimeReader:
         """`minute_of(month, day, hour, minute, year, offset)` is when that minute began, since the epoch.
 
         The year or the offset may be None. `own_zones` has the offsets of the configured zone's
-        abbreviations, which go before their common meanings. All are in seconds.
+        abbreviations, which match in any case and go before their common meanings. All are in seconds.
         """

@@ -147,19 +147,20 @@ cdef bint take_epoch(Slice* text, Arena* arena, Slice* timestamp) except -1:
 cdef class TimeReader:
     def __cinit__(self, minute_of, own_zones):
         self.minute_of = minute_of
-        self.own_zones = {name.encode(): offset for name, offset in own_zones.items()}
+        self.own_zones = {name.upper().encode(): offset for name, offset in own_zones.items()}
         self.reset()
 
     cdef void reset(self) noexcept:
         """Call this for each batch, since what a time with no year means depends on the present."""
         self.last_minute, self.latest_year = -1, 1971 + time(NULL) // SECONDS_PER_YEAR
 
-    cdef bint take(self, Slice* text, Arena* arena, Slice* timestamp) except -1:
-        """Read a time as RFC 3339, and move `text` to the space or colon after it. On failure, nothing changes."""
+    cdef bint take(self, Slice* text, Arena* arena, Slice* timestamp, bint takes_doubtful=True) except -1:
+        """Read a time as RFC 3339, and move `text` to the space or colon after it. On failure, both stay as they are."""
         cdef Slice rest = text[0]
         cdef TimeParts parts
         cdef Timestamp moment
         memset(&parts, 0, sizeof(parts))
+        self.takes_doubtful = True
         if not (self.take_date(&rest, &parts) and take_clock(&rest, &parts)):
             return False
         if take_text(&rest, b"Z") or take_text(&rest, b"z"):
@@ -168,11 +169,12 @@ cdef class TimeReader:
             take_offset(&rest, &parts, False) or self.take_zone(&rest, &parts, False)
         else:
             take_half_day(&rest, &parts)
+        self.takes_doubtful, self.doubts = takes_doubtful, 0
         if not (parts.has_year and parts.has_offset):
             self.take_year_and_zone(&rest, &parts, True)
         if not (at_word_end(rest) and self.to_seconds(&parts, &moment.seconds)):
             return False
-        timestamp[0], moment.nanos = between(text.data, rest.data), parts.nanos
+        timestamp[0], moment.nanos, self.seconds = between(text.data, rest.data), parts.nanos, moment.seconds
         if not is_rfc3339(timestamp[0]):
             write(arena, moment, timestamp)
         text[0] = rest
@@ -208,20 +210,36 @@ cdef class TimeReader:
             if is_digit(byte_at(rest, 0)):
                 if parts.has_year or not take_number(&rest, 4, 4, self.latest_year, &year):
                     break
-                if year < 1970 or not at_word_end(rest):
+                if year < 1970 or not at_word_end(rest) or not self.takes_doubtful:
                     break
                 parts.has_year, parts.year = True, year
+                self.doubts |= YEAR
             elif parts.has_offset:
                 break
-            elif not (take_offset(&rest, parts, True) or self.take_zone(&rest, parts, may_be_host)):
+            elif not (
+                take_offset(&rest, parts, True) or self.take_short_offset(&rest, parts)
+                or self.take_zone(&rest, parts, may_be_host)
+            ):
                 break
             text[0] = rest
         return 0
 
+    cdef bint take_short_offset(self, Slice* text, TimeParts* parts) noexcept:
+        """Read `+03`, which is the abbreviation of many zones."""
+        cdef Slice digits = after(text[0], 1)
+        cdef int hours
+        if not (self.takes_doubtful and count_digits(digits) == 2 and take_number(&digits, 2, 2, 14, &hours)):
+            return False
+        if not (at_word_end(digits) and take_offset(text, parts, False)):
+            return False
+        self.doubts |= ZONE
+        return True
+
     cdef bint take_zone(self, Slice* text, TimeParts* parts, bint may_be_host) except -1:
         """Read an abbreviation, `GMT+8` or `PDT -7:00`."""
         cdef Slice name, rest, word
-        if not is_upper(byte_at(text[0], 0)):
+        cdef bint is_doubtful
+        if not is_letter(byte_at(text[0], 0)):
             return False
         name = first(text[0], count_letters(text[0]))
         rest = word = after(text[0], name.size)
@@ -230,7 +248,10 @@ cdef class TimeReader:
                 return False
             parts.has_offset = True
         if not parts.has_offset:
-            if not (at_word_end(rest) and self.is_zone(name)):
+            if not (3 <= name.size <= 5 and at_word_end(rest)):
+                return False
+            is_doubtful = not self.is_zone(name)
+            if is_doubtful and not (self.takes_doubtful and to_bytes(name).upper() in self.own_zones):
                 return False
             if take_spaces(&word) and take_offset(&word, parts, True):
                 rest = word
@@ -243,6 +264,8 @@ cdef class TimeReader:
                 if not self.find_offset(name, &parts.offset):
                     return False
                 parts.has_offset = True
+            if is_doubtful:
+                self.doubts |= ZONE
         text[0] = rest
         return True
 
@@ -254,7 +277,7 @@ cdef class TimeReader:
         return self.find_offset(word, &offset) or (word.size == 3 and starts_with(word, b"IST"))
 
     cdef bint find_offset(self, Slice name, int* offset) except -1:
-        own = self.own_zones.get(to_bytes(name))
+        own = self.own_zones.get(to_bytes(name).upper())
         if own is None:
             return offset_of_zone_name(name, offset)
         offset[0] = own

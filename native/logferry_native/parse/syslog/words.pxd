@@ -154,6 +154,26 @@ cdef inline bint is_program(Slice word) noexcept nogil:
     return True
 
 
+cdef inline size_t count_of(Slice word, char low, char high) noexcept nogil:
+    """How many of the word's bytes are in the range."""
+    cdef size_t index, count = 0
+    for index in range(word.size):
+        count += low <= word.data[index] <= high
+    return count
+
+
+cdef inline bint is_capitalised(Slice word) noexcept nogil:
+    """Whether the word is like `Login` or `Re-connecting`, as the first of a sentence is."""
+    return is_upper(byte_at(word, 0)) and 1 + count_of(word, c'a', c'z') + count_of(word, c'-', c'-') == word.size
+
+
+cdef inline bint is_numbered_name(Slice word) noexcept nogil:
+    """Whether a word that could be a host is like `web1` or an IP address, and not like `3rd` or `1.5`."""
+    if is_digit(byte_at(word, 0)):
+        return count_of(word, c'.', c'.') >= 3 or count_of(word, c':', c':') > 0
+    return count_of(word, c'0', c':') > 0
+
+
 cdef inline bint is_host(Slice word) noexcept nogil:
     """Whether the word could be a host's name or address. Relays chain names with `@` and `/`."""
     cdef size_t index, colons = 0
