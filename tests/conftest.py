@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from logferry.engine import agent
 from logferry.engine.commit import commit_log
 from logferry.engine.delivery import eviction, pacing, sink_queue
+from logferry.engine.graph import retrying
 from support.receiver import Receiver
 from support.rig import Rig
 
@@ -41,7 +42,7 @@ def hurry(monkeypatch):
     monkeypatch.setattr(commit_log, "COMMIT_INTERVAL", 0.02)
     monkeypatch.setattr(commit_log, "SPOOL_AFTER", 0.05)
     monkeypatch.setattr(agent, "WATCH_INTERVAL", 0.1)
-    monkeypatch.setattr(agent, "ONCE_TIMEOUT", 0.5)
+    monkeypatch.setattr(retrying, "ONCE_TIMEOUT", 0.5)
 
 
 @pytest.fixture

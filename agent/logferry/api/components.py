@@ -62,7 +62,10 @@ class Source(Component):
     ] = None
 
     def run(self, feed: Feed) -> None:
-        """Emit events until the input ends or `feed.stopping`. Raising stops the agent."""
+        """Emit events until the input ends or `feed.stopping`.
+
+        If it raises `Retry`, it is called again after a backoff. Any other exception stops the agent.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define run()")
 
     def lag(self) -> int | None:
@@ -99,6 +102,17 @@ class Transform(Component):
     """Optional output ports. If nothing reads one, its events go to the main output."""
     tick_interval: ClassVar[float | None] = None
     """Seconds between calls of `tick`. It is read again after each, so it may be a property."""
+
+    safe_to_repeat: ClassVar[bool] = False
+    """Whether `apply` gives the same result when it is called again with the same events, after a failure.
+
+    If not, events that are missing from the output of the second call become dead letters.
+    """
+
+    @property
+    def holds_events(self) -> bool:
+        """Whether its saved state may hold events for `finish`. If so, a start must not leave it out."""
+        return type(self).finish is not Transform.finish
 
     def links(self) -> Iterable[Link]:
         """Return the options that name a sink."""
@@ -221,14 +235,14 @@ class Sink(Component):
                     raise Fatal("write() returned False; to say that it failed, raise Retry or Reject")
             except Fatal:
                 raise
-            except Exception as error:
+            except BaseException as error:  # SystemExit and CancelledError too
                 verdict = verdicts[index] = verdict_of(error)
                 if isinstance(verdict, Retry):
                     return verdicts | dict.fromkeys(range(index, len(batch)), verdict)
         return verdicts
 
 
-def verdict_of(error: Exception) -> Retry | Reject:
+def verdict_of(error: BaseException) -> Retry | Reject:
     """Decide whether an exception from a sink means that its events are retried or rejected."""
     if isinstance(error, Retry | Reject):
         return error

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from logferry.api.errors import Retry
 from logferry_native.events.batch import Batch
 
 
@@ -28,6 +29,8 @@ class Context(Protocol):
     """True in a dry run such as `logferry preview`, where a component must have no side effects."""
     once: bool
     """True under `--once`: the agent reads the input that exists now, and exits."""
+    deadline: float
+    """By `time.monotonic()`, when a transform's call should return. It may `put_back` the rest."""
     handover: dict[str, SupportsClose]
     """Passes resources, such as listening sockets, between sources across a reload.
 
@@ -64,6 +67,12 @@ class Context(Protocol):
     def dead_letter(self, events: Batch, reason: str, port: str = "") -> None:
         """Store events that a transform cannot handle as dead letters. `port` is where they came in."""
 
+    def put_back(self, events: Batch, retry: Retry | None = None) -> None:
+        """Hand back events of `inputs` that this call has not handled. The transform gets them again first.
+
+        With `retry`, that is after a backoff. Meanwhile they are stored, and the transform's sources wait.
+        """
+
     def pause_inputs(self, paused: bool) -> None:
         """Pause or resume the sources that feed this transform's `inputs` and none of its other ports."""
 
@@ -92,8 +101,8 @@ class Feed(Protocol):
     ) -> None:
         """Pass events to the pipeline. It blocks under backpressure.
 
-        `on_commit` is called, in order and from another thread, once the events and the values saved before
-        them would survive a crash. `on_delivery` is called once they have also left the spools.
+        `on_commit` is called, in order and on its own thread, once the events and the values saved
+        before them would survive a crash. `on_delivery` is called once they have also left the spools.
         """
 
     def ready(self, timeout: float = 0) -> bool:

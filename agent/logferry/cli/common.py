@@ -14,10 +14,13 @@ from logferry.config import Config, Document, config_of, load_state_dir
 from logferry.config.registry import Registry
 from logferry.engine import Agent, Outcome
 from logferry.messages.phrases import counted
+from logferry_native.core.deadline import exit_after
 from logferry_native.core.memory import keep_freed_memory
 
 log = logging.getLogger("logferry")
 MAX_DESCRIPTORS = 65536
+# Seconds after SIGTERM, whatever a plugin does. systemd and Kubernetes allow at least 30.
+EXITS_WITHIN = 28
 DEFAULT_CONFIGS = (Path("logferry.toml"), Path("/etc/logferry"))
 
 CONFIG = click.Path(path_type=Path, readable=False)
@@ -50,6 +53,7 @@ def run_until_stopped(agent: Agent, services: AbstractContextManager[object] | N
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_DESCRIPTORS)), hard))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: agent.stop())
+    exit_after([signal.SIGTERM, signal.SIGINT], EXITS_WITHIN)
     outcome = agent.run(services)
     if outcome.dead_letters:
         log.warning(

@@ -153,6 +153,8 @@ def _state(component: ComponentStatus) -> Text:
     if component.failing_for is not None:
         minutes, seconds = divmod(int(component.failing_for), 60)
         return Text(f"stuck {minutes}:{seconds:02}", "bold red")
+    if component.is_slow:
+        return Text("slow", "yellow")
     if component.has_ended:
         return Text("ended", "dim")
     if component.is_held_back:

@@ -78,11 +78,16 @@ class Graph:
         """Every output, by the name that an operator types. A sink's name refers to the sink's input."""
         return {str(o): o for node in self.nodes.values() for o in node.outputs() or [Output(node.name)]}
 
-    def sinks_after(self, name: str) -> list[str]:
+    def downstream(self, name: str) -> set[str]:
+        """The names of this component, and of all that its events can reach."""
         reached = {name}
         for node in self.nodes.values():
             if any(output.component in reached for output in node.upstream()):
                 reached.add(node.name)
+        return reached
+
+    def sinks_after(self, name: str) -> list[str]:
+        reached = self.downstream(name)
         return [node.name for node in self.of_kind("sink") if node.name in reached]
 
     def sources_only_before(self, node: Node, port: str) -> set[str]:

@@ -11,17 +11,18 @@ from typing import NamedTuple
 from logferry.api.errors import Fatal
 from logferry.config import Config
 from logferry.engine.delivery.lane import Lane
+from logferry.engine.graph import retrying
 from logferry.engine.graph.replay import Replay
-from logferry.engine.runtime.threads import Threads, join
-from logferry.engine.topology import Interrupted, Topology
+from logferry.engine.runtime.threads import Interrupted, Threads, join
+from logferry.engine.topology import CALLBACKS_END_WITHIN, Topology
 from logferry.state import State, WriteFailed
+from logferry_native.core.deadline import name_busy_transforms_from
 from logferry_native.core.memory import release_freed_memory
 
 log = logging.getLogger("logferry")
 
 WATCH_INTERVAL = 1.0
 DRAIN_INTERVAL = 0.01
-ONCE_TIMEOUT = 10.0
 STUCK_AFTER = 300.0
 FREE_MEMORY_INTERVAL = 20.0
 # Seconds from the start of a stop. systemd and Kubernetes allow at least 30.
@@ -62,7 +63,8 @@ class Agent:
     @property
     def is_stuck(self) -> bool:
         """A transform or the disk has hung for minutes. A sink that is down does not count."""
-        oldest = min(self._watched_at, self.topology.pipeline.busy_since or self._watched_at)
+        stages = self.topology.pipeline.stages.values()
+        oldest = min([self._watched_at, *filter(None, (stage.busy_since for stage in stages))])
         return time.monotonic() - oldest > STUCK_AFTER
 
     def run(self, service: AbstractContextManager[object] | None = None) -> Outcome:
@@ -79,7 +81,7 @@ class Agent:
             self._replay = Replay(state, topology.pipeline, topology.backpressure, threads.wake)
             log.addHandler(topology.meters)
             self._commit_thread = threads.spawn("state", topology.commit_log.run, blamed=False)
-            self._pipeline_thread = threads.spawn("pipeline", topology.pipeline.run, blamed=False)
+            name_busy_transforms_from(state.call_marks.memory)
             try:
                 with suppress(Interrupted):
                     topology.start()
@@ -114,7 +116,7 @@ class Agent:
                     return
                 continue
             blocked = not any(map(self.topology.pipeline.has_room_after, reading))
-            stuck = self.once and blocked and not any(map(self._is_sending, self._commit_log.lanes()))
+            stuck = self.once and blocked and not self._is_making_progress()
             if not stuck or self._commit_log.steps_with_events != steps_seen:
                 steps_seen, moved_at = self._commit_log.steps_with_events, time.monotonic()
             elif time.monotonic() - moved_at > 2 * WATCH_INTERVAL:
@@ -134,22 +136,35 @@ class Agent:
 
     def _drain(self) -> bool:
         """Once all input is read, wait for its delivery. Returns False if a task interrupts the wait."""
-        self.topology.call(self.topology.pipeline.end_input if self._with_sources else lambda: None)
-        for queue in self._commit_log.queues.values():
-            queue.flush()
+        pipeline = self.topology.pipeline
+        with pipeline.pausing():
+            if self._with_sources:
+                pipeline.end_input()
         interval = DRAIN_INTERVAL
-        while not self._threads.stop_asked and any(map(self._is_sending, self._commit_log.lanes())):
+        while not self._threads.stop_asked and self._is_making_progress():
             if self._tasks:
                 return False
+            if not pipeline.is_working(once=self.once):
+                for queue in self._commit_log.queues.values():
+                    queue.flush()
             self._sleep(interval)
             interval = min(interval * 1.1, WATCH_INTERVAL)
-        if not self._threads.stop_asked and any(lane.undelivered for lane in self._commit_log.lanes()):
+        is_unfinished = any(
+            stage.waiting.count or stage.retrying.failure for stage in pipeline.stages.values()
+        )
+        if not self._threads.stop_asked and (
+            is_unfinished or any(lane.undelivered for lane in self._commit_log.lanes())
+        ):
             self._give_up("not all events were delivered")
         return True
 
+    def _is_making_progress(self) -> bool:
+        is_working = self.topology.pipeline.is_working(once=self.once)
+        return is_working or any(map(self._is_sending, self._commit_log.lanes()))
+
     def _is_sending(self, lane: Lane) -> bool:
         since = lane.failing_since
-        timed_out = self.once and since is not None and time.monotonic() - since > ONCE_TIMEOUT
+        timed_out = self.once and since is not None and time.monotonic() - since > retrying.ONCE_TIMEOUT
         return lane.undelivered > 0 and not timed_out
 
     def _give_up(self, what: str) -> None:
@@ -157,6 +172,11 @@ class Agent:
             f"{count} for sinks.{sink}"
             for sink, queue in self._commit_log.queues.items()
             if (count := queue.undelivered)
+        ]
+        kept += [
+            f"{stage.waiting.count} for {stage.node.place}"
+            for stage in self.topology.pipeline.stages.values()
+            if stage.waiting.count
         ]
         details = f" (kept: {', '.join(kept)})" if kept else ""
         self._threads.fail(Fatal(f"{what}; the next run sends what was read{details}"))
@@ -184,7 +204,7 @@ class Agent:
         join([thread for _, thread in topology.sources.values()], began + SOURCES_STOP_BY)
         topology.close_handover()
         topology.pipeline.finish()
-        join([self._pipeline_thread], began + PIPELINE_STOPS_BY)
+        topology.pipeline.join(began + PIPELINE_STOPS_BY)
         drained_by = time.monotonic() + DRAIN_FOR
         while time.monotonic() < drained_by and any(
             lane.undelivered and not lane.is_behind for lane in self._commit_log.lanes()
@@ -202,5 +222,6 @@ class Agent:
             self._commit_log.commit_everything()
         except Fatal as error:
             self._threads.fail(Fatal(f"{error}; what was not saved is read again at the next start"))
+        topology.await_callbacks(min(time.monotonic() + CALLBACKS_END_WITHIN, began + HANDOVER_CLOSES_BY))
         topology.close_handover()  # a source that was slow to stop may have left more
         join(topology.closing_threads, began + HANDOVER_CLOSES_BY)

@@ -9,11 +9,15 @@ import msgspec
 from logferry.api.components import MAIN
 from logferry.config import Node
 from logferry.engine.delivery.sink_queue import SinkQueue
+from logferry.engine.graph.retrying import Retrying
+from logferry.engine.graph.stage import Stage
 from logferry.engine.topology import Topology
 from logferry.messages.log import safe
 
-# Seconds that a sink may fail before the health check does.
+# Seconds that a component may fail before the health check does.
 UNHEALTHY_AFTER = 10.0
+# Seconds of work from which `top` calls a transform slow, and seconds of one call from which it has hung.
+SLOW_CALL, HUNG_CALL = 1.0, 60.0
 # Seconds for which `top` shows a warning.
 WARNING_SHOWN_FOR = 30.0
 
@@ -48,6 +52,7 @@ class ComponentStatus(msgspec.Struct):
     spool_limit: int = 0
     failing_for: float | None = None
     is_batching: bool = False
+    is_slow: bool = False
 
     @property
     def lost_files(self) -> int:
@@ -80,9 +85,9 @@ def describe_losses(components: list[ComponentStatus]) -> str:
 def status_of(topology: Topology) -> Status:
     components = [_of_component(node, topology) for node in topology.config.graph.nodes.values()]
     problems = [
-        f"sinks.{sink.name} has failed for {sink.failing_for:.0f} s: {sink.trouble}"
-        for sink in components
-        if sink.failing_for is not None and sink.failing_for >= UNHEALTHY_AFTER
+        f"{each.kind}s.{each.name} has failed for {each.failing_for:.0f} s: {each.trouble}"
+        for each in components
+        if each.failing_for is not None and each.failing_for >= UNHEALTHY_AFTER
     ]
     if topology.commit_log.dead_letters_full:
         problems.append("the dead letters are full, so reading waits")
@@ -111,7 +116,10 @@ def _of_component(node: Node, topology: Topology) -> ComponentStatus:
         status.trouble = safe(meter.last_error)
     if node.kind == "sink" and (queue := topology.commit_log.queues.get(node.name)):
         _add_queue(status, queue)
+    if stage := topology.pipeline.stages.get(node.name):
+        _add_stage(status, stage, topology)
     if source := topology.sources.get(node.name):
+        _add_retries(status, source.runner.retrying)
         status.has_ended = not source.thread.is_alive()
         status.is_held_back = node.name in topology.pipeline.paused or not topology.pipeline.has_room_after(
             node.name
@@ -122,6 +130,29 @@ def _of_component(node: Node, topology: Topology) -> ComponentStatus:
             with suppress(Exception):
                 status.warnings = list(map(safe, source.runner.source.current_warnings()))
     return status
+
+
+def _add_retries(status: ComponentStatus, retrying: Retrying) -> None:
+    status.retries = retrying.count
+    if failure := retrying.failure:
+        status.failing_for, status.trouble = time.monotonic() - failure.since, safe(failure.reason)
+
+
+def _add_stage(status: ComponentStatus, stage: Stage, topology: Topology) -> None:
+    status.undelivered, since = stage.waiting.count, stage.busy_since
+    busy_for = time.monotonic() - since if since else 0
+    if busy_for > SLOW_CALL:
+        status.is_slow = True
+        status.trouble = safe(
+            f"one call has taken {busy_for:.0f} s so far{topology.pipeline.activity_of(stage)}"
+        )
+        status.failing_for = busy_for if busy_for > HUNG_CALL else None
+    elif status.undelivered * stage.size.seconds_per_event > SLOW_CALL:
+        status.is_slow = True
+        status.trouble = (
+            f"it takes {stage.size.seconds_per_event * 1000:.3g} ms an event, so its sources wait"
+        )
+    _add_retries(status, stage.retrying)
 
 
 def _add_queue(status: ComponentStatus, queue: SinkQueue) -> None:

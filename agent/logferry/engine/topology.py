@@ -8,6 +8,7 @@ import functools
 import logging
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -20,9 +21,11 @@ from logferry.config import Config, Node
 from logferry.config.planning import rebuild_component
 from logferry.engine.commit.commit_log import CommitLog
 from logferry.engine.delivery.scheduler import LaneScheduler
+from logferry.engine.graph.callbacks import Callbacks
 from logferry.engine.graph.component_context import ComponentContext
-from logferry.engine.graph.pipeline import Pipeline
+from logferry.engine.graph.pipeline import PAUSES_WITHIN, Pipeline
 from logferry.engine.graph.source_runner import SourceRunner
+from logferry.engine.graph.waiting import transforms_with_events
 from logferry.engine.runtime.backpressure import Backpressure
 from logferry.engine.runtime.failures import blame
 from logferry.engine.runtime.meters import Meters
@@ -36,6 +39,7 @@ OPENS_WITHIN = 60.0
 SOURCE_STOPS_WITHIN = 15.0
 HANDOVER_CLOSES_WITHIN = 15.0
 REMOVED_SINK_DRAINS_WITHIN = 3.0
+CALLBACKS_END_WITHIN = 2.0
 POLL_INTERVAL = 0.01
 MAX_ANNOUNCEMENTS = 1000
 
@@ -54,7 +58,7 @@ class Topology:
         self.meters, self.backpressure = Meters(), Backpressure()
         self.commit_log = CommitLog(state, self.backpressure)
         self.pipeline = Pipeline(
-            self.commit_log, self.backpressure, functools.partial(self._context, in_flow=True)
+            state, self.commit_log, self.backpressure, threads, functools.partial(self._context, in_flow=True)
         )
         self.sources: dict[str, RunningSource] = {}
         self.schedulers: dict[str, LaneScheduler] = {}
@@ -65,10 +69,19 @@ class Topology:
         self._held_gates: list[Gate] = []
         self._announced: deque[str] = deque(maxlen=0)
         """What the components of the latest reload have announced."""
+        self._callbacks: weakref.WeakSet[Callbacks] = weakref.WeakSet()
         self._check_removed_sinks(config, timeout=0)
+        for name in set(transforms_with_events(state)) - {
+            node.name for node in config.graph.of_kind("transform")
+        }:
+            raise Fatal(
+                f'the state holds events of a transform "{name}", which is not in the config; keep it for '
+                "one more start, and remove it by a reload or after `run --once`, which pass its events on"
+            )
 
     def start(self) -> None:
         graph = self.config.graph
+        self.pipeline.start()
         self.call(functools.partial(self._apply, self.config))
         for node in graph.of_kind("sink"):
             self._first_gates.append(Gate(is_open=True))
@@ -96,6 +109,7 @@ class Topology:
             raise Fatal("state_dir cannot change while the agent runs; restart it to apply that")
         old, new = self.config.graph.nodes, config.graph.nodes
         kept = {name for name in new.keys() & old.keys() if new[name].fingerprint == old[name].fingerprint}
+        kept = self.pipeline.keepable(config.graph, kept)
         for name in kept:
             new[name].component = old[name].component
         self._check_removed_sinks(config, timeout=0, only_failing=True)
@@ -113,6 +127,7 @@ class Topology:
                 self.call(self.commit_log.commit_everything)
                 self._stop_sources(removed, successors=added)
                 self.call(self.commit_log.commit_everything)
+                self.await_callbacks(time.monotonic() + CALLBACKS_END_WITHIN)
             for node in (node for node in added if node.kind == "source"):
                 gates.append(Gate())
                 self._start_source(node, gates[-1])
@@ -132,22 +147,14 @@ class Topology:
         return announced
 
     def call(self, job: Callable[[], object]) -> None:
-        """Run it on the pipeline's thread, after what was submitted before. Its Fatal is raised here."""
-        done, errors = threading.Event(), list[Fatal]()
+        """Run it while no batch is being processed, after those that were submitted before."""
+        with self.pipeline.pausing(PAUSES_WITHIN):
+            job()
 
-        def guarded() -> None:
-            try:
-                job()
-            except Fatal as error:
-                errors.append(error)
-            done.set()
-
-        self.pipeline.submit(guarded)
-        while not done.wait(POLL_INTERVAL * 5):
-            if self._threads.stop_asked:
-                raise Interrupted("the agent is stopping")
-        if errors:
-            raise errors[0]
+    def await_callbacks(self, deadline: float) -> None:
+        for callbacks in list(self._callbacks):
+            if not callbacks.wait_until_done(max(0, deadline - time.monotonic())):
+                join(filter(None, [callbacks.thread]), deadline)
 
     def close_handover(self) -> None:
         """Start to close what no source took. Each gets a thread, since one may take 10 s."""
@@ -194,7 +201,8 @@ class Topology:
         assert isinstance(node.component, Source)
         context = self._context(node)
         context.handover = self._handover
-        runner = SourceRunner(node.component, context, self.pipeline, self.backpressure)
+        runner = SourceRunner(node.component, context, self.pipeline, self.backpressure, self._threads)
+        self._callbacks.add(runner.callbacks)
         # With --once, a source that fails does not cut the others short.
         thread = self._threads.spawn(node.place, functools.partial(runner.run, gate), vital=not self._once)
         self.sources[node.name] = RunningSource(runner, thread)
@@ -250,10 +258,10 @@ class Topology:
         self._start_sources(stopped)
 
     def _finish_switch(self, config: Config, added: list[Node], kept: Collection[str]) -> None:
-        """Runs on the pipeline's thread, so that no batch is processed during the switch."""
+        """Call it while the pipeline is paused."""
         new_roles = set(map(_role, config.graph.of_kind("transform")))
         transforms = self.config.graph.of_kind("transform")
-        self.pipeline.flush([node.name for node in transforms if _role(node) not in new_roles])
+        self.pipeline.drain([node.name for node in transforms if _role(node) not in new_roles])
         self._check_removed_sinks(config, timeout=REMOVED_SINK_DRAINS_WITHIN)
         if self._removed_sinks(config) or any(node.kind == "transform" for node in added):
             self.commit_log.commit_everything()  # so that a new transform can load what the old one saved
@@ -290,10 +298,6 @@ class Topology:
                     f'keep a sink of that name until they are sent (of type "null", to drop them), '
                     f"or set them aside with `logferry spool move CONFIG {name} --all`"
                 )
-
-
-class Interrupted(Fatal):
-    """The agent began to stop during a start or a reload."""
 
 
 def _role(node: Node) -> tuple[str, type]:

@@ -31,7 +31,7 @@ def move(topology: Topology, sink: str, first: int | None) -> ControlResponse:
                 f"the backlog still has {counted(left, 'event')} after {TIMEOUT:.0f} s; try again"
             )
     try:
-        topology.call(topology.commit_log.commit_everything)
+        topology.commit_log.commit_everything()
     except Fatal as error:
         mistakes.insert(0, safe(f"the move may not be saved: {error}"))
     return ControlResponse(mistakes, moved=moved)

@@ -16,6 +16,7 @@ import msgspec
 from logferry.api.components import MAIN
 from logferry.api.errors import Fatal
 from logferry.state import last_commit, recovery, schema
+from logferry.state.call_marks import CallMarks
 from logferry.state.dead_letters import DeadLetter, DeadLetters, StoredDeadLetter
 from logferry.state.first_saves import FirstSaves
 from logferry.state.folder import Folder, open_private
@@ -109,6 +110,7 @@ class State:
         components = [
             str(name) for (name,) in self._connection.execute("SELECT DISTINCT component FROM saved")
         ]
+        self.components_at_start, self.call_marks = components, CallMarks(path)
         self.first_saves = FirstSaves(path, self._folder.first_used, components)
         self._dead_letters = DeadLetters(self._connection)
         self._data_version = -1

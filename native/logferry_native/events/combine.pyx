@@ -63,8 +63,13 @@ cdef int compare_ranks(const void* left, const void* right) noexcept nogil:
 
 
 cdef int sort_by_position(Rows* rows, Buffer* scratch) except -1 nogil:
-    cdef Ranked* ranked = <Ranked*>reserve(scratch, rows.count * sizeof(Ranked))
-    cdef size_t index
+    cdef Ranked* ranked
+    cdef size_t index = 1
+    while index < rows.count and rows.items[index - 1].meta.position <= rows.items[index].meta.position:
+        index += 1
+    if index >= rows.count:
+        return 0
+    ranked = <Ranked*>reserve(scratch, rows.count * sizeof(Ranked))
     for index in range(rows.count):
         ranked[index] = Ranked(<uint64_t>rows.items[index].meta.position << 32 | index, rows.items[index])
     qsort(ranked, rows.count, sizeof(Ranked), compare_ranks)

@@ -1,8 +1,8 @@
 """Keeps every step until it is stored, and commits the steps in order. This is where positions are saved.
 
-A commit writes a gap-free run of the oldest steps in one transaction: what they saved, their dead
-letters, and, into the spools, whatever of them is still undelivered. So a position is never stored
-without its events being delivered or stored, and no event is stored without its position.
+A commit writes the oldest steps in one transaction, with no gap among those that share a component: what they
+saved, their dead letters, and, into the spools, whatever of them is still undelivered. So a position is never
+stored without its events being delivered or stored, and no event is stored without its position.
 """
 
 import itertools
@@ -10,7 +10,7 @@ import logging
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from logferry.api.components import Sink
 from logferry.engine.commit.step import DeliveryCallbacks, Step
@@ -44,8 +44,8 @@ class CommitLog:
         """By sink. The dict is replaced, never changed, so it can be read without the lock."""
         self._chunk_ids = itertools.count(state.last_chunk_id() + 1)
         self._steps: deque[Step] = deque()
-        self._steps_in_commit = 0
-        """How many of the oldest steps are being written right now."""
+        self._is_committing = False
+        self._callback_count = 0
         self._delivery_callbacks = DeliveryCallbacks()
         self._dead_letter_counts: Counter[str] = Counter()
         self._dead_letters_limit = self._dead_letters_size = self._saved_size = 0
@@ -81,6 +81,7 @@ class CommitLog:
     def add(self, step: Step, deliveries: Mapping[str, EventsByLane]) -> None:
         """Append a step, and queue its events for the sinks that `deliveries` names."""
         with self._lock:
+            step.touches.update(deliveries)
             for sink, events in deliveries.items():
                 step.chunks += self.queues[sink].add(events, self._chunk_ids, replayed=bool(step.replayed))
             for callback in step.on_delivery:
@@ -89,6 +90,7 @@ class CommitLog:
                 self._dead_letter_counts[letter.component] += 1
                 self._dead_letters_size += letter.size
             self._saved_size += step.saved_size
+            self._callback_count += len(step.on_commit) + len(step.on_delivery)
             self._merge_delivered_steps()
             self._steps.append(step)
             if deliveries or step.dead_letters:
@@ -166,7 +168,7 @@ class CommitLog:
 
     def _merge_delivered_steps(self) -> None:
         """Saves memory between commits: a merged step keeps only the latest of each saved value."""
-        if self._steps_in_commit:
+        if self._is_committing:
             return
         while len(self._steps) > 1 and self._steps[0].delivered and self._steps[1].delivered:
             first = self._steps.popleft()
@@ -174,7 +176,7 @@ class CommitLog:
             self._steps[0] = first
 
     def _wake_committer(self) -> None:
-        due = itertools.takewhile(self._is_due, self._steps)
+        due = self._committable(self._is_due) if self._callback_count else ()
         if not self.cannot_write and (
             self._uncommitted_size > MEMORY_FOR_DEAD_LETTERS_AND_STATE // 2
             or any(queue.needs_commit_now for queue in self.queues.values())
@@ -183,6 +185,14 @@ class CommitLog:
             self._commit_now = True
         if self._committer_is_idle or self._commit_now:
             self._commit_wanted.notify()
+
+    def _committable(self, include: Callable[[Step], bool]) -> Iterator[Step]:
+        held_up: set[str] = set()
+        for step in self._steps:
+            if held_up.isdisjoint(step.touches) and include(step):
+                yield step
+            else:
+                held_up |= step.touches
 
     @staticmethod
     def _is_due(step: Step) -> bool:
@@ -215,23 +225,24 @@ class CommitLog:
             self.cannot_write = True
 
     def _commit(self, include: Callable[[Step], bool]) -> None:
-        """Write the oldest steps, up to the first that `include` refuses."""
+        """Write the steps that `include` accepts, but none that must follow one which it refuses."""
         with self._one_commit_at_a_time:
             merged = Step()
             with self._lock:
-                for step in itertools.takewhile(include, self._steps):
+                included, self._is_committing = set(), True
+                for step in self._committable(include):
                     merged.absorb(step)
-                    self._steps_in_commit += 1
+                    included.add(id(step))
             try:
                 stored_sizes = self._write(merged)
                 with self._lock:
-                    for _ in range(self._steps_in_commit):
-                        self._steps.popleft()
+                    self._steps = deque(step for step in self._steps if id(step) not in included)
+                    self._callback_count -= len(merged.on_commit) + len(merged.on_delivery)
                     self._dead_letters_size -= sum(letter.size for letter in merged.dead_letters)
                     self._saved_size -= merged.saved_size
                     self.cannot_write = False
             finally:
-                self._steps_in_commit = 0
+                self._is_committing = False
             self._backpressure.recheck()
             for callback in merged.on_commit + self._delivery_callbacks.due(merged.on_delivery, stored_sizes):
                 callback()

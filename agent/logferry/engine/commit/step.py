@@ -51,6 +51,8 @@ class Step(Struct):
     on_commit: list[Callable[[], object]] = field(default_factory=list)
     on_delivery: list[DeliveryCallback] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
+    touches: set[str] = field(default_factory=set)
+    """The names of the components that took part. It is committed after earlier steps that share any."""
     begun: float = field(default_factory=time.monotonic)
 
     @property
@@ -62,6 +64,7 @@ class Step(Struct):
         self.saved_size += later.saved_size
         self.dead_letters += later.dead_letters
         self.replayed += later.replayed
+        self.touches |= later.touches
         self.on_commit += later.on_commit
         self.on_delivery += later.on_delivery
         self.chunks += [chunk for chunk in later.chunks if chunk.left]

@@ -154,7 +154,7 @@ class Dispatcher:
             verdicts = self._sink.send_to(destination.address, events)
         except Fatal:
             raise
-        except Exception as error:
+        except BaseException as error:  # SystemExit and CancelledError too
             # Without its traceback, which would keep the request's body alive.
             return self._labelled(destination, verdict_of(error).with_traceback(None))
         verdicts = {} if verdicts is None else verdicts

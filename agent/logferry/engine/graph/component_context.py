@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ import msgspec
 
 from logferry.api.components import MAIN, Source
 from logferry.api.context import SupportsClose
-from logferry.api.errors import Fatal
+from logferry.api.errors import Fatal, Retry
 from logferry.config import Config, Node
 from logferry.engine.commit.step import Step
 from logferry.engine.runtime.meters import Meter
@@ -18,6 +19,9 @@ from logferry.messages.log import ANNOUNCEMENT
 from logferry.messages.redaction import redact
 from logferry.state import DeadLetter, State
 from logferry_native.events.batch import Batch
+from logferry_native.events.combine import concat
+
+_NO_EVENTS = Batch()
 
 
 class ComponentContext:
@@ -49,6 +53,9 @@ class ComponentContext:
         self.once, self.meter = once, meter
         self.handover: dict[str, SupportsClose] = {}
         self.spare_disk_space: Callable[[], int] = lambda: 0
+        self.deadline = math.inf
+        self._put_back: tuple[Batch, Retry | None] = _NO_EVENTS, None
+        self._dead_events: list[Batch] = []
         self.pauses_inputs = False
         self.on_pause: Callable[[], object] = lambda: None
         self.on_announce: Callable[[str], object] = lambda message: None
@@ -88,6 +95,17 @@ class ComponentContext:
             if not self.previewing:
                 self.log.warning("an event went to the dead letters: %s", redact(reason)[:200])
             self._staged.dead_letters += DeadLetter.for_each(events, self.name, port, reason)
+            self._dead_events.append(events)
+
+    def put_back(self, events: Batch, retry: Retry | None = None) -> None:
+        self._put_back = concat([self._put_back[0], events]), retry or self._put_back[1]
+
+    def take_put_back(self) -> tuple[Batch, Retry | None]:
+        put_back, self._put_back = self._put_back, (_NO_EVENTS, None)
+        return put_back
+
+    def staged_dead_events(self) -> list[Batch]:
+        return self._dead_events.copy()
 
     def pause_inputs(self, paused: bool) -> None:
         self.pauses_inputs = paused
@@ -113,5 +131,10 @@ class ComponentContext:
 
     def take_staged(self) -> Step:
         """The saved values and dead letters since the last call."""
-        staged, self._staged = self._staged, Step()
+        staged, self._staged, self._dead_events = self._staged, Step(), []
         return staged
+
+    def discard_staged(self) -> None:
+        """Undo what a call that failed had saved."""
+        self.take_staged()
+        self.take_put_back()

@@ -11,6 +11,7 @@ from logferry.engine.commit.step import Step
 from logferry.engine.graph.component_context import ComponentContext
 from logferry.engine.graph.stage import Stage
 from logferry.engine.runtime.failures import blame, close_with_a_warning
+from logferry.state import State
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import branch, count_event_numbers, merge
 
@@ -20,9 +21,17 @@ Replayed = Mapping[tuple[str, str], Batch]
 
 class Flow:
     def __init__(
-        self, graph: Graph, context_for: Callable[[Node], ComponentContext], running: Iterable[Stage] = ()
+        self,
+        graph: Graph,
+        context_for: Callable[[Node], ComponentContext],
+        running: Iterable[Stage] = (),
+        only: Collection[str] | None = None,
+        state: State | None = None,
     ) -> None:
-        """A stage in `running` is reused if the graph has the same transform object."""
+        """A stage in `running` is reused if the graph has the same transform object.
+
+        `only` names the transforms to run, if not all. `state` is None in a preview.
+        """
         self.graph, self.sinks = graph, graph.of_kind("sink")
         self._sink_contexts = {node.name: context_for(node) for node in self.sinks}
         self._only_filtered = {
@@ -34,11 +43,14 @@ class Flow:
         kept = {stage.node.name: stage for stage in running}
         self.stages: list[Stage] = []
         for name, node in graph.nodes.items():
+            if only is not None and name not in only:
+                continue
             if name in kept and kept[name].transform is node.component:
                 self.stages.append(kept[name])
             elif isinstance(node.component, Transform):
                 read = {output.port for output in graph.read if output.component == name}
-                self.stages.append(Stage(node, node.component, context_for(node), read))
+                self.stages.append(Stage(node, node.component, context_for(node), read, state))
+        self.stage_names = [stage.node.name for stage in self.stages]
 
     def open(self, step: Step, already_open: Collection[Stage] = ()) -> None:
         """Open every new transform. If one fails, those opened before it are closed."""
@@ -63,7 +75,7 @@ class Flow:
     def run(self, step: Step, outputs: dict[Output, Batch], replayed: Replayed) -> dict[str, Batch]:
         """Adds what leaves each transform to `outputs`. Returns what each sink is to deliver."""
         for stage in self.stages:
-            if inputs := _inputs_of(stage.node, outputs, replayed):
+            if (inputs := _inputs_of(stage.node, outputs, replayed)) or (not outputs and stage.is_due):
                 with blame(stage.node.place):
                     for port, events in stage.run(inputs, step).items():
                         outputs[Output(stage.node.name, port)] = events

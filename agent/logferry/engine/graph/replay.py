@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable
 
 from logferry.engine.commit.step import Step
-from logferry.engine.graph.pipeline import Pipeline, Work
+from logferry.engine.graph.pipeline import Pipeline
+from logferry.engine.graph.worker import Work
 from logferry.engine.runtime.backpressure import Backpressure
 from logferry.state import State, StoredDeadLetter
 from logferry_native.events.combine import concat
@@ -54,7 +55,7 @@ class Replay:
         self._in_flight = True
         # The dead letters are deleted in the same commit that stores their events or records their delivery.
         step = Step(replayed=[letter.id for letter in letters], on_commit=[self._committed])
-        self._pipeline.submit(Work(step, {}, {entry: concat(letter.event for letter in letters)}))
+        self._pipeline.submit(entry[0], Work(step, {}, {entry: concat(letter.event for letter in letters)}))
         return True
 
     def _committed(self) -> None:

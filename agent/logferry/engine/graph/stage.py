@@ -1,28 +1,48 @@
-"""Calls one transform. If that raises, finds the events at fault and makes only those dead letters."""
+"""One running transform. It gets its input in calls that are sized by time, and what is left over waits."""
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator
 
 from logferry.api.components import MAIN, Transform
 from logferry.api.errors import Fatal, explain
 from logferry.config import Node
 from logferry.engine.commit.step import Step
+from logferry.engine.graph import call_size
+from logferry.engine.graph.call_size import CallSize, Suspicion
 from logferry.engine.graph.component_context import ComponentContext
+from logferry.engine.graph.isolation import ByPort, IsolatingCall, checked, runs_in_order
+from logferry.engine.graph.retrying import Retrying
+from logferry.engine.graph.waiting import PREFIX, WaitingInput
+from logferry.state import State
+from logferry.state.call_marks import Call, CallMark
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import merge
 
-ByPort = Mapping[str, Batch]
-
 
 class Stage:
-    def __init__(self, node: Node, transform: Transform, context: ComponentContext, read: set[str]) -> None:
-        """`read` names the output ports that something reads. The others are merged into the main one."""
-        self.node, self.transform, self.context = node, transform, context
+    def __init__(
+        self, node: Node, transform: Transform, context: ComponentContext, read: set[str], state: State | None
+    ) -> None:
+        """`read` names the output ports that something reads. The others are merged into the main one.
+
+        With no `state`, as in a preview, each batch is one call and nothing can wait.
+        """
+        self.node, self.transform, self.context, self._is_live = node, transform, context, state is not None
         self._leads_to = {
             output.port: output.port if output.port in read else MAIN for output in node.outputs()
         }
-        self._port_order = [*transform.input_ports, MAIN]
+        self.waiting = WaitingInput(node.name, state.saved(PREFIX + node.name) if state else {})
+        self._mark = state.call_marks.of(node.place) if state else CallMark.unrecorded()
+        self.size, self.suspicion = CallSize(), Suspicion(self._mark.interrupted)
+        self.retrying = Retrying(context.log)
+        self._repeats = 0
+        """How many of the first waiting events were in a call that raised."""
+        self.busy_since: float | None = None
         self.has_finished = False
+
+    @property
+    def is_due(self) -> bool:
+        return self.waiting.count > 0 and time.monotonic() >= self.retrying.next_at
 
     def open(self, step: Step) -> None:
         self.transform._attach(self.context)
@@ -32,63 +52,117 @@ class Stage:
     def run(self, inputs: ByPort, step: Step) -> ByPort:
         for port, events in inputs.items():
             self.context.meter.note_in(port, events)
-        return self._route(list(self._isolating_failures(inputs, step)))
+        results, began = list[ByPort](), time.monotonic()
+        self.has_finished = self.has_finished and not inputs
+        if inputs and self._takes_whole(inputs):
+            call = self._call(inputs, step)
+            results += call.results
+            self._put_back(call, step)
+        else:
+            for run in runs_in_order(self.transform, inputs) if inputs else ():
+                self.waiting.append(*run)
+            while self.is_due and time.monotonic() - began < call_size.CALL_TIME:
+                if not self._call_with_waiting(step, results):
+                    break
+        self._save(step)
+        return self._route(results)
 
     def produce(self, method: Callable[[], object], step: Step) -> ByPort:
         """Call `tick` or `finish`."""
-        result = self._checked(method())
-        step.absorb(self.context.take_staged())
-        return self._route([result])
-
-    def _isolating_failures(self, inputs: ByPort, step: Step) -> Iterator[ByPort]:
+        self.busy_since = time.monotonic()
         try:
-            result = self.transform.apply_ports(inputs)
+            made = method()
+            result = checked(
+                Batch(made or ()) if made is None or isinstance(made, list | tuple | Iterator) else made
+            )
         except Fatal:
             raise
-        except MemoryError:  # Stopping would not help: the same events would be read again at the next start.
-            reason = "it ran out of memory"
-        except Exception as error:
-            reason = explain(error)
-        else:
-            step.absorb(self.context.take_staged())
-            yield self._checked(result)
-            return
-        self.context.take_staged()  # discard what the failed call saved
-        (port, events), *others = inputs.items()
-        if others:
-            parts = list(self._runs_in_order(inputs))
-        elif len(events) > 1:
-            parts = [{port: events[: len(events) // 2]}, {port: events[len(events) // 2 :]}]
-        else:
-            self.context.dead_letter(events, reason, port)
-            step.absorb(self.context.take_staged())
-            return
-        for part in parts:
-            yield from self._isolating_failures(part, step)
+        except BaseException as error:
+            self.context.discard_staged()
+            if not self._is_live:
+                raise Fatal(explain(error)) from error
+            self.retrying.note_failure(error)
+            self.has_finished = False
+            return {}
+        finally:
+            self.busy_since = None
+        if not self.waiting.count:
+            self.retrying.note_success()
+        step.absorb(self.context.take_staged())
+        self._save(step)
+        return self._route([result])
 
-    def _runs_in_order(self, inputs: ByPort) -> Iterator[ByPort]:
-        """Split the inputs into runs of one port each, in the order that the events were read."""
-        in_order = sorted(
-            (position, self._port_order.index(port), index)
-            for port, events in inputs.items()
-            for index, position in enumerate(events.positions())
-        )
-        for rank, run in itertools.groupby(in_order, key=lambda event: event[1]):
-            port = self._port_order[rank]
-            yield {port: inputs[port].take(index for _, _, index in run)}
+    def _takes_whole(self, inputs: ByPort) -> bool:
+        if self.waiting.count or self.suspicion.is_active:
+            return False
+        count = sum(map(len, inputs.values()))
+        # Several ports' events are costly to cut in order, so that is done only for a slow transform.
+        is_quick = len(inputs) > 1 and count * self.size.seconds_per_event < call_size.CALL_TIME
+        return not self._is_live or count <= self.size.value or is_quick
 
-    def _checked(self, result: object) -> ByPort:
-        by_port = {MAIN: result} if isinstance(result, Batch) else result
-        if not isinstance(by_port, Mapping) or not all(isinstance(b, Batch) for b in by_port.values()):
-            raise Fatal(f"it returned {type(result).__name__}; return a Batch, or a dict of them by port")
-        if unknown := by_port.keys() - self._leads_to.keys():
-            raise Fatal(f"it returned events for the port {unknown.pop()!r}, which it does not declare")
-        return by_port
+    def _call_with_waiting(self, step: Step, results: list[ByPort]) -> bool:
+        """Returns whether another call may follow in this step."""
+        is_stored = self.waiting.is_first_stored
+        if self.suspicion.is_active and not is_stored:
+            return False
+        port, events = self.waiting.first(self.suspicion.limit(self._repeats or self.size.value))
+        call = self._call({port: events}, step)
+        results += call.results
+        # What is put back is mostly the end of the call's input, which need not be stored again.
+        left = sum(len(rest) for _, rest in call.put_back)
+        is_its_end = len(call.put_back) == 1 and call.put_back[0][1].event_ids() == events[-left:].event_ids()
+        has_ended_a_run = self.waiting.consume(len(events) - left if is_its_end else len(events))
+        self._put_back(call, step, only_the_retry=is_its_end)
+        # The positions of a stored run mean nothing beside those of other events.
+        return not (left or self.suspicion.is_active or (is_stored and has_ended_a_run))
+
+    def _call(self, inputs: ByPort, step: Step) -> IsolatingCall:
+        count, call = sum(map(len, inputs.values())), IsolatingCall(self.transform, self.context, step)
+        (port, first), *_ = inputs.items()
+        event_id = first.event_ids()[0].encode() if count == 1 else b""
+        strikes = self.suspicion.strikes_of(event_id) if count == 1 else 0
+        began = self.busy_since = time.monotonic()
+        if strikes >= call_size.STRIKES:
+            self.context.dead_letter(
+                first, "the agent hung or died twice while the transform had only this event", port
+            )
+            step.absorb(self.context.take_staged())
+        else:
+            self.context.deadline = began + 2 * call_size.CALL_TIME if self._is_live else float("inf")
+            self._mark.enter(Call(count, strikes + 1, event_id))
+            try:
+                call.run(inputs, is_repeat=self._repeats > 0)
+            finally:
+                self._mark.leave()
+        left, now = sum(len(events) for _, events in call.put_back), time.monotonic()
+        self.busy_since = None
+        self._repeats = max(0, self._repeats - count) + (left if call.has_raised else 0)
+        if left < count:
+            self.size.note(count - left, now - began)
+            self.suspicion.note_call(now, count - left)
+            self.retrying.note_success()
+        return call
+
+    def _put_back(self, call: IsolatingCall, step: Step, *, only_the_retry: bool = False) -> None:
+        for port, events in () if only_the_retry else reversed(call.put_back):
+            if self._is_live:
+                self.waiting.put_first(port, events)
+            else:
+                self.context.dead_letter(events, f"it asked for a retry: {call.retry}", port)
+                step.absorb(self.context.take_staged())
+        if call.retry and self._is_live:
+            self.retrying.note_failure(call.retry)
+
+    def _save(self, step: Step) -> None:
+        if self._is_live:
+            self.waiting.save(step, holds_events=not self.has_finished and self.transform.holds_events)
 
     def _route(self, results: list[ByPort]) -> ByPort:
         parts: dict[str, list[Batch]] = {}
         for result in results:
             for port, events in result.items():
+                if port not in self._leads_to:
+                    raise Fatal(f"it returned events for the port {port!r}, which it does not declare")
                 if events:
                     parts.setdefault(self._leads_to[port], []).append(events)
                     if self._leads_to[port] != port:

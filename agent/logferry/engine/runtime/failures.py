@@ -21,5 +21,5 @@ def close_with_a_warning(component: Component, log: logging.Logger) -> None:
     """A failure to close is not fatal: its events are stored by now, and a reload must go on."""
     try:
         component.close()
-    except Exception as error:
+    except BaseException as error:
         log.warning("%s, as it was closed", explain(error))

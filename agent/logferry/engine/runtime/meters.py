@@ -12,7 +12,7 @@ Tap = Callable[[str, Batch], object]
 
 
 class Meter:
-    """One component's counters. One thread writes each, and any thread may read it."""
+    """One component's counters. Any thread may read them."""
 
     def __init__(self) -> None:
         self.events_in: Counter[str] = Counter()
@@ -35,9 +35,10 @@ class Meter:
     def _note(
         self, port: str, events: Batch, count: Counter[str], size: Counter[str], taps: list[Tap]
     ) -> None:
-        count[port] += len(events)
-        if self.counts_bytes:
-            size[port] += events.size
+        # Measured first, so that no thread can come between the read and the write of a counter.
+        length, bytes_ = len(events), events.size if self.counts_bytes else 0
+        count[port] += length
+        size[port] += bytes_
         for tap in taps.copy():
             tap(port, events)
 

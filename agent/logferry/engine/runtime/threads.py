@@ -1,9 +1,12 @@
 """Starts the agent's threads, and stops the agent when one of them fails."""
 
 import logging
+import os
 import queue
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -11,10 +14,16 @@ from logferry.api.errors import Fatal, explain
 from logferry.engine.runtime.failures import blame
 
 log = logging.getLogger("logferry")
+_HOST_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_LIBRARY_FOLDER = os.path.dirname(threading.__file__) + os.sep
 
 
 class ThreadAbandoned(BaseException):
     """Ends the thread of a source that did not stop in time. `except Exception` does not catch it."""
+
+
+class Interrupted(Fatal):
+    """The agent began to stop during a start or a reload."""
 
 
 class Threads:
@@ -74,7 +83,7 @@ class Gate:
         """Open the component and wait for `decide`. False means that it must not run."""
         try:
             open_component()
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             self.error = error
         self._tried.set()
         self._decided.wait()
@@ -94,4 +103,18 @@ def join(threads: Iterable[threading.Thread], deadline: float) -> None:
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
         if thread.is_alive():
-            log.warning("%s is still busy, and is left behind", thread.name)
+            log.warning("%s is still busy%s, and is left behind", thread.name, where_is(thread))
+
+
+def where_is(thread: threading.Thread) -> str:
+    """ "The words that give the innermost line of a plugin's own code, to end a phrase with. It may be ""."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    places = [(each.f_code.co_filename, line) for each, line in traceback.walk_stack(frame)] if frame else []
+    places = [(file, line) for file, line in places if not file.startswith((_HOST_FOLDER, "<"))]
+    own = [
+        (file, line)
+        for file, line in places
+        if not file.startswith(_LIBRARY_FOLDER) and "-packages/" not in file
+    ]
+    own = own or [(file, line) for file, line in places if "-packages/" in file][-1:]
+    return "".join(f", at {file}:{line}" for file, line in own[:1])

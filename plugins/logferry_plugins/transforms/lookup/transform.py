@@ -73,6 +73,10 @@ class Lookup(LookupOptions, name="lookup"):
         )
 
     @property
+    def holds_events(self) -> bool:
+        return bool(self._held_events)
+
+    @property
     def tick_interval(self) -> float | None:  # type: ignore[override]
         return TICK if self._waiting or "begin" in self._connected_inputs else None
 

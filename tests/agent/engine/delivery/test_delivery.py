@@ -206,7 +206,7 @@ def test_a_bad_event_at_the_front_of_a_long_outage_does_not_hide_its_end(rig, mo
 
 @pytest.mark.parametrize(("count", "width"), [(3000, 0), (25, 1_000_000)])
 def test_a_very_long_run_of_bad_events_ends(rig, monkeypatch, count, width):
-    monkeypatch.setattr("logferry.engine.agent.ONCE_TIMEOUT", 30)
+    monkeypatch.setattr("logferry.engine.graph.retrying.ONCE_TIMEOUT", 30)
     rig.answer = raising(Reject("no"), poisoned)
     rig.write([*numbered(0, 5), *(f"poison {n} {'x' * width}" for n in range(count)), *numbered(5, 3000)])
     rig.configure()

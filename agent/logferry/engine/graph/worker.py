@@ -1,0 +1,168 @@
+"""The thread that takes batches through one part of the graph, and adds the results to the commit log."""
+
+import queue
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from logferry.api.components import Sink
+from logferry.api.errors import Fatal
+from logferry.config import Output
+from logferry.engine.commit.commit_log import CommitLog
+from logferry.engine.commit.step import Step
+from logferry.engine.delivery.dispatch import lanes_of
+from logferry.engine.graph.flow import Flow, Replayed
+from logferry.engine.graph.stage import Stage
+from logferry.engine.runtime.backpressure import Backpressure
+from logferry.engine.runtime.failures import blame
+from logferry.state import WriteFailed
+from logferry_native.events.batch import Batch
+
+ROOM_CHECK_INTERVAL = 0.05
+REMOVED_TRANSFORM_DRAINS_WITHIN = 10.0
+
+
+class Work(NamedTuple):
+    step: Step
+    emitted: Mapping[Output, Batch]
+    replayed: Replayed | None = None
+    on_done: Callable[[], object] = lambda: None
+
+
+class Worker:
+    def __init__(
+        self,
+        flow: Flow,
+        commit_log: CommitLog,
+        backpressure: Backpressure,
+        sinks_have_room: Callable[[str], bool],
+    ) -> None:
+        """`sinks_have_room` takes the name of a component, and speaks of the sinks downstream of it."""
+        self.flow, self._commit_log, self._backpressure = flow, commit_log, backpressure
+        self._sinks_have_room = sinks_have_room
+        self.inbox: queue.SimpleQueue[Work | Callable[[], object] | None] = queue.SimpleQueue()
+        """A function is called between two steps. None ends the thread."""
+        self._next_ticks: dict[Stage, float] = {}
+        self._batches_given: Counter[str] = Counter()
+        self.input_has_ended = self._is_in_a_step = False
+
+    def run(self) -> None:
+        try:
+            while True:
+                try:
+                    work = self.inbox.get(timeout=self._do_what_is_due())
+                except queue.Empty:
+                    continue
+                if work is None:
+                    return
+                if isinstance(work, Work):
+                    self._run_step(work)
+                else:
+                    work()
+                del work  # so that an idle agent does not keep its last batch in memory
+        finally:
+            self.flow.close()
+
+    def is_working(self, *, once: bool) -> bool:
+        """Whether it has anything to do that it can do. Any thread may ask."""
+        left = [stage for stage in self.flow.stages if stage.waiting.count]
+        left = (
+            left
+            or [stage for stage in self.flow.stages if self.input_has_ended and not stage.has_finished][:1]
+        )
+        # Read last, since it is set before those change and cleared once the step is in the commit log.
+        return any(
+            not (once and stage.retrying.has_timed_out)
+            and (not stage.waiting.count or self._sinks_have_room(stage.node.name))
+            for stage in left
+        ) or (self._is_in_a_step and not (once and any(stage.retrying.has_timed_out for stage in left)))
+
+    # Called on its thread, between two steps
+
+    def use(self, flow: Flow) -> None:
+        old, self.flow, self.input_has_ended = self.flow, flow, False
+        self._next_ticks = {stage: due for stage, due in self._next_ticks.items() if stage in flow.stages}
+        for stage in flow.stages:
+            if stage not in self._next_ticks:
+                self._schedule(stage)
+        old.close(but=flow.stages)
+
+    def drain(self, names: Collection[str]) -> None:
+        """Pass on all the events of these transforms, which a reload is removing."""
+        deadline = time.monotonic() + REMOVED_TRANSFORM_DRAINS_WITHIN
+        for stage in (stage for stage in self.flow.stages if stage.node.name in names):
+            while stage.is_due and time.monotonic() < deadline:
+                self._run_step(Work(Step(), {}))
+            if not stage.waiting.count:
+                self._finish(stage)
+            if stage.waiting.count or not stage.has_finished:
+                raise Fatal(
+                    f"{stage.node.place} still has events to work through; remove it when it has none"
+                )
+
+    def _do_what_is_due(self) -> float | None:
+        """Returns the seconds until more is due."""
+        waiting = [stage for stage in self.flow.stages if stage.waiting.count]
+        if any(stage.is_due and self._sinks_have_room(stage.node.name) for stage in waiting):
+            self._run_step(Work(Step(), {}))
+            return 0
+        now = time.monotonic()
+        times = [max(stage.retrying.next_at, now + ROOM_CHECK_INTERVAL) for stage in waiting]
+        if self.input_has_ended:
+            unfinished = next((stage for stage in self.flow.stages if not stage.has_finished), None)
+            if unfinished and not waiting:
+                if now >= unfinished.retrying.next_at:
+                    self._finish(unfinished)
+                times.append(unfinished.retrying.next_at)
+        else:
+            self._tick(can_go_on=not waiting)
+            times += self._next_ticks.values()
+            if not waiting and any(stage.waiting.count for stage in self.flow.stages):
+                return 0
+        return max(0, min(times) - time.monotonic()) if times else None
+
+    def _schedule(self, stage: Stage) -> None:
+        self._next_ticks.pop(stage, None)
+        if stage.transform.tick_interval:
+            self._next_ticks[stage] = max(
+                time.monotonic() + stage.transform.tick_interval, stage.retrying.next_at
+            )
+
+    def _tick(self, *, can_go_on: bool) -> None:
+        for stage, due in list(self._next_ticks.items()):
+            if due <= time.monotonic():
+                if can_go_on and self._sinks_have_room(stage.node.name):
+                    self._produce(stage, stage.transform.tick)
+                self._schedule(stage)
+
+    def _finish(self, stage: Stage) -> None:
+        self._is_in_a_step = stage.has_finished = True
+        self._produce(stage, stage.transform.finish)
+        self._is_in_a_step = False
+
+    def _produce(self, stage: Stage, method: Callable[[], object]) -> None:
+        step = Step()
+        made = self.flow.produce(stage, method, step)
+        if made or step.saved or step.dead_letters:
+            self._run_step(Work(step, made))
+
+    def _run_step(self, work: Work) -> None:
+        deliveries, flow, step = {}, self.flow, work.step
+        self._is_in_a_step = True
+        for name, events in flow.run(step, dict(work.emitted), work.replayed or {}).items():
+            node = flow.graph.nodes[name]
+            assert isinstance(node.component, Sink)
+            self._batches_given[name] += 1
+            with blame(node.place):
+                deliveries[name] = lanes_of(node.component, events, self._batches_given[name])
+        step.touches = {*flow.stage_names, *(output.component for output in work.emitted)}
+        self._commit_log.add(step, deliveries)
+        if any(stage.suspicion.is_active and stage.waiting.count for stage in flow.stages):
+            with suppress(WriteFailed):  # the commit log reports a failing disk
+                self._commit_log.commit_everything()
+        self._is_in_a_step = False
+        work.on_done()
+        if not work.emitted:
+            self._backpressure.recheck()
