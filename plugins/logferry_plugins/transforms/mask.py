@@ -1,6 +1,6 @@
 import re
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import logferry
 from logferry import Option, Problem, kernels
@@ -15,6 +15,8 @@ _NAME_END = r"(?:_extracted)*(?![A-Za-z0-9_.-])"
 
 class Mask(logferry.Transform, name="mask"):
     """Redact secrets in every field, including nested fields and raw text."""
+
+    safe_to_repeat: ClassVar[bool] = True
 
     keys: Annotated[
         tuple[str, ...],

@@ -12,6 +12,7 @@ _COPY = "\0source"
 
 
 class ParserTransform(logferry.Transform):
+    safe_to_repeat: ClassVar[bool] = True
     side_ports: ClassVar[Sequence[str]] = ("unmatched",)
 
     source: Annotated[str, logferry.Option("The field to parse, or a path such as `request.body`.")] = (

@@ -1,11 +1,13 @@
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import logferry
 
 
 class Spl(logferry.Transform, name="spl"):
     """Run a program in the pipeline language (SPL). Each named dataset that it outputs is an output port."""
+
+    safe_to_repeat: ClassVar[bool] = True
 
     program: Annotated[str, logferry.Option("The program's source text.")]
     dialect: Annotated[

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import logferry
 
@@ -8,6 +8,8 @@ WRITTEN = "written"
 
 class Thru(logferry.Transform, name="thru"):
     """Write a copy of each event to a sink, and pass the event on unchanged."""
+
+    safe_to_repeat: ClassVar[bool] = True
 
     sink: Annotated[
         str, logferry.Option("The name of the sink to write to. That sink needs no `inputs` of its own.")

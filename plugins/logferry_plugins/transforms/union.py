@@ -1,8 +1,12 @@
+from typing import ClassVar
+
 import logferry
 
 
 class Union(logferry.Transform, name="union"):
     """Merge several inputs. Inputs whose fields are known from the config must all have the same fields."""
+
+    safe_to_repeat: ClassVar[bool] = True
 
     def plan(self, plan: logferry.Plan) -> None:
         plan.outputs[logferry.MAIN] = plan.input()
