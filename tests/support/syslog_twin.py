@@ -52,7 +52,8 @@ def is_numbered(word):
 def tag_of_host(host, text):
     word, _, rest = text.partition(" ")
     if re.fullmatch(CAPITALISED, host):
-        return None
+        found = not host.endswith("ing") and tag(text)
+        return found if found and (found["pid"] or word.startswith("kernel:")) else None
     if re.fullmatch(f"{LEVEL}:", word):
         return is_numbered(host) and tag(text)
     if text.startswith(": "):

@@ -228,6 +228,8 @@ CISCO = {"message": LINK, "msgid": "LINK-3-UPDOWN"}
         (f"{BSD} web sshd[7]: x", {**T, "host": "web", "app": "sshd", "pid": "7", "message": "x"}),
         (f"{BSD} web kernel: x", {**T, "host": "web", "app": "kernel", "message": "x"}),
         (f"{BSD} OpenWrt kernel: x", {**T, "host": "OpenWrt", "app": "kernel", "message": "x"}),
+        (f"{BSD} Router sshd[7]: x", {**T, "host": "Router", "app": "sshd", "pid": "7", "message": "x"}),
+        (f"{BSD} Router kernel: x", {**T, "host": "Router", "app": "kernel", "message": "x"}),
         (f"{BSD} Router : {LINK}", {**T, "host": "Router", **CISCO}),
         (f"{BSD} fw1 id=firewall", {**T, "host": "fw1", "message": "fw1 id=firewall"}),
         (f"{BSD} ise-a CISE_Alarm 1", {**T, "host": "ise-a", "message": "ise-a CISE_Alarm 1"}),

@@ -173,8 +173,14 @@ cdef bint take_tag_of_host(Slice host, Slice* text, Header* header) noexcept:
     """Read the tag that shows the word before it to be a host. The plainer that word, the plainer the tag must be."""
     cdef Slice rest = text[0], word = first_word(rest)
     cdef Header later
-    if is_capitalised(host):
-        return False
+    if is_capitalised(host):  # It may start a sentence, as in `Login failed: ...` and `Starting worker[3]: ...`.
+        if host.size >= 3 and starts_with(after(host, host.size - 3), b"ing"):
+            return False
+        memset(&later, 0, sizeof(later))
+        return (
+            take_tag(&rest, &later) and (later.parts[<int>PID].size > 0 or starts_with(word, b"kernel:"))
+            and take_tag(text, header)
+        )
     if word.size and word.data[word.size - 1] == c':' and is_level(first(word, word.size - 1)):
         return is_numbered_name(host) and take_tag(text, header)
     if take_tag(text, header) or take_text(text, b": "):
