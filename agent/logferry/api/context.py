@@ -39,6 +39,9 @@ class Context(Protocol):
     10 s, and may write to `state_dir`.
     """
 
+    def now(self) -> float:
+        """Return the time in seconds since 1970, by a clock that a test can advance."""
+
     def announce(self, message: str) -> None:
         """Tell the operator something that is not a problem. It is logged, and never suppressed as a repeat.
 

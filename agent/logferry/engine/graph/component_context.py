@@ -25,6 +25,9 @@ _NO_EVENTS = Batch()
 
 
 class ComponentContext:
+    clock: Callable[[], float] = staticmethod(time.time)
+    """A test may replace it, on the class or on one context."""
+
     def __init__(
         self,
         node: Node,
@@ -59,6 +62,9 @@ class ComponentContext:
         self.pauses_inputs = False
         self.on_pause: Callable[[], object] = lambda: None
         self.on_announce: Callable[[str], object] = lambda message: None
+
+    def now(self) -> float:
+        return self.clock()
 
     def announce(self, message: str) -> None:
         if not self.previewing:
