@@ -14,6 +14,7 @@ from logferry.api.routing import Destination, Routed, Shards, Template
 from logferry.api.schema import Schema
 from logferry.api.secret import Secret
 from logferry.api.timestamps import format_timestamp
+from logferry.api.tls import Tls
 from logferry.messages.redaction import is_secret_name, redact
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import concat
@@ -52,6 +53,7 @@ __all__ = [
     "Size",
     "Source",
     "Template",
+    "Tls",
     "TooLarge",
     "Transform",
     "concat",

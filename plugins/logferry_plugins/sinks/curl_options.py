@@ -7,8 +7,8 @@ from typing import Any
 import pycurl
 
 import logferry
+from logferry import Tls
 from logferry_plugins.sinks.http_url import Url, parse_url
-from logferry_plugins.sinks.tls import Tls
 
 MAX_CONNECTIONS = 256
 # libcurl copies a body through a buffer of this size, and takes the GIL to report each fill.

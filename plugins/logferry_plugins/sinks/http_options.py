@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
 import logferry
-from logferry import Option, Problem, Secret
+from logferry import Option, Problem, Secret, Tls
 from logferry_plugins.sinks.http_client import HttpClient
 from logferry_plugins.sinks.http_transport import Transport
-from logferry_plugins.sinks.tls import Tls
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _RESERVED_HEADERS = ("content-length", "transfer-encoding")

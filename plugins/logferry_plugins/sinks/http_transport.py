@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import pycurl
 
+from logferry import Tls
 from logferry_plugins.sinks.curl_options import connection_options, proxy_for, proxy_options, tls_options
 from logferry_plugins.sinks.http_url import Url
 from logferry_plugins.sinks.http_watchdog import Watchdog
-from logferry_plugins.sinks.tls import Tls
 
 _UNTRUSTED_ERRORS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_PINNEDPUBKEYNOTMATCH)
 _CONNECT_ERRORS = (

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import logferry
-from logferry import Option, Problem, Secret
+from logferry.api.options import Option, Options, Problem
+from logferry.api.secret import Secret
 
 
-class Tls(logferry.Options):
+class Tls(Options):
     ca_file: Annotated[Path | None, Option("CA certificates (PEM) to trust instead of the system's.")] = None
     cert_file: Annotated[Path | None, Option("The client certificate (PEM), for mutual TLS.")] = None
     key_file: Annotated[Path | None, Option("The client's private key, unless `cert_file` includes it.")] = (
