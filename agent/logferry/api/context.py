@@ -68,7 +68,10 @@ class Context(Protocol):
         """
 
     def dead_letter(self, events: Batch, reason: str, port: str = "") -> None:
-        """Store events that a transform cannot handle as dead letters. `port` is where they came in."""
+        """Store events that cannot be handled as dead letters. `port` is where they came in.
+
+        A sink may call it while it sends, with events of that batch, which it then leaves out.
+        """
 
     def put_back(self, events: Batch, retry: Retry | None = None) -> None:
         """Hand back events of `inputs` that this call has not handled. The transform gets them again first.

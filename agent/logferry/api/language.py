@@ -25,7 +25,7 @@ class BadProgram(Exception):
 
 
 class Expression(Protocol):
-    """A compiled expression. Only one thread at a time may use it."""
+    """A compiled expression. Any number of threads may run it at once."""
 
     may_be_condition: bool
     """False if its value can never be true or false, so that `filter` would keep nothing."""
@@ -44,7 +44,7 @@ class Expression(Protocol):
 
 
 class Program(Protocol):
-    """A compiled program. Only one thread at a time may use it."""
+    """A compiled program. Any number of threads may run it at once."""
 
     schemas: Mapping[str, Schema]
     """The fields of each output port."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -53,7 +52,6 @@ class Template:
     ) -> None:
         self.literals, self._expressions, self._order = literals, expressions, order
         self._escape, self._validate, self._fallback = escape, validate, fallback
-        self._lock = threading.Lock()
 
     @property
     def is_fixed(self) -> bool:
@@ -66,9 +64,8 @@ class Template:
         from logferry_native.routing.routers import group_by
 
         values = batch
-        with self._lock:
-            for text, expression in self._expressions.items():
-                values = expression.assign(values, f"\0{text}", alone=len(self._expressions) == 1)
+        for text, expression in self._expressions.items():
+            values = expression.assign(values, f"\0{text}", alone=len(self._expressions) == 1)
         firsts, groups = group_by(batch, values, [f"\0{text}" for text in self._expressions])
         routed: dict[Destination, list[Batch]] = {}
         columns = {
@@ -107,10 +104,8 @@ class Shards:
         from logferry_native.routing.routers import HashRouter
 
         self._key, self._router = key, HashRouter(addresses)
-        self._lock = threading.Lock()
 
     def split(self, batch: Batch) -> list[Batch | None]:
         """Return a batch for each address, followed by one of the events whose key is null."""
-        with self._lock:
-            values = self._key.assign(batch, "\0", alone=True)
+        values = self._key.assign(batch, "\0", alone=True)
         return self._router.split(batch, values, "\0")

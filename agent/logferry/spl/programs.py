@@ -9,10 +9,11 @@ from logferry.api.language import BadProgram, Dialect
 from logferry.api.schema import Schema
 from logferry.messages.phrases import suggest
 from logferry.spl import field_commands, filter_commands, parse_commands, splunk_thru_hint
+from logferry.spl.compiled import CompiledExpression, CompiledProgram
 from logferry.spl.compiler import ExpressionCompiler
 from logferry.spl.event_time import TIMESTAMP, UNREADABLE_TIME
 from logferry.spl.operands import Operands
-from logferry.spl.runtime import CompiledExpression, CompiledProgram, Dataset, Operation
+from logferry.spl.runtime import Dataset, ExpressionInstance, Operation, ProgramInstance
 from logferry.spl.scanner import Scanner
 
 MAX_COMMANDS = 1000
@@ -42,6 +43,17 @@ def compile_expression(
     text: str, dialect: Dialect, schema: Schema, functions: Functions
 ) -> CompiledExpression:
     """Raises BadProgram."""
+    return CompiledExpression(lambda: _expression(text, dialect, schema, functions))
+
+
+def compile_program(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> CompiledProgram:
+    """Raises BadProgram."""
+    return CompiledProgram(
+        lambda: _Statements(ExpressionCompiler(Scanner(text, dialect), schema, functions)).program()
+    )
+
+
+def _expression(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> ExpressionInstance:
     scanner = Scanner(text, dialect)
     compiler = ExpressionCompiler(scanner, schema, functions)
     node = compiler.expression()
@@ -49,12 +61,7 @@ def compile_expression(
         raise scanner.expected("an operator, or the end")
     if scanner.mistakes:
         raise BadProgram(scanner.mistakes)
-    return CompiledExpression(node, compiler.counters, compiler.kind_of(node).may_be_boolean)
-
-
-def compile_program(text: str, dialect: Dialect, schema: Schema, functions: Functions) -> CompiledProgram:
-    """Raises BadProgram."""
-    return _Statements(ExpressionCompiler(Scanner(text, dialect), schema, functions)).program()
+    return ExpressionInstance(node, compiler.counters, compiler.kind_of(node).may_be_boolean)
 
 
 class _Statements:
@@ -70,7 +77,7 @@ class _Statements:
         self._commands = 0
         self._may_set_time = False
 
-    def program(self) -> CompiledProgram:
+    def program(self) -> ProgramInstance:
         scanner = self._scanner
         while not scanner.at_end:
             if not scanner.symbol(";"):
@@ -84,7 +91,7 @@ class _Statements:
         if scanner.mistakes:
             raise BadProgram(scanner.mistakes)
         schemas = {port: Schema.merge(map(self._output_schema, each)) for port, each in self._outputs.items()}
-        return CompiledProgram(self._datasets, self._outputs, schemas, self._compiler.counters)
+        return ProgramInstance(self._datasets, self._outputs, schemas, self._compiler.counters)
 
     def _output_schema(self, index: int) -> Schema:
         schema = self._schemas[index]

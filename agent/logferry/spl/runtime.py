@@ -1,4 +1,4 @@
-"""Runs compiled programs and expressions on batches."""
+"""Runs programs and expressions on batches. An instance has scratch state, so one call uses it at a time."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -45,15 +45,19 @@ class Counters:
         self.undecided = Undecided()
         self.misses: list[tuple[str, CountsMisses]] = []
 
+    def start(self, events: int) -> None:
+        self.undecided.start(events)
+        for _, node in self.misses:
+            node.misses = 0
+
     def report_misses(self, context: Context) -> None:
         for what, node in self.misses:
             if node.misses:
                 context.count(what, node.misses)
-                node.misses = 0
 
 
-class CompiledProgram:
-    """Implements `logferry.api.language.Program`. Only one thread at a time may use it."""
+class ProgramInstance:
+    """The native commands of a program, which a `CompiledProgram` lends to a call."""
 
     def __init__(
         self,
@@ -68,7 +72,7 @@ class CompiledProgram:
         """Return the events of each output port. An event that fails anywhere is only a dead letter."""
         results: dict[int | None, Batch] = {None: number_events(batch)}
         failures: dict[int, str] = {}
-        self._counters.undecided.start(len(batch))
+        self._counters.start(len(batch))
         for index, (parent, operations, _) in enumerate(self._datasets):
             results[index] = _run_operations(operations, results[parent], failures, context)
         # Only now, since a program may put text in `timestamp` and then parse it.
@@ -102,7 +106,7 @@ class CompiledProgram:
         return outputs
 
     @classmethod
-    def of(cls, operation: Operation, counters: Counters) -> "CompiledProgram":
+    def of(cls, operation: Operation, counters: Counters) -> "ProgramInstance":
         return cls([Dataset(None, [operation])], {"": [0]}, {}, counters)
 
 
@@ -123,14 +127,14 @@ def _run_operations(
     return events
 
 
-class CompiledExpression:
-    """Implements `logferry.api.language.Expression`, which documents the methods."""
+class ExpressionInstance:
+    """The native nodes of an expression, which a `CompiledExpression` lends to a call."""
 
     def __init__(self, node: ExprNode, counters: Counters, may_be_condition: bool) -> None:
         self._node, self.may_be_condition = node, may_be_condition
         self._filter, self._evaluate = (
-            CompiledProgram.of(Where(Condition(node, counters.undecided)), counters),
-            CompiledProgram.of(Extend([(TEMPORARY, node)], alone=True), counters),
+            ProgramInstance.of(Where(Condition(node, counters.undecided)), counters),
+            ProgramInstance.of(Extend([(TEMPORARY, node)], alone=True), counters),
         )
 
     def filter(self, batch: Batch, context: Context) -> Batch:

@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Mapping
+from typing import cast
 
 import xxhash
 
@@ -14,6 +15,7 @@ from logferry.api.routing import Destination
 from logferry.config import Node
 from logferry.config.planning import rebuild_component
 from logferry.engine.delivery.lane import SHARED_LANE, EventsByLane, Route
+from logferry.engine.delivery.sink_context import SinkContext
 from logferry.engine.runtime.failures import close_with_a_warning
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import event_numbers, merge, number_events
@@ -77,7 +79,7 @@ class Dispatcher:
     def __init__(self, node: Node, context: Context, missing: MissingDestinations) -> None:
         assert isinstance(node.component, Sink)
         self._node, self._planned = node, node.component
-        self._sink, self._context, self._missing = copy.copy(node.component), context, missing
+        self._sink, self._context, self._missing = copy.copy(node.component), SinkContext(context), missing
         self._secrets = changing_secrets(node.component)
         self._revealed = node.revealed
         self._is_open = self._was_refused = False
@@ -85,7 +87,7 @@ class Dispatcher:
     def open(self) -> Retry | Reject | None:
         try:
             if not self._is_open:
-                self._sink.open(self._context)
+                self._sink.open(cast(Context, self._context))
             self._is_open = True
         except (Retry, OSError) as error:
             return verdict_of(error)
@@ -151,7 +153,8 @@ class Dispatcher:
         if destination.problem:
             return Reject(destination.problem, certain=True)
         try:
-            verdicts = self._sink.send_to(destination.address, events)
+            with self._context.sending(events) as dead_letters:
+                verdicts = self._sink.send_to(destination.address, events)
         except Fatal:
             raise
         except BaseException as error:  # SystemExit and CancelledError too
@@ -163,6 +166,7 @@ class Dispatcher:
             for index, verdict in verdicts.items()
         ):
             raise Fatal("send() must return None, or a Retry or a Reject for each failed event's index")
+        verdicts = {**verdicts, **dead_letters}
         if len(verdicts) < len(events):
             self._missing.found(destination.address)
         labelled = {verdict: self._labelled(destination, verdict) for verdict in set(verdicts.values())}

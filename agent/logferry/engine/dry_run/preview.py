@@ -68,6 +68,6 @@ def preview(
         yield ComponentPreview(
             node,
             {output.port: concat(passed.get(output, [])) for output in node.outputs() or [Output(name)]},
-            meters.of(name).counts,
+            Counter(meters.of(name).counts),
             [(letter.reason, unpack(schema.verified(letter.blob) or b"")) for letter in letters],
         )

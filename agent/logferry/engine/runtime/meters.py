@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from logferry.config import Node
@@ -19,7 +19,8 @@ class Meter:
         self.events_out: Counter[str] = Counter()
         self.bytes_in: Counter[str] = Counter()
         self.bytes_out: Counter[str] = Counter()
-        self.counts: Counter[str] = Counter()
+        # Several threads add to these. Counter.__missing__ is Python code, in which one could lose an update.
+        self.counts: defaultdict[str, int] = defaultdict(int)
         self.counts_bytes = False
         """Off unless metrics are served, since it costs a pass over each batch."""
         self.errors, self.last_error, self.last_error_at = 0, "", 0.0

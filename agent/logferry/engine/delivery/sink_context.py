@@ -1,0 +1,47 @@
+"""The `logferry.Context` of one of a sink's threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from logferry.api.components import MAIN
+from logferry.api.context import Context
+from logferry.api.errors import Fatal, Reject
+from logferry_native.events.batch import Batch
+
+
+class SinkContext:
+    """Turns `dead_letter` into verdicts on the request being sent. All else goes to the sink's context."""
+
+    def __init__(self, shared: Context) -> None:
+        self._shared = shared
+        self._request: Batch | None = None
+        self._indexes: dict[str, list[int]] = {}
+        self._verdicts: dict[int, Reject] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._shared, name)
+
+    @contextmanager
+    def sending(self, request: Batch) -> Iterator[dict[int, Reject]]:
+        """Yield the verdicts that `dead_letter` makes within the block, by index in `request`."""
+        self._request, self._verdicts = request, {}
+        try:
+            yield self._verdicts
+        finally:
+            self._request, self._indexes = None, {}
+
+    def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
+        if self._request is None:
+            raise Fatal("a sink calls dead_letter() only while it sends")
+        if not self._indexes:
+            for index, event_id in enumerate(self._request.event_ids()):
+                self._indexes.setdefault(event_id, []).append(index)
+        verdict = Reject(reason, certain=True)
+        for event_id in events.event_ids():
+            match self._indexes.get(event_id):
+                case [index]:
+                    self._verdicts.setdefault(index, verdict)
+                case _:
+                    # The sink made this event, or several have its id. Halving the request finds the cause.
+                    raise Reject(reason, certain=len(self._request) == 1)
