@@ -4,10 +4,12 @@ import inspect
 import json
 import textwrap
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
 from logferry.api.components import Component
+from logferry.cli.new_plugin import new
 from logferry.config.json_schema import json_schema
 from logferry.config.reference import describe_options
 from logferry.config.registry import KINDS, Registry
@@ -17,12 +19,23 @@ from logferry.messages.phrases import suggest
 WIDTH = 100
 
 
-@click.command()
+class _Plugins(click.Command):
+    """Hands `plugins new` to its own command. A click group could not also take a component's name."""
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        if args[:1] == ["new"]:
+            return new.make_context(f"{info_name} new", args[1:], parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
+
+
+@click.command(cls=_Plugins)
 @click.argument("name", required=False)
 def plugins(name: str | None) -> None:
     """List the components and where each came from, or show the options of one.
 
-    NAME is like `kafka`, or like `sink.kafka`.
+    NAME is like `kafka`, or like `sink.kafka`. `logferry plugins new NAME` starts a plugin of your own.
     """
     registry = Registry()
     classes = registry.all()

@@ -2,6 +2,15 @@
 
 from logferry.config import ConfigError
 from logferry.testing.conformance import FarEnd, SinkConformance
-from logferry.testing.harness import Harness, Transformed, wait_until
+from logferry.testing.harness import Harness, wait_until
+from logferry.testing.running_transform import RunningTransform, Transformed
 
-__all__ = ["ConfigError", "FarEnd", "Harness", "SinkConformance", "Transformed", "wait_until"]
+__all__ = [
+    "ConfigError",
+    "FarEnd",
+    "Harness",
+    "RunningTransform",
+    "SinkConformance",
+    "Transformed",
+    "wait_until",
+]

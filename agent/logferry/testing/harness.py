@@ -4,12 +4,12 @@ import logging.handlers
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from logferry.api.components import MAIN, Component, Event, Sink, Source
+from logferry.api.components import Component, Event, Sink, Source
 from logferry.api.context import Feed
 from logferry.api.hooks import hookimpl
 from logferry.config import Config, Document, Output, config_of
@@ -18,11 +18,11 @@ from logferry.config.registry import Registry
 from logferry.engine import Agent, Outcome
 from logferry.engine.dry_run.preview import preview
 from logferry.state import DeadLetters, schema
+from logferry.testing.running_transform import Events, RunningTransform, Transformed
 from logferry_native.events.batch import Batch
 
 Table = Mapping[str, Any]
 """A component's `type` and options."""
-Events = Iterable[Mapping[str, Any]]
 
 
 def wait_until(condition: Callable[[], object], timeout: float = 30) -> None:
@@ -31,16 +31,6 @@ def wait_until(condition: Callable[[], object], timeout: float = 30) -> None:
         if time.monotonic() > deadline:
             raise AssertionError(f"it did not happen within {timeout} s")
         time.sleep(0.01)
-
-
-class Transformed(NamedTuple):
-    ports: dict[str, list[Event]]
-    dead_letters: list[tuple[str, Event]]
-    """The reason and the event of each dead letter."""
-
-    @property
-    def events(self) -> list[Event]:
-        return self.ports[MAIN]
 
 
 class Harness:
@@ -86,26 +76,29 @@ class Harness:
         With `batch_size`, the transform gets that many at a time, and should give the same result.
         """
         given = {f"to_{port}": Batch(each) for port, each in (ports or {}).items()} | {"given": Batch(events)}
-        wiring = {"inputs": ["given"]} | (
-            {"ports": {port: [f"to_{port}"] for port in ports}} if ports else {}
-        )
-        sources = {name: {"type": "harness_source"} for name in given}
-        tested = {"tested": {**transform, **wiring}}
-        outputs = (
-            graph_of(self._document(sources, tested, {}), Registry(self._plugins)).nodes["tested"].outputs()
-        )
-        sink = {"type": "harness_sink", "inputs": list(map(str, outputs))}
         samples = [
             (Output(name), batch[start : start + (batch_size or len(batch))])
             for name, batch in given.items()
             for start in range(0, len(batch), batch_size or len(batch) or 1)
         ]
-        config = self._config(sources, tested, {"kept": sink})
+        config = self._transform_config(transform, ports or ())
         (seen,) = (each for each in preview(config, samples, previewing=False) if each.node.name == "tested")
         return Transformed(
             {port: list(batch) for port, batch in seen.ports.items()},
             [(reason, event[0]) for reason, event in seen.dead_letters],
         )
+
+    @contextmanager
+    def running(
+        self, transform: Table, *, ports: Collection[str] = (), now: float | None = None
+    ) -> Iterator[RunningTransform]:
+        """Open a transform on its saved state, to drive it step by step.
+
+        `ports` names the input ports to connect. The clock starts at `now`, in seconds since the epoch.
+        """
+        start = time.time() if now is None else now
+        with closing(RunningTransform(lambda: self._transform_config(transform, ports), start)) as running:
+            yield running
 
     def read(self, source: Table) -> list[Event]:
         """Run a source as `run --once` does, and return its events. A second call resumes from its state."""
@@ -160,6 +153,15 @@ class Harness:
         self._given = [events if isinstance(events, Batch) else Batch(events)]
         sinks = {"tested": {**sink, "inputs": ["given"]}}
         return Agent(self._config({"given": {"type": "harness_source"}}, {}, sinks), once=once)
+
+    def _transform_config(self, transform: Table, ports: Iterable[str]) -> Config:
+        """A source for `inputs` and for each of `ports`, and a sink that reads every output."""
+        feeders = {port: [f"to_{port}"] for port in ports}
+        sources = {name: {"type": "harness_source"} for (name,) in [*feeders.values(), ["given"]]}
+        tested = {"tested": {**transform, "inputs": ["given"], **({"ports": feeders} if feeders else {})}}
+        graph = graph_of(self._document(sources, tested, {}), Registry(self._plugins))
+        sink = {"type": "harness_sink", "inputs": list(map(str, graph.nodes["tested"].outputs()))}
+        return self._config(sources, tested, {"kept": sink})
 
     def _config(self, sources: Table, transforms: Table, sinks: Table) -> Config:
         return config_of(self._document(sources, transforms, sinks), Registry(self._plugins))
