@@ -1,5 +1,8 @@
 """logferry's plugin API. docs/plugins.md is its guide."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from logferry import kernels
 from logferry.api.components import MAIN, Component, Event, Link, Sink, Source, Transform
 from logferry.api.context import Context, Feed
@@ -13,32 +16,85 @@ from logferry.api.plan import Plan
 from logferry.api.routing import Destination, Routed, Shards, Template
 from logferry.api.schema import Schema
 from logferry.api.secret import Secret
-from logferry.api.timestamps import format_timestamp
-from logferry.api.tls import Tls
+from logferry.api.timestamps import format_timestamp, parse_timestamp
 from logferry.messages.redaction import is_secret_name, redact
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import concat
+from logferry_native.events.combine import concat, event_numbers, merge, number_events
 from logferry_native.events.origin import Origin
 
+# These are imported on first use, so that a start pays only for what its config needs.
+_LAZY_NAMES = {
+    "logferry.api.batches": ["group_by", "parse_json"],
+    "logferry.api.compression": ["compress"],
+    "logferry.api.framing": ["EncodingError", "Framing", "FramingState", "LineSource"],
+    "logferry.api.http.client": ["HttpClient"],
+    "logferry.api.http.options": ["ConnectionOptions", "HttpOptions"],
+    "logferry.api.http.response": ["HttpResponse"],
+    "logferry.api.http.sink": ["HttpSink"],
+    "logferry.api.http.url": ["Url"],
+    "logferry.api.parsing": ["ParserTransform"],
+    "logferry.api.tls": ["Tls"],
+    "logferry_native.encode.spool": ["pack", "unpack"],
+    "logferry_native.parse.syslog.parser": ["FACILITIES", "SEVERITIES"],
+}
+
+if TYPE_CHECKING:
+    from logferry.api.batches import group_by, parse_json
+    from logferry.api.compression import compress
+    from logferry.api.framing import EncodingError, Framing, FramingState, LineSource
+    from logferry.api.http.client import HttpClient
+    from logferry.api.http.options import ConnectionOptions, HttpOptions
+    from logferry.api.http.response import HttpResponse
+    from logferry.api.http.sink import HttpSink
+    from logferry.api.http.url import Url
+    from logferry.api.parsing import ParserTransform
+    from logferry.api.tls import Tls
+    from logferry_native.encode.spool import pack, unpack
+    from logferry_native.parse.syslog.parser import FACILITIES, SEVERITIES
+else:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LAZY_NAMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(module), name)
+                return globals()[name]
+        raise AttributeError(f"module 'logferry' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __all__ = [
+    "FACILITIES",
     "MAIN",
+    "SEVERITIES",
     "Address",
     "Batch",
     "Component",
+    "ConnectionOptions",
     "Context",
     "Destination",
     "Dialect",
     "Duration",
+    "EncodingError",
     "Event",
     "Expression",
     "Fatal",
     "Feed",
+    "Framing",
+    "FramingState",
+    "HttpClient",
+    "HttpOptions",
+    "HttpResponse",
+    "HttpSink",
     "KvSink",
+    "LineSource",
     "Link",
     "NotFound",
     "Option",
     "Options",
     "Origin",
+    "ParserTransform",
     "Plan",
     "Problem",
     "Program",
@@ -56,10 +112,20 @@ __all__ = [
     "Tls",
     "TooLarge",
     "Transform",
+    "Url",
+    "compress",
     "concat",
+    "event_numbers",
     "format_timestamp",
+    "group_by",
     "hookimpl",
     "is_secret_name",
     "kernels",
+    "merge",
+    "number_events",
+    "pack",
+    "parse_json",
+    "parse_timestamp",
     "redact",
+    "unpack",
 ]

@@ -15,7 +15,6 @@ from logferry import Batch, Schema, kernels
 from logferry.api.language import BadProgram
 from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
-from logferry_native.events.compact import compact
 from logferry_plugins.sources.hec import events as hec_events
 from logferry_plugins.sources.syslog.frames import FrameDecoder
 from logferry_plugins.sources.syslog.times import minute_near
@@ -30,7 +29,7 @@ from support.strategies import ORIGIN, batch_of, check_against_lines_alone, fram
 def written(batch):
     """Check that the batch encodes as JSON in UTF-8, and the same after a trip through the spool."""
     output = measured(batch).to_ndjson()
-    assert kernels.unpack(kernels.pack(batch)).to_ndjson() == compact(batch).to_ndjson() == output
+    assert kernels.unpack(kernels.pack(batch)).to_ndjson() == batch.compact().to_ndjson() == output
     return [oracles.strict_json(line) for line in output.decode().split("\n")[:-1]]
 
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from logferry import Batch, kernels
 from logferry.state import DeadLetter, schema
-from logferry_native.events.compact import compact
 from support.language import FakeContext, run
 from support.strategies import ORIGIN, frame_all
 
@@ -20,15 +19,15 @@ def test_long_values_are_stored_once_however_they_alternate():
     events = [{"v": letter * LONG} for letter in "ab" * 50]
     batch = Batch(events)
     packed = kernels.pack(batch)
-    assert max(batch.nbytes, compact(batch).nbytes, len(packed), kernels.unpack(packed).nbytes) < 4 * LONG
-    assert list(kernels.unpack(packed)) == list(compact(batch)) == events
+    assert max(batch.nbytes, batch.compact().nbytes, len(packed), kernels.unpack(packed).nbytes) < 4 * LONG
+    assert list(kernels.unpack(packed)) == list(batch.compact()) == events
 
 
 @given(st.lists(st.tuples(st.integers(1020, 1060), st.integers(0, 1059), st.booleans()), max_size=30))
 def test_long_values_that_differ_in_one_byte_or_in_kind_stay_apart(shapes):
     texts = [(("a" * at + "b").ljust(size, "a")[:size], is_text) for size, at, is_text in shapes * 2]
     events = [{"v": text if is_text else text.encode()} for text, is_text in texts]
-    assert list(kernels.unpack(kernels.pack(compact(Batch(events))))) == events
+    assert list(kernels.unpack(kernels.pack(Batch(events).compact()))) == events
 
 
 def test_a_reference_to_a_long_value_that_was_not_stored_is_malformed():

@@ -11,6 +11,7 @@ from logferry_native.core.rows cimport (
     find_field, grow_rows, row_size, set_field, value_of,
 )
 from logferry_native.core.text cimport make_utf8
+from logferry_native.events.compact cimport copy_rows
 from logferry_native.events.objects cimport (
     from_origin, from_python, key_for, set_fields, to_origin, to_python, to_str,
 )
@@ -238,6 +239,9 @@ cdef class Batch:
         for index in indexes:
             add_row(&store.rows, self.row_at(index))
         return seal(store)
+
+    def compact(self):
+        return seal(copy_rows(self.rows, self.count, self.keys))
 
     def to_ndjson(self):
         cdef BytesBuilder out = BytesBuilder(self.size + self.size // 8)

@@ -1,4 +1,1 @@
-from logferry_native.events.batch import Batch
-
-def compact(batch: Batch) -> Batch:
-    """The same events, in memory of their own."""
+"""Has a C interface only: see the .pxd file."""

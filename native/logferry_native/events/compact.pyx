@@ -1,4 +1,4 @@
-"""A copy of a batch that keeps no other batch's memory alive."""
+"""Copies rows, so that they keep no other batch's memory alive."""
 
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
@@ -7,7 +7,6 @@ from logferry_native.core.keys cimport Keys, add_key, name_of
 from logferry_native.core.memory cimport LONG_VALUE, Arena, Scratch, Slice, keep, reserve, take
 from logferry_native.core.rows cimport Field, Row, Rows, Store, Stream, grow_rows, new_row, value_of
 from logferry_native.core.scan cimport prefetch, put_padded
-from logferry_native.events.batch cimport Batch, seal
 
 cdef enum:
     CACHE_LINE = 64
@@ -66,18 +65,17 @@ cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Ke
     return 0
 
 
-def compact(Batch batch not None):
+cdef Store copy_rows(const Row* rows, size_t count, const Keys* keys):
     cdef Store store = Store()
     cdef Scratch scratch = Scratch()
-    cdef size_t index, ids_size = batch.keys.count * sizeof(int)
+    cdef size_t index, ids_size = keys.count * sizeof(int)
     cdef int* ids = <int*>memset(reserve(&scratch.buffer, ids_size), -1, ids_size)
-    cdef const Row* rows = batch.rows
     with nogil:
-        grow_rows(&store.rows, batch.count)
-        for index in range(batch.count):
+        grow_rows(&store.rows, count)
+        for index in range(count):
             # One destination's rows lie far apart in memory, so the processor does not prefetch them.
-            if index + 2 * ROWS_AHEAD < batch.count and rows[index + ROWS_AHEAD].count:
+            if index + 2 * ROWS_AHEAD < count and rows[index + ROWS_AHEAD].count:
                 prefetch_lines(rows[index + 2 * ROWS_AHEAD].fields)
                 prefetch_lines(rows[index + ROWS_AHEAD].fields.data)
-            copy_row(&store.rows, &rows[index], &rows[index - 1] if index else NULL, batch.keys, ids)
-    return seal(store)
+            copy_row(&store.rows, &rows[index], &rows[index - 1] if index else NULL, keys, ids)
+    return store

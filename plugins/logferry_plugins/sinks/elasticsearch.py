@@ -2,15 +2,12 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 import logferry
-from logferry import Option, Problem, Reject, Retry, Secret
-from logferry_plugins.sinks.http_client import verdict_for
-from logferry_plugins.sinks.http_options import GzipCompression, HttpOptions, compressed
-from logferry_plugins.sinks.http_url import address_of, check_url
+from logferry import HttpOptions, Option, Problem, Reject, Retry, Secret, Url
 
 MAX_RESPONSE_SIZE = 256 << 20
 # The Elastic Common Schema name under which each of these fields is written.
@@ -61,14 +58,14 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         str | None, Option("The index for events whose fields do not give a valid `index`.")
     ] = None
     api_key: Annotated[Secret | None, Option("The API key, in its Base64-encoded form.")] = None
-    compression: GzipCompression = "none"
+    compression: Annotated[Literal["none", "gzip"], Option("The compression of the request body.")] = "none"
 
     @property
     def _headers(self) -> dict[str, Secret]:
         return {"Authorization": Secret(f"ApiKey {self.api_key.reveal().strip()}")} if self.api_key else {}
 
     def check(self) -> Iterator[Problem]:
-        yield from check_url("url", self.url.reveal())
+        yield from Url.check("url", self.url.reveal())
         yield from self.check_credentials(self._headers)
 
     def plan(self, plan: logferry.Plan) -> None:
@@ -82,23 +79,19 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
                 dialect=self.dialect,
             )
         )
-        plan.writes("url", "address", address_of(self.url.reveal()))
+        plan.writes("url", "address", Url.parse(self.url.reveal()).address)
 
     def open(self, context: logferry.Context) -> None:
-        self._client = self.client(self.url.reveal(), self._headers)
+        self._client = self.new_client(self.url.reveal(), self._headers)
 
     def close(self) -> None:
         self._client.close()
 
     def send_to(self, address: str, batch: logferry.Batch) -> Mapping[int, Retry | Reject]:
         action = f'{{"create":{{"_index":{json.dumps(address)},"_id":"'.encode()
-        body = compressed(
-            logferry.kernels.bulk_body(batch, action, ECS_NAMES, METADATA_FIELDS),
-            "application/x-ndjson",
-            self.compression,
-        )
-        response = self._client.request(
-            "POST", self._client.url.joined("/_bulk"), *body, max_response_size=MAX_RESPONSE_SIZE
+        body = logferry.kernels.bulk_body(batch, action, ECS_NAMES, METADATA_FIELDS)
+        response = self._client.post(
+            "/_bulk", body, "application/x-ndjson", self.compression, max_response_size=MAX_RESPONSE_SIZE
         )
         if not response.is_2xx:
             with suppress(ValueError):
@@ -134,7 +127,7 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         reason = self._client.redact(reason)[:300]
         status = STATUS_BY_ERROR_TYPE.get(str(error.get("type")), item.status)
         # An item is one document, so there is no smaller request to try.
-        return Reject(reason) if status == 413 else verdict_for(status)(reason)
+        return Reject(reason) if status == 413 else self._client.verdict_for(status)(reason)
 
 
 def _as_text(value: bytes) -> str:

@@ -1,16 +1,11 @@
-from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 
 import logferry
-from logferry import Option, Problem, Secret, kernels
+from logferry import HttpResponse, Option, Secret, Url, kernels
 from logferry_plugins.sinks import otlp_severity
-from logferry_plugins.sinks.http_options import Compression, HttpOptions, compressed
-from logferry_plugins.sinks.http_transport import Response
-from logferry_plugins.sinks.http_url import address_of, check_url
 
-MAX_RESPONSE_SIZE = 4 << 20
 BODY_FIELDS = ("message", "msg", "body", "log")
 POD_ATTRIBUTES = {"namespace": "k8s.namespace.name", "pod": "k8s.pod.name", "container": "k8s.container.name"}
 
@@ -26,70 +21,62 @@ class _JsonResponse(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     partial_success: _PartialSuccess | None = None
 
 
-class Otlp(logferry.Sink, HttpOptions, name="otlp"):
+class Otlp(logferry.HttpSink, name="otlp"):
     """Send events as OpenTelemetry logs (OTLP/HTTP, protobuf). Loki accepts them at `/otlp`."""
 
+    content_type = "application/x-protobuf"
+    max_response_size: ClassVar[int] = 4 << 20
+
     url: Annotated[
-        Secret,
+        Secret | list[Secret],
         Option(
-            "The endpoint's URL, like `http://collector.example:4318`. `/v1/logs` is appended if missing."
+            "The endpoint's URL, like `http://collector.example:4318`, or a list of URLs to shard across. "
+            "`/v1/logs` is appended if missing. The path and query may contain `{field}` placeholders."
         ),
     ]
     resource: Annotated[
         dict[str, str] | None,
         Option("Resource attributes, such as `service.name`. A value may contain `{field}` placeholders."),
     ] = None
-    compression: Compression = "none"
     headers: Annotated[
         dict[str, Secret] | None, Option("Extra HTTP request headers, such as `X-Scope-OrgID`.")
     ] = None
 
-    def check(self) -> Iterator[Problem]:
-        yield from check_url("url", self.url.reveal())
-        yield from self.check_credentials(self.headers or {})
-
     def plan(self, plan: logferry.Plan) -> None:
-        plan.writes("url", "address", address_of(self.url.reveal()))
+        super().plan(plan)
         self._resource = {
             name: plan.template(f"resource.{name}", text, _as_text, dialect=self.dialect)
             for name, text in (self.resource or {}).items()
         }
 
     def open(self, context: logferry.Context) -> None:
-        self._client = self.client(self.url.reveal(), self.headers)
         self._fields = kernels.OtlpFields(BODY_FIELDS, otlp_severity.FIELDS, otlp_severity.NUMBERS)
-        url = self._client.url
-        self._endpoint = url._replace(path=url.path.rstrip("/").removesuffix("/v1/logs")).joined("/v1/logs")
 
-    def close(self) -> None:
-        self._client.close()
+    def request_url(self, url: Url, batch: logferry.Batch) -> Url:
+        return url.with_path(url.path.rstrip("/").removesuffix("/v1/logs")).joined("/v1/logs")
 
-    def send(self, batch: logferry.Batch) -> None:
-        body = b"".join(
+    def encode(self, batch: logferry.Batch) -> bytes:
+        return b"".join(
             kernels.otlp_body(events, logferry.Batch([resource]), self._fields)
             for resource, events in self._by_resource(batch)
         )
-        response = self._client.request(
-            "POST",
-            self._endpoint,
-            *compressed(body, "application/x-protobuf", self.compression),
-            max_response_size=MAX_RESPONSE_SIZE,
-        )
-        self._client.raise_for_status(response)
+
+    def judge(self, response: HttpResponse, batch: logferry.Batch) -> None:
         try:
             partial = _partial_success(response)
         except (StopIteration, ValueError):
-            raise self._client.unexpected(response, "an OTLP response") from None
+            raise self.client.unexpected(response, "an OTLP response") from None
         # The response does not say which records were rejected, and OTLP forbids a retry, so the whole batch
         # becomes dead letters.
         if partial.rejected_log_records:
-            reason = self._client.redact(partial.error_message)[:200]
+            reason = self.client.redact(partial.error_message)[:200]
             count = f"{partial.rejected_log_records} of the {len(batch)} records sent together"
-            raise logferry.Reject(f"{self._client.server} rejected {count}: {reason}", certain=True)
+            raise logferry.Reject(f"{self.client.server} rejected {count}: {reason}", certain=True)
 
     def _by_resource(self, batch: logferry.Batch) -> list[tuple[Resource, logferry.Batch]]:
-        firsts, parts = kernels.group_by(batch, batch, ["host", *POD_ATTRIBUTES])
-        groups = list(zip(map(_resource_of, firsts), parts, strict=True))
+        groups = [
+            (_resource_of(key), part) for key, part in logferry.group_by(batch, ["host", *POD_ATTRIBUTES])
+        ]
         for name, template in self._resource.items():
             groups = [
                 (resource if value.problem else resource | {name: value.address}, part)
@@ -109,7 +96,7 @@ def _as_text(value: bytes) -> str:
     return value.decode(errors="replace")
 
 
-def _partial_success(response: Response) -> _PartialSuccess:
+def _partial_success(response: HttpResponse) -> _PartialSuccess:
     """Decode an ExportLogsServiceResponse. Raises ValueError or StopIteration for any other body."""
     if response.is_empty:
         return _PartialSuccess()

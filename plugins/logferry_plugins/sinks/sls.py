@@ -8,12 +8,20 @@ from typing import Annotated, Literal, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 import logferry
-from logferry import Batch, Destination, Option, Problem, Reject, Retry, Secret, kernels
+from logferry import (
+    Batch,
+    ConnectionOptions,
+    Destination,
+    HttpResponse,
+    Option,
+    Problem,
+    Reject,
+    Retry,
+    Secret,
+    Url,
+    kernels,
+)
 from logferry_plugins.sinks import sls_signing
-from logferry_plugins.sinks.http_client import HttpClient
-from logferry_plugins.sinks.http_options import ConnectionOptions, compress_zstd
-from logferry_plugins.sinks.http_transport import Response
-from logferry_plugins.sinks.http_url import check_url
 
 TAG, TOPIC, SOURCE = "__tag__:", "__topic__", "__source__"
 PROJECT, LOGSTORE, HASH_KEY = (
@@ -90,7 +98,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         return self.endpoint if "://" in self.endpoint else f"https://{self.endpoint}"
 
     def check(self) -> Iterator[Problem]:
-        yield from check_url("endpoint", self._url)
+        yield from Url.check("endpoint", self._url)
         for option, kind in (("project", "project"), ("logstore", "logstore"), ("fallback", "logstore")):
             if (name := getattr(self, option)) is not None and not NAME_PATTERNS[kind].fullmatch(name):
                 shortest = 3 if kind == "project" else 2
@@ -103,13 +111,11 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         return True
 
     def route(self, batch: Batch) -> logferry.Routed:
-        firsts, groups = kernels.group_by(batch, batch, [PROJECT, LOGSTORE])
         routed: dict[Destination, list[Batch]] = {}
-        for project, logstore, group in zip(
-            firsts.texts(PROJECT), firsts.texts(LOGSTORE), groups, strict=True
-        ):
+        for _, group in logferry.group_by(batch, [PROJECT, LOGSTORE]):
+            (project,), (logstore,) = group[:1].texts(PROJECT), group[:1].texts(LOGSTORE)
             routed.setdefault(self._destination(project, logstore), []).append(group)
-        return {destination: kernels.merge(parts) for destination, parts in routed.items()}
+        return {destination: logferry.merge(parts) for destination, parts in routed.items()}
 
     def _destination(self, project: bytes | None, logstore: bytes | None) -> Destination:
         given = {"project": project, "logstore": logstore}
@@ -127,14 +133,14 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
 
     def open(self, context: logferry.Context) -> None:
         secrets = {"x-acs-security-token": self.security_token} if self.security_token else {}
-        self._client = HttpClient(self._url, self.transport(), headers=secrets)
+        self._client = self.new_client(self._url, secrets)
         self._ranges: dict[str, ShardRanges] = {}
 
     def close(self) -> None:
         self._client.close()
 
     def send_to(self, address: str, batch: Batch) -> Verdicts:
-        batch, names = kernels.number_events(batch), batch.field_names()
+        batch, names = logferry.number_events(batch), batch.field_names()
         parts: Mapping[str, Batch | None] = {"": batch}
         verdicts: Verdicts = {}
         if HASH_KEY in names:
@@ -142,7 +148,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             *shards, malformed = ranges.router.split(batch, HASH_KEY)
             parts = dict(zip([*ranges.begin_keys, ""], shards, strict=True))
             bad_key = Reject("its hash key is not 1 to 32 hex digits", certain=True)
-            verdicts |= dict.fromkeys(kernels.event_numbers(malformed or Batch()), bad_key)
+            verdicts |= dict.fromkeys(logferry.event_numbers(malformed or Batch()), bad_key)
         for key, part in parts.items():
             if part:
                 verdicts |= self._put_all(
@@ -157,10 +163,9 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         events are marked for retry without being sent.
         """
         own_tags = [name for name in tag_fields if name not in (PROJECT, LOGSTORE, HASH_KEY)]
-        firsts, groups = kernels.group_by(events, events, [*own_tags, TOPIC, SOURCE])
         pending = [
             (Batch([{n.removeprefix(TAG): first[n] for n in own_tags if first.get(n) is not None}]), group)
-            for first, group in zip(firsts, groups, strict=True)
+            for first, group in logferry.group_by(events, [*own_tags, TOPIC, SOURCE])
         ]
         verdicts: Verdicts = {}
         while pending:
@@ -177,16 +182,16 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
                 return verdicts | {
                     index: outage
                     for _, rest in [(tags, group), *pending]
-                    for index in kernels.event_numbers(rest)
+                    for index in logferry.event_numbers(rest)
                 }
             except Reject as rejection:
                 if len(group) == 1:
-                    verdicts[kernels.event_numbers(group)[0]] = rejection
+                    verdicts[logferry.event_numbers(group)[0]] = rejection
                 elif len(verdicts) < MAX_REJECTIONS:
                     pending[:0] = [(tags, group[: len(group) // 2]), (tags, group[len(group) // 2 :])]
                 else:
                     verdicts |= dict.fromkeys(
-                        kernels.event_numbers(group), Retry(f"many events are refused: {rejection}")
+                        logferry.event_numbers(group), Retry(f"many events are refused: {rejection}")
                     )
         return verdicts
 
@@ -202,7 +207,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
             "/route" if key else "/lb",
             {"key": key} if key else {},
             headers,
-            compress_zstd(body) if self.compression == "zstd" else zlib.compress(body, 1),
+            logferry.compress(body, "zstd") if self.compression == "zstd" else zlib.compress(body, 1),
         )
         if not response.is_empty and response.body != b"{}":
             raise self._client.unexpected(response, "SLS's success")
@@ -231,7 +236,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         query: dict[str, str],
         headers: dict[str, str],
         body: bytes,
-    ) -> Response:
+    ) -> HttpResponse:
         project, logstore = address.split("/")
         endpoint = self._client.url
         host, path = f"{project}.{endpoint.netloc}", f"/logstores/{logstore}/shards{action}"
@@ -248,7 +253,7 @@ class Sls(logferry.Sink, ConnectionOptions, name="sls"):
         # An IP address or localhost has no subdomains, so the project then goes only in the Host header.
         if not re.fullmatch(r"[\d.]+|.*:.*|localhost", endpoint.host):
             endpoint = endpoint._replace(host=f"{project}.{endpoint.host}")
-        url = endpoint._replace(path="").joined(path, urlencode(query))
+        url = endpoint.with_path("").joined(path, urlencode(query))
         response = self._client.request(method, url, body or None, headers, max_response_size=16 << 20)
         code = ""
         with suppress(ValueError, AttributeError):

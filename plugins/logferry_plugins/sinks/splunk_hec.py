@@ -4,14 +4,10 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import logferry
-from logferry import Option, Problem, Reject, Retry, Secret
-from logferry_plugins.sinks.http_client import HttpClient
-from logferry_plugins.sinks.http_options import ConnectionOptions, GzipCompression, check_headers, compressed
-from logferry_plugins.sinks.http_transport import Response
-from logferry_plugins.sinks.http_url import address_of, check_url
+from logferry import ConnectionOptions, HttpResponse, Option, Problem, Reject, Retry, Secret, Url
 
 # HEC puts a code of its own in the body of a response.
 BAD_FORMAT, BAD_INDEX = 6, 7
@@ -41,7 +37,7 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
     ] = None
     sourcetype: Annotated[str, Option("The Splunk sourcetype. Default: the token's sourcetype.")] = ""
     source: Annotated[str, Option("The Splunk source. Default: the event's `file` field.")] = ""
-    compression: GzipCompression = "none"
+    compression: Annotated[Literal["none", "gzip"], Option("The compression of the request body.")] = "none"
     acknowledgements: Annotated[
         bool, Option("Wait for indexer acknowledgement, which must be enabled for the token.")
     ] = False
@@ -50,24 +46,22 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
     ] = logferry.Duration("5m")
 
     def check(self) -> Iterator[Problem]:
-        yield from check_url("url", self.url.reveal())
-        yield from check_headers({}, self.token)
+        yield from Url.check("url", self.url.reveal())
+        yield from self.check_headers({}, self.token)
 
     def plan(self, plan: logferry.Plan) -> None:
         self.route_by(
             plan.template("index", self.index, _as_index, fallback=self.fallback, dialect=self.dialect)
         )
-        plan.writes("url", "address", address_of(self.url.reveal()))
+        plan.writes("url", "address", Url.parse(self.url.reveal()).address)
 
     def open(self, context: logferry.Context) -> None:
         headers = {"Authorization": Secret(f"Splunk {self.token.reveal().strip()}")}
         # Each sending thread has its own channel and cookies. A load balancer's cookie leads a poll to the
         # indexer that took the events, and in a shared jar another thread's response could replace it.
-        self._client = HttpClient(self.url.reveal(), self.transport(), headers=headers)
+        self._client = self.new_client(self.url.reveal(), headers)
         url = self._client.url
-        self._base = url._replace(path=url.path.partition("/services/collector")[0]).joined(
-            "/services/collector"
-        )
+        self._base = url.with_path(url.path.partition("/services/collector")[0]).joined("/services/collector")
         self._channel = {"X-Splunk-Request-Channel": str(uuid.uuid4())}
 
     def close(self) -> None:
@@ -76,10 +70,10 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
     def send_to(self, address: str, batch: logferry.Batch) -> Mapping[int, Retry | Reject]:
         members = {"index": address, "sourcetype": self.sourcetype, "source": self.source}
         envelope = "".join(f',"{name}":{json.dumps(value)}' for name, value in members.items() if value)
-        body, headers = compressed(
-            logferry.kernels.hec_body(batch, envelope.encode()), "application/json", self.compression
+        body = logferry.kernels.hec_body(batch, envelope.encode())
+        response = self._client.post(
+            self._base.joined("/event"), body, "application/json", self.compression, self._channel
         )
-        response = self._client.request("POST", self._base.joined("/event"), body, headers | self._channel)
         result = _json_object(response.body)
         code, bad_index = _code(result), result.get("invalid-event-number")
         if (
@@ -125,7 +119,7 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
             time.sleep(pause)
             pause = min(2 * pause, 2)
 
-    def _acks_in(self, response: Response) -> dict[str, Any]:
+    def _acks_in(self, response: HttpResponse) -> dict[str, Any]:
         result = _json_object(response.body)
         self._client.raise_for_status(response, STATUS_BY_HEC_CODE.get(_code(result)))
         if not isinstance(acks := result.get("acks"), dict):
@@ -133,7 +127,7 @@ class SplunkHec(logferry.Sink, ConnectionOptions, name="splunk_hec"):
         return acks
 
 
-def _refuses_token(response: Response) -> bool:
+def _refuses_token(response: HttpResponse) -> bool:
     return response.status == 401 or _code(_json_object(response.body)) in BAD_TOKEN_CODES
 
 

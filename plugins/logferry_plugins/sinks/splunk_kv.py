@@ -6,9 +6,7 @@ from urllib.parse import quote
 import msgspec
 
 import logferry
-from logferry import Option, Problem, Secret
-from logferry_plugins.sinks.http_options import HttpOptions
-from logferry_plugins.sinks.http_url import Url, check_url, parse_url
+from logferry import HttpOptions, Option, Problem, Secret, Url
 
 # By default Splunk allows 1,000 rows and 50 MB in a save, and 50,000 rows and 50 MB in a result.
 MAX_ROWS_PER_SAVE = 1000
@@ -27,7 +25,7 @@ class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
 
     def check(self) -> Iterator[Problem]:
         yield from super().check()
-        yield from check_url("url", self.url.reveal())
+        yield from Url.check("url", self.url.reveal())
         yield from self.check_credentials({})
         for option in ("app", "owner", "collection"):
             if not getattr(self, option).strip("."):
@@ -40,7 +38,7 @@ class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
                 )
 
     def open(self, context: logferry.Context) -> None:
-        self._client = self.client(self.url.reveal())
+        self._client = self.new_client(self.url.reveal())
 
     def close(self) -> None:
         self._client.close()
@@ -61,7 +59,7 @@ class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
 
     def read_rows(self) -> Iterator[logferry.Event]:
         skip = 0
-        with closing(self.client(self.url.reveal())) as client:
+        with closing(self.new_client(self.url.reveal())) as client:
             while True:
                 url = self._collection_url(query=f"sort=_key%3A1&limit={ROWS_PER_PAGE}&skip={skip}")
                 response = client.request("GET", url, None, {}, MAX_RESPONSE_SIZE)
@@ -79,7 +77,7 @@ class SplunkKv(logferry.KvSink, HttpOptions, name="splunk_kv"):
     def _collection_url(self, action: str = "", query: str = "") -> Url:
         owner, app, collection = (quote(name, safe="") for name in (self.owner, self.app, self.collection))
         path = f"/servicesNS/{owner}/{app}/storage/collections/data/{collection}{action}"
-        return parse_url(self.url.reveal()).joined(path, query)
+        return Url.parse(self.url.reveal()).joined(path, query)
 
 
 @logferry.hookimpl

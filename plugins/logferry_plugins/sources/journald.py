@@ -13,7 +13,7 @@ import msgspec
 import xxhash
 
 import logferry
-from logferry import Option, Problem, kernels
+from logferry import Option, Problem
 
 READ_SIZE = 1 << 20
 MAX_BATCH_AGE, STOP_CHECK_INTERVAL, RESTART_DELAY = 0.1, 0.5, 2.0
@@ -249,8 +249,8 @@ def _event(entry: logferry.Event, now: int) -> logferry.Event:
     if "timestamp" not in event:
         event["timestamp"] = logferry.format_timestamp(now)
     for old, new, names in (
-        ("PRIORITY", "severity", kernels.SEVERITIES),
-        ("SYSLOG_FACILITY", "facility", kernels.FACILITIES),
+        ("PRIORITY", "severity", logferry.SEVERITIES),
+        ("SYSLOG_FACILITY", "facility", logferry.FACILITIES),
     ):
         number = event.get(old)
         if isinstance(number, str) and len(number) <= 2 and number.isdecimal() and int(number) < len(names):

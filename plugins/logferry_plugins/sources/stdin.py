@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 import logferry
-from logferry_plugins.sources.framing import READ_SIZE, EncodingError, Framing, FramingState, LineSource
+from logferry import EncodingError, Framing, FramingState, LineSource
 
 STDIN = 0
 STOP_CHECK_INTERVAL = 0.25
@@ -31,7 +31,7 @@ class Stdin(LineSource, name="stdin"):
 
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
         if data is None:
-            data = b"" if os.isatty(STDIN) else sys.stdin.buffer.read(READ_SIZE)
+            data = b"" if os.isatty(STDIN) else sys.stdin.buffer.read(Framing.READ_SIZE)
         return Framing(self).frame_sample(data, "stdin", {})
 
     def open(self, context: logferry.Context) -> None:
@@ -55,14 +55,14 @@ class Stdin(LineSource, name="stdin"):
                 if line or joins:
                     feed.emit(framing.flush(held, *stream, line=line, joins=joins))
                 continue
-            data, last_read = os.read(STDIN, READ_SIZE), time.monotonic()
+            data, last_read = os.read(STDIN, Framing.READ_SIZE), time.monotonic()
             if not data:
                 break
             try:
                 feed.emit(framing.feed(held, data, *stream))
             except EncodingError as error:
                 raise logferry.Fatal(f"cannot read standard input: {error}") from None
-            while held.progress.backlog:
+            while held.has_backlog:
                 feed.emit(framing.feed(held, b"", *stream))
         if not feed.has_successor:
             feed.emit(framing.flush(held, *stream))

@@ -1,5 +1,5 @@
 import logferry
-from logferry_plugins.transforms.parsing import ParserTransform
+from logferry import ParserTransform
 
 
 class Json(ParserTransform, name="json"):

@@ -3,8 +3,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 import logferry
-from logferry import Option, Problem, kernels
-from logferry_plugins.transforms.parsing import ParserTransform
+from logferry import Option, ParserTransform, Problem, kernels
 
 Case = Literal["lowercase", "uppercase", "capitalize"]
 _CHAR_SET_OPTIONS = (

@@ -52,7 +52,7 @@ class Mask(logferry.Transform, name="mask"):
         )
 
     def apply(self, batch: logferry.Batch) -> logferry.Batch:
-        masked, failures, _ = self._mask.run(kernels.number_events(batch))
+        masked, failures, _ = self._mask.run(logferry.number_events(batch))
         for index, reason in failures.items():
             self._context.dead_letter(batch[index : index + 1], reason)
         return masked

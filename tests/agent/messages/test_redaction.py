@@ -1,10 +1,9 @@
 import pytest
 
 import logferry
+from logferry import HttpClient
 from logferry.config import variables
 from logferry_plugins.kafka_options import KafkaOptions
-from logferry_plugins.sinks.http_client import HttpClient
-from logferry_plugins.sinks.http_transport import Transport
 
 SECRET_NAMES = [
     *("token", "HEC_TOKEN", "api_key", "apiKey", "client_secret", "PASSWORD", "passphrase", "PASSWORD_2"),
@@ -43,7 +42,7 @@ def test_a_request_url_is_hidden_more_widely_but_in_one_text_only():
 
 
 def test_the_query_of_a_request_without_a_path_is_hidden():
-    client = HttpClient("http://logs.example?user=me@corp&key=abcd#top", Transport(None, 1))
+    client = HttpClient("http://logs.example?user=me@corp&key=abcd#top")
     assert client.redact("logs.example me@corp abcd") == "logs.example *** ***"
 
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from logferry import Batch, concat, kernels
 from logferry_native.encode.spool import pack, unpack
 from logferry_native.events.combine import branch, merge
-from logferry_native.events.compact import compact
 from logferry_native.spl.commands.reshape import Reshape
 from support.strategies import ORIGIN, events, frame_all, measured
 
@@ -44,7 +43,9 @@ def test_concat_and_merge_keep_every_event(parts):
     assert list(merge(map(Batch, parts))) == [parts[n][p] for p, n in by_position]
 
 
-@pytest.mark.parametrize("copy", [lambda batch: unpack(pack(batch)), compact], ids=["packed", "compact"])
+@pytest.mark.parametrize(
+    "copy", [lambda batch: unpack(pack(batch)), Batch.compact], ids=["packed", "compact"]
+)
 @given(batches, batches)
 def test_a_copy_keeps_events_and_origins(copy, first, second):
     batch = branch(concat([Batch(first), Batch(second)]), 7)
@@ -129,7 +130,7 @@ def test_an_event_of_more_than_4_gib_has_its_size():
 
 def test_a_compact_part_outlives_its_batch_and_is_small():
     whole = frame_all(kernels.Framer(1000), [b"".join(b"%0200d\n" % number for number in range(2000))])[0]
-    part, expected, memory = compact(whole[::20]), whole[::20].to_ndjson(), whole.nbytes
+    part, expected, memory = whole[::20].compact(), whole[::20].to_ndjson(), whole.nbytes
     del whole
     assert part.to_ndjson() == expected
     assert part.nbytes < memory / 10

@@ -8,9 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from logferry import Batch, Reject, RequestFailed, Retry, TooLarge
-from logferry_plugins.sinks.http_client import HttpClient
-from logferry_plugins.sinks.http_transport import Transport
+from logferry import Batch, HttpClient, Reject, RequestFailed, Retry, TooLarge
 from support.receiver import Receiver
 from support.rig import free_port, numbered
 from support.servers import listening
@@ -132,7 +130,7 @@ def test_a_response_before_the_body_was_taken(sink, status, verdict):
 def test_a_large_body_is_sent_at_once_and_not_kept(receiver):
     body = bytes(2 << 20)
     references = sys.getrefcount(body)
-    with closing(HttpClient(receiver.url, Transport(None, 30))) as client:
+    with closing(HttpClient(receiver.url)) as client:
         client.request("POST", client.url, body, {})
         assert sys.getrefcount(body) == references
     (seen,) = receiver.requests

@@ -19,7 +19,6 @@ from logferry.engine.delivery.sink_context import SinkContext
 from logferry.engine.runtime.failures import close_with_a_warning
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import event_numbers, merge, number_events
-from logferry_native.events.compact import compact
 
 MISSING_FOR_GOOD_AFTER = 600.0
 MAX_MISSING = 10_000
@@ -48,7 +47,7 @@ def lanes_of(sink: Sink, events: Batch, batch_number: int) -> EventsByLane:
     return {
         key: (
             # A copy, so that one slow destination does not keep the whole batch in memory.
-            events if len(routed) == 1 else compact(merge(parts.values())),
+            events if len(routed) == 1 else merge(parts.values()).compact(),
             Route(sink, *parts) if len(parts) == 1 else None,
         )
         for key, parts in routed.items()

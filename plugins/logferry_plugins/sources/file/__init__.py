@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import Annotated, Literal
 
 import logferry
-from logferry import Duration, Option, Problem
+from logferry import Duration, Framing, LineSource, Option, Problem
 from logferry_plugins.sources.file.globs import Globs, expand_braces
 from logferry_plugins.sources.file.history import History
 from logferry_plugins.sources.file.names import fields_of
@@ -19,7 +19,6 @@ from logferry_plugins.sources.file.records import load_catalog
 from logferry_plugins.sources.file.scan import Scan
 from logferry_plugins.sources.file.snapshot import Place
 from logferry_plugins.sources.file.tailer import Tailer
-from logferry_plugins.sources.framing import READ_SIZE, Framing, LineSource
 
 
 class FileSource(LineSource, name="file"):
@@ -74,7 +73,7 @@ class FileSource(LineSource, name="file"):
     def sample(self, context: logferry.Context, data: bytes | None) -> logferry.Batch:
         if data is not None:
             return Framing(self).frame_sample(data, "sample", {"file": "sample"})
-        parts, room, globs = [], READ_SIZE, self._globs(context)
+        parts, room, globs = [], Framing.READ_SIZE, self._globs(context)
         scan = Scan(globs, {}, History(globs, load_catalog({}), {}, None, None), context.log)
         for file in scan.files.values():
             if file.place is Place.LIVE and room > 0:

@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import logferry
+from logferry import Framing, FramingState
 from logferry_plugins.sources.file.actions import Add, Move, ReportLoss
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.content import Moved, OpenFile
@@ -20,7 +21,6 @@ from logferry_plugins.sources.file.generation import READABLE, Cursor, Generatio
 from logferry_plugins.sources.file.open_files import OpenFiles
 from logferry_plugins.sources.file.sampler import decompress, sample_of
 from logferry_plugins.sources.file.snapshot import File, Place
-from logferry_plugins.sources.framing import READ_SIZE, FramingState
 
 FOLDER = "deleted"
 MAX_SECONDS = 10.0
@@ -55,7 +55,9 @@ class DeletedFiles:
                 if (not generation.packed or end <= room) and room > 0 and time.monotonic() < deadline:
                     # The unsent text in the cursor is saved too, in case the position is lost.
                     held = (
-                        len(generation.cursor.framing.progress.text) if end - start + READ_SIZE < room else 0
+                        len(generation.cursor.framing.progress.text)
+                        if end - start + Framing.READ_SIZE < room
+                        else 0
                     )
                     first = start if generation.cursor.framing.decoder else max(0, start - held)
                     stop = self._write(generation, opened, first, min(end, start + room), deadline)

@@ -4,9 +4,9 @@ import enum
 
 from msgspec import Struct, field
 
+from logferry import FramingState
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint
 from logferry_plugins.sources.file.snapshot import File, Place
-from logferry_plugins.sources.framing import FramingState
 
 # Event ids are offsets in a generation. A header does not tell one generation from the next, so the first few
 # additions to a small file are fingerprinted and committed before they are sent. Otherwise a crash and a

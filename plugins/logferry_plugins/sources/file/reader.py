@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 import logferry
+from logferry import EncodingError, Framing
 from logferry_plugins.sources.file.actions import Miss
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.content import DECOMPRESS_AT_ONCE, Decompressor, Moved, OpenFile
@@ -18,7 +19,6 @@ from logferry_plugins.sources.file.order import Turns
 from logferry_plugins.sources.file.problems import Problems
 from logferry_plugins.sources.file.sampler import sample_of
 from logferry_plugins.sources.file.snapshot import SECOND, File
-from logferry_plugins.sources.framing import READ_SIZE, EncodingError, Framing
 
 MAX_TURNS_PER_BATCH = 256
 MAX_EVENTS_PER_BATCH = 8192
@@ -57,7 +57,7 @@ class Reader:
     def read(self, only: list[str] | None = None) -> logferry.Batch:
         """Give logs their turns until there is about one batch. Those in `only` get one turn each."""
         parts: list[logferry.Batch] = []
-        room, events, served = READ_SIZE, 0, 0
+        room, events, served = Framing.READ_SIZE, 0, 0
         while (self.turns if only is None else only) and served < MAX_TURNS_PER_BATCH:
             for generation in self.turns.next(only.pop(0) if only else None):
                 if generation.state is State.LIVE and generation.name != generation.log and not self._once:
@@ -65,7 +65,7 @@ class Reader:
                 before, served = len(parts), served + 1
                 room -= self._take_turn(generation, room, parts)
                 events += sum(map(len, parts[before:]))
-                if room < READ_SIZE // 8 or events >= MAX_EVENTS_PER_BATCH:
+                if room < Framing.READ_SIZE // 8 or events >= MAX_EVENTS_PER_BATCH:
                     return logferry.concat(parts)
         return logferry.concat(parts)
 

@@ -9,13 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 import logferry
+from logferry import FramingState
 from logferry_plugins.sources.file.actions import Learn
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.fingerprint import Fingerprint
 from logferry_plugins.sources.file.generation import Cursor, Generation, State
 from logferry_plugins.sources.file.names import sibling_of
 from logferry_plugins.sources.file.snapshot import File, Inode, Place
-from logferry_plugins.sources.framing import FramingState
 
 GENERATION, PATTERN = "generation:", "pattern:"
 

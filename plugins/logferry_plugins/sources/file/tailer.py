@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import logferry
+from logferry import Framing
 from logferry_plugins.sources.file.actions import Miss
 from logferry_plugins.sources.file.deleted import DeletedFiles
 from logferry_plugins.sources.file.generation import READABLE, WITH_FILE, Generation, State
@@ -23,7 +24,6 @@ from logferry_plugins.sources.file.records import load_catalog, save_changes
 from logferry_plugins.sources.file.scan import Scan
 from logferry_plugins.sources.file.tracker import MOVED_GRACE, Tracker
 from logferry_plugins.sources.file.watcher import Watcher
-from logferry_plugins.sources.framing import READ_SIZE, Framing
 
 if TYPE_CHECKING:
     from logferry_plugins.sources.file.hints import Hints
@@ -274,7 +274,7 @@ class Tailer:
         for events in flushes:
             parts.append(events)
             size += events.nbytes
-            if size > READ_SIZE:
+            if size > Framing.READ_SIZE:
                 self._emit(logferry.concat(parts))
                 parts, size = [], 0
         self._emit(logferry.concat(parts))

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
+from logferry import Framing
 from logferry_plugins.sources.file.actions import (
     Action,
     Add,
@@ -31,7 +32,6 @@ from logferry_plugins.sources.file.sampler import Sampler, sample_of
 from logferry_plugins.sources.file.scan import Scan, Watched, watch
 from logferry_plugins.sources.file.search import is_within_reach, search
 from logferry_plugins.sources.file.snapshot import SECOND, File, Inode, Place, Sample, Snapshot
-from logferry_plugins.sources.framing import READ_SIZE, Framing
 
 # Files change while a snapshot is taken. In a folder that never rests, the last try has to do.
 MAX_TRIES = 3
@@ -204,7 +204,7 @@ class Tracker:
 
     def _end_of_history(self, opened: OpenFile, file: File) -> int:
         """A line that is still being written is sent whole."""
-        start = max(0, file.size - READ_SIZE)
+        start = max(0, file.size - Framing.READ_SIZE)
         if not self._framing.is_utf8 or time.time() - file.modified / SECOND > LINE_ENDS_WITHIN:
             return file.size
         last_line = opened.read(start, file.size - start).rfind(b"\n") + 1

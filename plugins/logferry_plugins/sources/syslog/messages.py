@@ -38,9 +38,9 @@ class MessageBuffer:
             event = self._parsed([(text.encode(errors="replace"), connection.peer)])[0]
             # The parser takes line ends for the end of the message, but here more follows.
             event["message"] = f"{event['message']}{text[len(text.rstrip(TERMINATORS)) :]}"
-            connection.header = kernels.pack(logferry.Batch([event | {"message": ""}]))
+            connection.header = logferry.pack(logferry.Batch([event | {"message": ""}]))
         else:
-            event = kernels.unpack(connection.header)[0]
+            event = logferry.unpack(connection.header)[0]
             event["message"] = text.rstrip(TERMINATORS) if piece == "last" else text
         self._parts.append(logferry.Batch([event | {"piece": piece}], [self._origin(1)]))
         self.size += len(connection.header)
@@ -72,7 +72,7 @@ class MessageBuffer:
 
 def shortened(header: bytes) -> bytes:
     """A connection's `header`, without its structured data and overlong fields."""
-    fields = kernels.unpack(header)[0]
+    fields = logferry.unpack(header)[0]
     fields.pop("structured_data", None)
     short = {name: value for name, value in fields.items() if len(str(value)) <= MAX_HEADER_FIELD}
-    return kernels.pack(logferry.Batch([short]))
+    return logferry.pack(logferry.Batch([short]))

@@ -39,7 +39,7 @@ def _json_lines(lines: Iterable[str]) -> Iterator[NumberedRows]:
     nonblank = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     while part := dict(itertools.islice(nonblank, ROWS_PER_BATCH)):
         numbers = list(part)
-        rows, invalid = logferry.kernels.parse_json(
+        rows, invalid = logferry.parse_json(
             logferry.Batch({"": line} for line in part.values()), "", keep_source=False
         )
         if invalid:

@@ -96,7 +96,7 @@ class Lookup(LookupOptions, name="lookup"):
         )
         saved = context.load()
         self._held_blobs = SavedBlobs(context, "waiting", saved)
-        self._held_events = list(map(kernels.unpack, self._held_blobs.take_loaded()))
+        self._held_events = list(map(logferry.unpack, self._held_blobs.take_loaded()))
         shape = [len(self.row_keys), len(self.row_values), int(self._layout.networks)]
         self._saved = (
             SavedTable(context, saved, self._state, self._kernel, shape) if self._connected_inputs else None
@@ -131,7 +131,7 @@ class Lookup(LookupOptions, name="lookup"):
     def apply_ports(self, inputs: Mapping[str, Batch]) -> dict[str, Batch]:
         if inputs.keys() != {MAIN}:
             self._idle = 0.0
-        events = kernels.merge(
+        events = logferry.merge(
             kernels.with_input_port(inputs[port], port_index)
             for port_index, port in enumerate(PORTS)
             if port in inputs
@@ -189,7 +189,7 @@ class Lookup(LookupOptions, name="lookup"):
         out, discarded, expired, late, errors, late_rows, faulty, explained, waiting = results
         if waiting:
             self._held_events.append(waiting)
-            self._held_blobs.add(False, kernels.pack(waiting))
+            self._held_blobs.add(False, logferry.pack(waiting))
         if self._saved:
             self._saved.save()
         if self._layout.saw_network and self.match is None:
@@ -199,13 +199,13 @@ class Lookup(LookupOptions, name="lookup"):
             [late_rows, *(kernels.with_input_port(row, port) for port, row in late_staged)]
         )
         if "late" in self._connected_outputs:
-            late = kernels.merge([late_rows, late])
+            late = logferry.merge([late_rows, late])
         elif late_rows:
             self._dead_letter(
                 late_rows, ["it is older than what the table has, or has expired"] * len(late_rows)
             )
         if "error" in self._connected_outputs:
-            errors = kernels.merge([explained, errors])
+            errors = logferry.merge([explained, errors])
         elif faulty:
             self._dead_letter(faulty, explained.values("error"))
         outputs = {MAIN: out, "discarded": discarded, "late": late, "error": errors}

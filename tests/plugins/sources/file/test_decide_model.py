@@ -16,12 +16,11 @@ from unittest import mock
 import msgspec
 import pytest
 
-from logferry import kernels
+from logferry import Framing, kernels
 from logferry_plugins.sources.file import FileSource
 from logferry_plugins.sources.file.globs import Globs
 from logferry_plugins.sources.file.open_files import OpenFiles
 from logferry_plugins.sources.file.tailer import Tailer
-from logferry_plugins.sources.framing import Framing
 from support.simulated_disk import SECOND, Disk
 from support.simulated_log import COMPRESS, NAMINGS, SimulatedLog
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from logferry import Problem
+from logferry.api.options import Problem
 
 MAX_CACHED_URLS = 256
 _URL = re.compile(
@@ -28,6 +28,20 @@ class Url(NamedTuple):
     path: str
     query: str
 
+    @staticmethod
+    def parse(text: str) -> "Url":
+        """Raises ValueError unless it is an HTTP or HTTPS URL."""
+        return parse_url(text)
+
+    @staticmethod
+    def check(option: str, text: str) -> Iterator[Problem]:
+        """Yield a problem unless the option's text is an HTTP or HTTPS URL."""
+        try:
+            parse_url(text)
+        except ValueError:
+            example = "https://logs.example:8443/path"
+            yield Problem(option, f'this is not an HTTP URL; write it like "{example}", with no spaces')
+
     @property
     def netloc(self) -> str:
         return self.host if self.port is None else f"{self.host}:{self.port}"
@@ -47,10 +61,14 @@ class Url(NamedTuple):
         return f"{self.scheme}://{self.netloc}{self.path or '/'}{query}"
 
     def joined(self, path: str, query: str = "") -> "Url":
-        """Append to the path and to the query. Both must be percent-encoded already."""
+        """Append to the path and to the query. Pass any part that comes from an event through `quote`."""
         return self._replace(
-            path=self.path.rstrip("/") + path, query="&".join(filter(None, [self.query, query]))
+            path=self.path.rstrip("/") + _encoded(path).replace("?", "%3F") if path else self.path,
+            query="&".join(filter(None, [self.query, _encoded(query)])),
         )
+
+    def with_path(self, path: str) -> "Url":
+        return self._replace(path="").joined(path)
 
 
 @functools.lru_cache(MAX_CACHED_URLS)
@@ -72,6 +90,7 @@ def parse_url(url: str) -> Url:
     )
 
 
+@functools.lru_cache(MAX_CACHED_URLS)
 def _encoded(text: str) -> str:
     """Percent-encode what a request line cannot hold, and leave what is encoded already."""
     return quote(re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", text), "%!$&'()*+,;=:@/?", errors="surrogateescape")
@@ -82,12 +101,3 @@ def address_of(url: str) -> str:
     with suppress(ValueError):
         return parse_url(url).address
     return ""
-
-
-def check_url(option: str, url: str) -> Iterator[Problem]:
-    try:
-        parse_url(url)
-    except ValueError:
-        yield Problem(
-            option, 'this is not an HTTP URL; write it like "https://logs.example:8443/path", with no spaces'
-        )

@@ -6,9 +6,9 @@ from typing import Any
 
 import pycurl
 
-import logferry
-from logferry import Tls
-from logferry_plugins.sinks.http_url import Url, parse_url
+from logferry.api.errors import Fatal
+from logferry.api.http.url import Url, parse_url
+from logferry.api.tls import Tls
 
 MAX_CONNECTIONS = 256
 # libcurl copies a body through a buffer of this size, and takes the GIL to report each fill.
@@ -81,4 +81,4 @@ def proxy_for(url: Url) -> Url | None:
         return None
     with suppress(ValueError):
         return parse_url(address if "://" in address else f"http://{address}")
-    raise logferry.Fatal(f"the proxy variable for {url.scheme} is not an HTTP URL")
+    raise Fatal(f"the proxy variable for {url.scheme} is not an HTTP URL")

@@ -14,7 +14,7 @@ from typing import Any
 import pycurl
 from asn1crypto import pem, x509
 
-from logferry_plugins.sinks.http_url import Url
+from logferry.api.http.url import Url
 
 
 def pin_by_common_name(url: Url, options: Mapping[int, Any]) -> str | None:

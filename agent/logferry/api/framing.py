@@ -1,4 +1,4 @@
-"""Splits a stream of bytes into events. The `file` and `stdin` sources share these options and state."""
+"""Splits a stream of bytes into events, for sources that read lines."""
 
 import codecs
 import re
@@ -10,11 +10,17 @@ from typing import Annotated, Literal
 
 import msgspec
 
-import logferry
-from logferry import Duration, Option, Problem, Size, kernels
+from logferry import kernels
+from logferry.api.components import Source
+from logferry.api.errors import Fatal
+from logferry.api.option_types import Duration, Size
+from logferry.api.options import Option, Options, Problem
+from logferry.api.schema import Schema
+from logferry.api.timestamps import format_timestamp
+from logferry_native.events.batch import Batch
+from logferry_native.events.combine import concat
+from logferry_native.events.origin import Origin
 
-# One read of this size, with the usual fields added, still fits in one request of the default size.
-READ_SIZE = 1280 << 10
 _INITIAL_PROGRESS = kernels.Progress()
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|(?P<le>(?:[\t-~]\0){3}[\t-~])|(?P<be>(?:\0[\t-~]){4})")
 
@@ -23,7 +29,7 @@ class EncodingError(Exception):
     """The input is not in the configured encoding. The message says which option to change."""
 
 
-class Multiline(logferry.Options):
+class Multiline(Options):
     start: Annotated[
         str | None, Option("A regex that matches the first line of an event. Set this or `continues`.")
     ] = None
@@ -53,7 +59,7 @@ class Multiline(logferry.Options):
                 yield Problem(option, str(error))
 
 
-class LineSource(logferry.Source):
+class LineSource(Source):
     """The base of sources that read lines."""
 
     format: Annotated[
@@ -87,14 +93,14 @@ class LineSource(logferry.Source):
                 "encoding", f'no text codec "{self.encoding}"; give a name like "utf-16" or "latin-1"'
             )
 
-    def schema(self, *own_fields: str) -> logferry.Schema:
+    def schema(self, *own_fields: str) -> Schema:
         fields, rare = ["message", "host", "timestamp", *own_fields], ["piece"]
         if self.format != "lines":
             fields.append("stream")
             rare.append("malformed")
         if self.format == "docker":
             rare.append("attrs")
-        return logferry.Schema.of(fields, rare)
+        return Schema.of(fields, rare)
 
 
 class FramingState(msgspec.Struct, omit_defaults=True):
@@ -104,9 +110,17 @@ class FramingState(msgspec.Struct, omit_defaults=True):
     decoder: tuple[str, bytes, int] | None = None
     """The codec's name, followed by its incremental decoder's `getstate()`."""
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether whole lines are left. If so, feed again, with no data if there is none."""
+        return self.progress.backlog
+
 
 class Framing:
     """Decodes bytes and splits them into events. The caller keeps each stream's `FramingState`."""
+
+    # One read of this size, with the usual fields added, still fits in one request of the default size.
+    READ_SIZE = 1280 << 10
 
     def __init__(self, options: LineSource) -> None:
         multiline = self._multiline = options.multiline
@@ -124,7 +138,7 @@ class Framing:
 
     def feed(
         self, held: FramingState, data: bytes, stream: bytes, name: str, fields: Mapping[str, str]
-    ) -> logferry.Batch:
+    ) -> Batch:
         """Return the events that `data` completes. Raises EncodingError, leaving `held` unchanged."""
         if not self.is_utf8:
             data = self._to_utf8(held, data)
@@ -145,7 +159,7 @@ class Framing:
         *,
         line: bool = True,
         joins: list[kernels.Join] | None = None,
-    ) -> logferry.Batch:
+    ) -> Batch:
         """Return unfinished input as events.
 
         `line` says whether to flush the partial line. `joins` lists the events still being joined from lines
@@ -165,18 +179,16 @@ class Framing:
             state.decoder = state.decoder and (self._encoding, b"", state.decoder[2])
         return state
 
-    def frame_sample(
-        self, data: bytes, name: str, fields: Mapping[str, str], *, whole: bool = True
-    ) -> logferry.Batch:
+    def frame_sample(self, data: bytes, name: str, fields: Mapping[str, str], *, whole: bool = True) -> Batch:
         """Return the events in a sample. Unless `whole` is true, an unfinished last event is left out."""
         held, stream = FramingState(), (bytes(16), name, fields)
         try:
             parts = [self.feed(held, data, *stream)]
         except EncodingError as error:
-            raise logferry.Fatal(f"cannot read {name}: {error}") from None
-        while held.progress.backlog:
+            raise Fatal(f"cannot read {name}: {error}") from None
+        while held.has_backlog:
             parts.append(self.feed(held, b"", *stream))
-        return logferry.concat([*parts, self.flush(held, *stream)] if whole else parts)
+        return concat([*parts, self.flush(held, *stream)] if whole else parts)
 
     def overdue(self, held: FramingState, last_read: float) -> tuple[bool, list[kernels.Join]]:
         """Return whether the partial line has timed out, and the joins that have, to pass to `flush`."""
@@ -194,12 +206,12 @@ class Framing:
 
     def _origin_and_fields(
         self, stream: bytes, name: str, fields: Mapping[str, str]
-    ) -> tuple[logferry.Origin, dict[str, str]]:
+    ) -> tuple[Origin, dict[str, str]]:
         now = time.time_ns()
-        return logferry.Origin(stream, 0, name, now), {
+        return Origin(stream, 0, name, now), {
             **fields,
             "host": self._host,
-            "timestamp": logferry.format_timestamp(now),
+            "timestamp": format_timestamp(now),
         }
 
     def _to_utf8(self, held: FramingState, data: bytes) -> bytes:

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import pycurl
 
-from logferry import Tls
-from logferry_plugins.sinks.curl_options import connection_options, proxy_for, proxy_options, tls_options
-from logferry_plugins.sinks.http_url import Url
-from logferry_plugins.sinks.http_watchdog import Watchdog
+from logferry.api.http.curl_options import connection_options, proxy_for, proxy_options, tls_options
+from logferry.api.http.response import HttpResponse, TransportError
+from logferry.api.http.url import Url
+from logferry.api.http.watchdog import Watchdog
+from logferry.api.tls import Tls
 
 _UNTRUSTED_ERRORS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_PINNEDPUBKEYNOTMATCH)
 _CONNECT_ERRORS = (
@@ -20,37 +21,6 @@ _CONNECT_ERRORS = (
     pycurl.E_SSL_CONNECT_ERROR,
     *_UNTRUSTED_ERRORS,
 )
-
-
-class Response(NamedTuple):
-    status: int
-    header_lines: list[bytes]
-    body: bytes
-    is_complete: bool
-    """False if the body was over the limit, or was cut short."""
-    error: str
-    """What cut the body short, if anything did."""
-
-    @property
-    def is_2xx(self) -> bool:
-        return 200 <= self.status < 300
-
-    @property
-    def is_empty(self) -> bool:
-        return self.is_complete and (not self.body or self.body.isspace())
-
-    def header(self, name: str) -> str:
-        prefix = f"{name.lower()}:".encode()
-        values = (line[len(prefix) :] for line in self.header_lines if line.lower().startswith(prefix))
-        return next(values, b"").strip().decode("latin-1")
-
-
-class TransportError(Exception):
-    """No final response came. `was_sending` tells a failed request from a failure to connect."""
-
-    def __init__(self, cause: str, code: int, *, was_sending: bool) -> None:
-        super().__init__(cause)
-        self.code, self.was_sending = code, was_sending
 
 
 class Site:
@@ -88,7 +58,7 @@ class Transport:
         body: bytes | None,
         headers: Mapping[str, str],
         max_response_size: int,
-    ) -> Response:
+    ) -> HttpResponse:
         """Of two headers whose names differ only in case, the later is sent."""
         request = site, method, url, body, headers, max_response_size
         try:
@@ -100,7 +70,7 @@ class Transport:
 
     def _renew_pin(self, site: Site, url: Url) -> bool:
         """After a certificate was refused, return whether another try may accept it."""
-        from logferry_plugins.sinks.tls_common_name import pin_by_common_name  # seldom needed
+        from logferry.api.http.common_name import pin_by_common_name  # seldom needed
 
         if old := self._pinned.pop(url.address, None):
             old.close()
@@ -144,7 +114,7 @@ class _Handle:
         body: bytes | None,
         headers: Mapping[str, str],
         max_response_size: int,
-    ) -> Response:
+    ) -> HttpResponse:
         curl = self._curl
         if site is not self._site:
             self._switch_to(site)
@@ -173,7 +143,7 @@ class _Handle:
         if status < 300 and body and curl.getinfo(pycurl.SIZE_UPLOAD_T) < len(body):
             raise self._error(site, code, f"its {status} came before it had taken the whole request")
         cut_short = self._cause(code, message) if code and not is_over_limit else ""
-        return Response(status, lines, content[:max_response_size], not code, cut_short)
+        return HttpResponse(status, lines, content[:max_response_size], not code, cut_short)
 
     def _on_body(self, part: bytes) -> int | None:
         self._body += part

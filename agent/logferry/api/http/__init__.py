@@ -1,0 +1,1 @@
+"""HTTP for plugins. Only `transport` and the modules behind it load pycurl."""
