@@ -1,10 +1,12 @@
 """How parsed fields join their event, in every parser that takes names from the log."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from logferry import MAIN, Batch
+from logferry import MAIN, Batch, Plan
+from logferry.config.planning import LazyCompiler
 from logferry_plugins.transforms.json import Json
 from logferry_plugins.transforms.kv import Kv
 from support.language import FakeContext, run
@@ -21,6 +23,7 @@ def as_pairs(fields):
 def transform(kind, spell):
     def parse(fields, old, context, **options):
         parser = kind(keep_source=False, **options)
+        parser.plan(Plan({}, (), {}, LazyCompiler({}), Path()))
         parser.open(context)
         return list(measured(parser.apply(Batch([{"message": spell(fields), **old}] * 3))[MAIN]))
 
