@@ -32,7 +32,12 @@ _LAZY_NAMES = {
     "logferry.api.http.response": ["HttpResponse"],
     "logferry.api.http.sink": ["HttpSink"],
     "logferry.api.http.url": ["Url"],
+    "logferry.api.http_source": ["HttpSource"],
+    "logferry.api.listening": ["Endpoint", "Listener", "Listeners"],
     "logferry.api.parsing": ["ParserTransform"],
+    "logferry.api.polling_source": ["Page", "PollingSource"],
+    "logferry.api.serving.access": ["ServerTls"],
+    "logferry.api.serving.messages": ["HttpError", "HttpReply", "HttpRequest"],
     "logferry.api.tls": ["Tls"],
     "logferry_native.encode.spool": ["pack", "unpack"],
     "logferry_native.parse.syslog.parser": ["FACILITIES", "SEVERITIES"],
@@ -47,7 +52,12 @@ if TYPE_CHECKING:
     from logferry.api.http.response import HttpResponse
     from logferry.api.http.sink import HttpSink
     from logferry.api.http.url import Url
+    from logferry.api.http_source import HttpSource
+    from logferry.api.listening import Endpoint, Listener, Listeners
     from logferry.api.parsing import ParserTransform
+    from logferry.api.polling_source import Page, PollingSource
+    from logferry.api.serving.access import ServerTls
+    from logferry.api.serving.messages import HttpError, HttpReply, HttpRequest
     from logferry.api.tls import Tls
     from logferry_native.encode.spool import pack, unpack
     from logferry_native.parse.syslog.parser import FACILITIES, SEVERITIES
@@ -77,6 +87,7 @@ __all__ = [
     "Dialect",
     "Duration",
     "EncodingError",
+    "Endpoint",
     "Event",
     "Expression",
     "Fatal",
@@ -84,18 +95,26 @@ __all__ = [
     "Framing",
     "FramingState",
     "HttpClient",
+    "HttpError",
     "HttpOptions",
+    "HttpReply",
+    "HttpRequest",
     "HttpResponse",
     "HttpSink",
+    "HttpSource",
     "KvSink",
     "LineSource",
     "Link",
+    "Listener",
+    "Listeners",
     "NotFound",
     "Option",
     "Options",
     "Origin",
+    "Page",
     "ParserTransform",
     "Plan",
+    "PollingSource",
     "Problem",
     "Program",
     "Reject",
@@ -104,6 +123,7 @@ __all__ = [
     "Routed",
     "Schema",
     "Secret",
+    "ServerTls",
     "Shards",
     "Sink",
     "Size",

@@ -53,6 +53,8 @@ class Rig:
         rig = self
 
         class Given(logferry.Source, name="given"):
+            auto_timestamp = False
+
             def run(self, feed):
                 for events in rig.given:
                     feed.emit(events)

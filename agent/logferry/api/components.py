@@ -56,6 +56,8 @@ class Component(Options):
 
 class Source(Component):
     kind: ClassVar[str] = "source"
+    auto_timestamp = True
+    """Whether the host gives the present time to events with no `timestamp`. False saves the search."""
 
     renamed_from: Annotated[
         str | None, Option("The source's previous name. Its positions are carried over, so nothing repeats.")

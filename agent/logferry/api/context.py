@@ -67,6 +67,9 @@ class Context(Protocol):
         events have been delivered or spooled, in the same transaction.
         """
 
+    def discard_staged(self) -> None:
+        """Forget what a source has saved since its last `emit`, as after input that it could not read."""
+
     def dead_letter(self, events: Batch, reason: str, port: str = "") -> None:
         """Store events that cannot be handled as dead letters. `port` is where they came in.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeVar
@@ -94,9 +95,17 @@ def declared_options(cls: type) -> Mapping[str, Declared]:
         kind, *notes = typing.get_args(hint) if typing.get_origin(hint) is Annotated else (hint,)
         if kind in (Address, Duration, Size) and type(default) is str:
             default = kind(default)
+        if default is None and _is_made_required(cls, name, kind):
+            default = REQUIRED
         option = next((note for note in notes if isinstance(note, Option)), Option())
         declared[name] = Declared(kind, default, option)
     return _declarations.setdefault(cls, declared)
+
+
+def _is_made_required(cls: type, name: str, kind: object) -> bool:
+    """Whether a subclass has declared an optional option again, with no default and without `| None`."""
+    declarer = next(each for each in cls.__mro__ if name in inspect.get_annotations(each))
+    return name not in vars(declarer) and type(None) not in typing.get_args(kind)
 
 
 def changing_secrets(options: Options) -> list[Secret]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from logferry.api.components import MAIN, Component, Sink, Transform
+from logferry.api.components import MAIN, Component, Sink, Source, Transform
 from logferry.api.errors import Fatal, explain
 from logferry.api.language import Dialect, Expression, Program
 from logferry.api.options import changing_secrets, declared_options, values_in
@@ -138,6 +138,8 @@ def _check_clashes(graph: Graph, plans: dict[str, Plan], document: Document) -> 
 
 def _outputs(node: Node, plan: Plan, graph: Graph) -> dict[Output, Schema]:
     schemas = {output: plan.outputs.get(output.port, Schema()) for output in node.outputs()}
+    if isinstance(node.component, Source) and node.component.auto_timestamp:
+        schemas = {output: schema.adding(["timestamp"]) for output, schema in schemas.items()}
     if isinstance(node.component, Transform) and node.component.side_ports:
         unread = [Output(node.name, port) for port in node.component.side_ports]
         joined = [Output(node.name, MAIN), *(output for output in unread if output not in graph.read)]

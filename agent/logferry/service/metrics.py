@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import socket
-import socketserver
-import threading
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
-from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -16,10 +11,13 @@ from prometheus_client.registry import Collector
 
 from logferry.api.errors import Fatal
 from logferry.api.option_types import Address
+from logferry.api.serving.connection import Limits
+from logferry.api.serving.messages import HttpReply, HttpRequest
+from logferry.api.serving.server import HttpServer
 from logferry.engine import Agent
 from logferry.engine.status import ComponentStatus, status_of
 
-MAX_CLIENTS = 16
+LIMITS = Limits(max_connections=64, max_body_size=0, timeout=10)
 Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
 Getter = Callable[[ComponentStatus], float | None]
 
@@ -84,76 +82,30 @@ class _AgentCollector(Collector):
         )
 
 
-class MetricsServer(socketserver.ThreadingTCPServer):
-    daemon_threads = True
-
+class MetricsServer:
     def __init__(self, address: Address, agent: Agent, reload_failed: Callable[[], bool]) -> None:
-        super().__init__((address.host, address.port), _Handler, bind_and_activate=False)
-        self.socket.close()
         try:
-            self.socket = address.bind()
+            self._socket = address.bind()
         except OSError as error:
             raise Fatal(
                 f"metrics: cannot listen on {address}: {error.strerror}; give another listen"
             ) from None
-        self.address, self.agent, self.registry = address, agent, CollectorRegistry()
-        self.registry.register(_AgentCollector(agent, reload_failed))
-        ProcessCollector(registry=self.registry)
-        self._clients: list[socket.socket] = []
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="metrics", daemon=True)
-        self._thread.start()
+        self.address, self._agent, self._registry = address, agent, CollectorRegistry()
+        self._registry.register(_AgentCollector(agent, reload_failed))
+        ProcessCollector(registry=self._registry)
+        self._server = HttpServer(self._socket, LIMITS, logging.getLogger("logferry.metrics"), self._respond)
 
     def close(self) -> None:
-        self._closed.set()
-        self.socket.shutdown(socket.SHUT_RDWR)
-        self._thread.join()
-        self.socket.close()
+        self._server.close()
+        self._socket.close()
 
-    def _serve(self) -> None:
-        while not self._closed.is_set():  # serve_forever would wake twice a second
-            self.handle_request()
-
-    def verify_request(self, request: Any, client_address: object) -> bool:
-        self._clients = [client for client in self._clients if client.fileno() >= 0] + [request]
-        if (
-            len(self._clients) > MAX_CLIENTS
-        ):  # drop the oldest, so that idle clients cannot block the health check
-            with suppress(OSError):
-                self._clients.pop(0).shutdown(socket.SHUT_RDWR)
-        return True
-
-    def handle_error(self, request: object, client_address: object) -> None:
-        """Log nothing: clients that disconnect or send garbage are routine."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    timeout = 10
-    server: MetricsServer
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-    def version_string(self) -> str:
-        return "logferry"
-
-    def do_GET(self) -> None:
-        path, agent = self.path.partition("?")[0], self.server.agent
-        if path == "/metrics":
-            self._respond(200, generate_latest(self.server.registry), "; version=0.0.4")
-        elif path in ("/health", "/live"):
-            problems = ["the pipeline is stuck"] if agent.is_stuck else []
-            problems += status_of(agent.topology).problems if path == "/health" else []
-            self._respond(503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode())
-        else:
-            self._respond(404, b"try /metrics, /health or /live\n")
-
-    do_HEAD = do_GET
-
-    def _respond(self, status: int, body: bytes, parameters: str = "") -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", f"text/plain{parameters}; charset=utf-8")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body if self.command == "GET" else b"")
+    def _respond(self, request: HttpRequest, read_body: object) -> HttpReply:
+        if request.method not in ("GET", "HEAD"):
+            return HttpReply(405, b"use GET\n", headers={"Allow": "GET, HEAD"})
+        if request.path == "/metrics":
+            return HttpReply(200, generate_latest(self._registry), "text/plain; version=0.0.4; charset=utf-8")
+        if request.path not in ("/health", "/live"):
+            return HttpReply(404, b"try /metrics, /health or /live\n")
+        problems = ["the pipeline is stuck"] if self._agent.is_stuck else []
+        problems += status_of(self._agent.topology).problems if request.path == "/health" else []
+        return HttpReply(503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode())

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from logferry.api.components import Component, Event, Sink, Source
 from logferry.api.context import Feed
@@ -47,6 +47,8 @@ class Harness:
         harness = self
 
         class Given(Source, name="harness_source"):
+            auto_timestamp = False
+
             def run(self, feed: Feed) -> None:
                 while harness._given:
                     feed.emit(harness._given.pop(0))
@@ -106,6 +108,8 @@ class Harness:
         config = self._config(
             {"tested": source}, {}, {"kept": {"type": "harness_sink", "inputs": ["tested"]}}
         )
+        # The present time would make every expected event differ.
+        cast(Source, config.graph.nodes["tested"].component).auto_timestamp = False
         with _succeeding() as outcomes:
             outcomes.append(Agent(config, once=True).run())
         return self._kept

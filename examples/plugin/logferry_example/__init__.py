@@ -1,6 +1,8 @@
 from collections.abc import Callable
 
 import logferry
+from logferry_example.alerts import Alerts
+from logferry_example.audit import Audit
 from logferry_example.clip import Clip
 from logferry_example.counter import Counter
 from logferry_example.initials import initials
@@ -9,7 +11,7 @@ from logferry_example.webhook import Webhook
 
 @logferry.hookimpl
 def logferry_components() -> list[type[logferry.Component]]:
-    return [Counter, Clip, Webhook]
+    return [Alerts, Audit, Counter, Clip, Webhook]
 
 
 @logferry.hookimpl

@@ -29,6 +29,8 @@ _RENAMED |= {"_SYSTEMD_UNIT": "unit"}
 class Journald(logferry.Source, name="journald"):
     """Read the systemd journal through `journalctl`."""
 
+    auto_timestamp = False
+
     units: Annotated[
         tuple[str, ...], Option("Read only these systemd units, written as for `journalctl --unit`.")
     ] = ()

@@ -31,6 +31,8 @@ Partition = tuple[str, int]
 class Kafka(logferry.Source, KafkaOptions, name="kafka"):
     """Consume from Kafka in a consumer group. Offsets are committed only after the sinks have delivered."""
 
+    auto_timestamp = False
+
     topics: Annotated[
         list[str], Option("The topics to subscribe to. A name that starts with `^` is a regex.")
     ]

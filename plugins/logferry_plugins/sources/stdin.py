@@ -25,6 +25,8 @@ class StdinState:
 class Stdin(LineSource, name="stdin"):
     """Read standard input until end of file. Events have `message`, `host` and `timestamp`."""
 
+    auto_timestamp = False
+
     def plan(self, plan: logferry.Plan) -> None:
         plan.claim("standard input")
         plan.outputs[logferry.MAIN] = self.schema()

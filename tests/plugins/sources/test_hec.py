@@ -1,9 +1,11 @@
 import gzip
+import http.client
 import json
 import signal
 import socket
 import subprocess
 import tracemalloc
+from contextlib import closing
 
 import pytest
 import trustme
@@ -80,6 +82,10 @@ def test_raw_gzipped_and_chunked(rig, hec):
 def test_refusals(rig, hec):
     hec.start(max_body_size="10kB", max_inflated_size="20kB")
     assert hec.post(b'{"event":"x"}', token="wrong") == (403, 4)
+    assert hec.post(b"x", token="", path="raw") == (403, 4)
+    assert hec.post(b"x", path="ack") == (400, 14)
+    assert hec.post(b"x", path="other") == (404, 404)
+    assert hec.post(b"", "-G", path="health/1.0") == (200, 17)
     assert hec.post(b"") == (400, 5)
     assert hec.post(b'{"host":"h"}') == (400, 12)
     assert hec.post(b"x" * 10_001, path="raw")[0] == 413
@@ -89,11 +95,25 @@ def test_refusals(rig, hec):
     assert bodies(rig) == ["before"]
 
 
+@pytest.mark.parametrize(("headers", "code"), [({}, 2), ({"Authorization": "Other t0ken"}, 3)])
+def test_a_401_has_splunks_code(hec, headers, code):
+    hec.start()
+    with closing(http.client.HTTPConnection("127.0.0.1", hec.port, timeout=20)) as client:
+        client.request("POST", "/services/collector", b'{"event":"x"}', headers)
+        response = client.getresponse()
+        assert (response.status, json.load(response)["code"]) == (401, code)
+
+
 def test_a_slow_client_is_hung_up_on(hec):
     hec.start(timeout="200ms")
     with socket.create_connection(("127.0.0.1", hec.port), timeout=20) as client:
         client.sendall(b"POST /services/collector HTTP/1.1\r\nHost")
         assert b" 200 " not in client.recv(1000)
+
+
+def test_the_token_is_required(rig):
+    rig.configure({"type": "hec"})
+    assert "token" in rig.mistakes()[0]
 
 
 def test_tls(rig, hec):

@@ -9,6 +9,7 @@ from logferry.config import Config, Node, Output
 from logferry.engine.commit.step import Step
 from logferry.engine.graph.component_context import ComponentContext
 from logferry.engine.graph.flow import Flow
+from logferry.engine.graph.timestamps import with_timestamps
 from logferry.engine.runtime.failures import blame
 from logferry.engine.runtime.meters import Meter, Meters
 from logferry.state import schema
@@ -32,7 +33,8 @@ def sample_of(config: Config, name: str, data: bytes | None) -> Batch:
     node = config.graph.nodes[name]
     assert isinstance(node.component, Source)
     with blame(node.place):
-        return node.component.sample(ComponentContext(node, config, None, Meter()), data)
+        events = node.component.sample(ComponentContext(node, config, None, Meter()), data)
+        return with_timestamps(node.component, events)
 
 
 def preview(

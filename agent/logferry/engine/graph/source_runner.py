@@ -14,6 +14,7 @@ from logferry.engine.graph.callbacks import Callbacks
 from logferry.engine.graph.component_context import ComponentContext
 from logferry.engine.graph.pipeline import Pipeline
 from logferry.engine.graph.retrying import Retrying
+from logferry.engine.graph.timestamps import with_timestamps
 from logferry.engine.graph.worker import Work
 from logferry.engine.runtime.backpressure import Backpressure
 from logferry.engine.runtime.failures import close_with_a_warning
@@ -107,6 +108,7 @@ class SourceRunner:
         if self.abandoned:  # it did not stop in time, and its replacement now reads the same input
             raise ThreadAbandoned
         batch = events if isinstance(events, Batch) else Batch(events)
+        batch = with_timestamps(self.source, batch)
         step = self.context.take_staged()
         if on_commit:
             step.on_commit.append(functools.partial(self.callbacks.put, on_commit))

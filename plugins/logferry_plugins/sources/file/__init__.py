@@ -24,6 +24,8 @@ from logferry_plugins.sources.file.tailer import Tailer
 class FileSource(LineSource, name="file"):
     """Tail log files, and follow their rotation. Events have `message`, `file`, `host` and `timestamp`."""
 
+    auto_timestamp = False
+
     paths: Annotated[
         list[str], Option("The files, as globs: `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any folders.")
     ]

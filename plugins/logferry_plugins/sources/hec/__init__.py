@@ -1,82 +1,58 @@
-import functools
-import ssl
-import threading
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import logferry
-from logferry import Address, Duration, Option, Problem, Secret, Size
-from logferry_plugins.sources.hec.events import FIELDS
-from logferry_plugins.sources.hec.server import Limits, Server
-from logferry_plugins.sources.listening import Endpoint, Listeners, listens_at
+from logferry import Address, HttpError, HttpReply, HttpRequest, Option, Secret
+from logferry_plugins.sources.hec.events import FIELDS, QUERY_PARAMETERS, HecResponse, events_of
+
+EVENT_PATHS = ("/services/collector", "/services/collector/event")
+# HEC's codes for the server's refusals. Any other is 6, invalid data.
+CODES = {"Token is required": 2, "Invalid authorization": 3, "Invalid token": 4, "Server is busy": 9}
 
 
-class ServerTls(logferry.Options):
-    cert_file: Annotated[Path, Option("The server certificate (PEM).")]
-    key_file: Annotated[Path | None, Option("The server's private key, unless `cert_file` includes it.")] = (
-        None
-    )
-
-    def check(self) -> Iterator[Problem]:
-        try:
-            self.context()
-        except OSError as error:
-            yield Problem(
-                "", f"{error}; the files must be readable PEM, and the key must fit the certificate"
-            )
-
-    def context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        context.load_cert_chain(self.cert_file, self.key_file, lambda: "")
-        return context
-
-
-class Hec(logferry.Source, name="hec"):
+class Hec(logferry.HttpSource, name="hec"):
     """Act as a Splunk HTTP Event Collector (HEC). It responds 200 once events are delivered or spooled."""
 
-    token: Annotated[Secret, Option("The HEC token that clients must send in the `Authorization` header.")]
-    listen: Annotated[Address, Option("The address and port to listen on.")] = Address("127.0.0.1:8088")
-    tls: Annotated[ServerTls | None, Option("TLS settings. If set, the source serves HTTPS.")] = None
-    max_body_size: Annotated[
-        Size, Option("The maximum size of a request body, before decompression.", min=1, max=Size("256MiB"))
-    ] = Size("4MiB")
-    max_inflated_size: Annotated[
-        Size,
-        Option("The maximum size of a gzip request body, after decompression.", min=1, max=Size("256MiB")),
-    ] = Size("8MiB")
-    timeout: Annotated[
-        Duration, Option("The timeout for a client to send a whole request.", min=0.01, max=3600)
-    ] = Duration("30s")
+    auto_timestamp = False
+    content_encodings: ClassVar[tuple[str, ...]] = ("gzip",)
 
-    def check(self) -> Iterator[Problem]:
-        if not self.token.reveal().strip():
-            yield Problem("token", "it is empty; check the variable that fills it")
+    listen: Annotated[Address, Option("The address and port to listen on.")] = Address("127.0.0.1:8088")
+    token: Annotated[Secret, Option("The HEC token that clients must send in the `Authorization` header.")]
 
     def plan(self, plan: logferry.Plan) -> None:
+        super().plan(plan)
         plan.outputs[logferry.MAIN] = logferry.Schema.of(FIELDS)
-        plan.claim(f"the address {self.listen.host_port}")
-        plan.reads("address", functools.partial(listens_at, self.listen))
-
-    def open(self, context: logferry.Context) -> None:
-        self._listeners = Listeners([Endpoint("tcp", self.listen.host_port)], context)
-
-    def close(self) -> None:
-        self._listeners.hand_over()
 
     def run(self, feed: logferry.Feed) -> None:
-        if not self._listeners:
-            return
-        listener = self._listeners[0].socket
-        limits = Limits(self.max_body_size, self.max_inflated_size, self.timeout)
-        with Server(
-            listener.dup(), self.token, self.tls.context() if self.tls else None, limits, feed
-        ) as server:
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            try:
-                server.process_requests()
-            finally:
-                server.shutdown()
+        self._feed = feed
+        super().run(feed)
+
+    def screen(self, request: HttpRequest) -> HttpReply | None:
+        if request.method == "POST":
+            return None
+        if request.method not in ("GET", "HEAD") or _path_of(request) != "/services/collector/health":
+            return HecResponse(404, 404, "Not found").reply()
+        if not self._feed.ready():
+            raise HttpError(503, "Server is busy")
+        return HecResponse(200, 17, "HEC is healthy").reply()
+
+    def decode(self, request: HttpRequest) -> HttpReply:
+        path = _path_of(request)
+        is_raw = path == "/services/collector/raw"
+        if path == "/services/collector/ack":
+            return HecResponse(400, 14, "ACK is disabled").reply()
+        if not is_raw and path not in EVENT_PATHS:
+            return HecResponse(404, 404, "Not found").reply()
+        query = {name: request.query[name] for name in QUERY_PARAMETERS if name in request.query}
+        events, refusal = events_of(request.body, {"host": request.peer} | query, is_raw=is_raw)
+        response = refusal or (HecResponse(200, 0, "Success") if events else HecResponse(400, 5, "No data"))
+        return response.reply()._replace(events=events)
+
+    def refuse(self, error: HttpError) -> HttpReply:
+        return HecResponse(error.status, CODES.get(error.message, 6), error.message).reply()
+
+
+def _path_of(request: HttpRequest) -> str:
+    return request.path.rstrip("/").removesuffix("/1.0")
 
 
 @logferry.hookimpl

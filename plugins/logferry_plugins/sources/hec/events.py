@@ -1,6 +1,7 @@
 """Parses the body of an HTTP Event Collector (HEC) request into events."""
 
 import itertools
+import json
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -21,8 +22,8 @@ _FAULTS = {
 }
 
 
-class HecResponse(Exception):
-    """A HEC response: an HTTP status and a JSON body. Errors are raised; a success is only sent."""
+class HecResponse:
+    """A HEC response: an HTTP status and a JSON body."""
 
     def __init__(self, status: int, code: int, text: str, number: int | None = None) -> None:
         self.status = status
@@ -30,13 +31,16 @@ class HecResponse(Exception):
             {} if number is None else {"invalid-event-number": number}
         )
 
+    def reply(self) -> logferry.HttpReply:
+        return logferry.HttpReply(self.status, json.dumps(self.body).encode(), "application/json")
+
 
 def events_of(
     body: bytes, defaults: Mapping[str, str], *, is_raw: bool
 ) -> tuple[logferry.Batch, HecResponse | None]:
     """Return a request's events, and the response to a malformed one.
 
-    As in Splunk, the events before a malformed one are accepted. A request over a limit raises HecResponse.
+    As in Splunk, the events before a malformed one are accepted. A request over a limit raises HttpError.
     """
     query_size = sum(len(value.encode()) for value in defaults.values())
     limit = min(MAX_EVENTS, MAX_QUERY_COPIES_SIZE // max(query_size, 1))
@@ -47,7 +51,7 @@ def events_of(
         events = events.with_values("timestamp", map(_timestamp, events.texts("timestamp")))
     if len(events) > limit:
         subject = "A request" if limit == MAX_EVENTS else "A request with a query this long"
-        raise HecResponse(413, 6, f"{subject} holds at most {limit} events")
+        raise logferry.HttpError(413, f"{subject} holds at most {limit} events")
     return events, HecResponse(400, code, _FAULTS[code], len(events)) if code else None
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import logferry
-from logferry import Option, Problem, Size, kernels
-from logferry_plugins.sources.listening import Endpoint, Listeners
+from logferry import Endpoint, Listeners, Option, Problem, Size, kernels
 from logferry_plugins.sources.syslog.collector import Collector
 from logferry_plugins.sources.syslog.connections import Connections
 from logferry_plugins.sources.syslog.messages import MessageBuffer
@@ -32,6 +31,8 @@ RARE_FIELDS = ("piece", "malformed", "counter", "sequence", "uptime", "location"
 
 class Syslog(logferry.Source, name="syslog"):
     """Receive syslog messages (RFC 3164 or RFC 5424) over UDP, TCP and Unix sockets."""
+
+    auto_timestamp = False
 
     listen: Annotated[
         str | list[str],

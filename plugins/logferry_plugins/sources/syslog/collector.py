@@ -11,8 +11,8 @@ from contextlib import suppress
 from itertools import takewhile
 
 import logferry
+from logferry import Listener
 from logferry_plugins.sources import descriptors
-from logferry_plugins.sources.listening import Listener
 from logferry_plugins.sources.syslog.connections import Connection, Connections
 from logferry_plugins.sources.syslog.messages import MessageBuffer, shortened
 

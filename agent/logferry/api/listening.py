@@ -1,4 +1,4 @@
-"""Listening sockets, shared by the `hec` and `syslog` sources."""
+"""Listening sockets that stay open across a reload."""
 
 import errno
 import ipaddress
@@ -8,7 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import logferry
+from logferry.api.context import Context
+from logferry.api.errors import Fatal
+from logferry.api.option_types import Address
 
 # After a restart, every sender connects at once. The kernel caps this at net.core.somaxconn.
 BACKLOG = 65535
@@ -31,7 +33,7 @@ class Listener:
             self.socket = _bind_unix(Path(endpoint.address))
         else:
             kind = socket.SOCK_STREAM if endpoint.scheme == "tcp" else socket.SOCK_DGRAM
-            self.socket = logferry.Address(endpoint.address).bind(kind)
+            self.socket = Address(endpoint.address).bind(kind)
             if kind == socket.SOCK_STREAM:
                 self.socket.listen(BACKLOG)
 
@@ -44,7 +46,7 @@ class Listener:
 class Listeners(list[Listener]):
     """A source's listening sockets. They stay open across a reload, by way of `context.handover`."""
 
-    def __init__(self, endpoints: list[Endpoint], context: logferry.Context) -> None:
+    def __init__(self, endpoints: list[Endpoint], context: Context) -> None:
         self._handover = context.handover
         # --once reads only existing data, and a new socket has none, so nothing is bound.
         for endpoint in [] if context.once else endpoints:
@@ -75,7 +77,7 @@ class Listeners(list[Listener]):
         return Listener(endpoint)
 
 
-def listens_at(own: logferry.Address, place: str) -> bool:
+def listens_at(own: Address, place: str) -> bool:
     """Whether a sink that writes to `place`, a host:port, would reach this listener."""
     host, _, port = place.rpartition(":")
     host = host.strip("[]")
@@ -83,19 +85,25 @@ def listens_at(own: logferry.Address, place: str) -> bool:
     return port == str(own.port) and (host == own.host or (_is_local(own.host) and is_here))
 
 
-def _is_local(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
+        return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
 
 
-def _cannot_listen(endpoint: Endpoint, error: OSError) -> logferry.Fatal:
+def _is_local(host: str) -> bool:
+    with suppress(ValueError):
+        if ipaddress.ip_address(host).is_unspecified:
+            return True
+    return is_loopback(host)
+
+
+def _cannot_listen(endpoint: Endpoint, error: OSError) -> Fatal:
     advice = "give another address"
     if isinstance(error, PermissionError):
         is_file = endpoint.scheme == "unix"
         advice = "check its folder's rights" if is_file else "a port below 1024 needs CAP_NET_BIND_SERVICE"
-    return logferry.Fatal(f"cannot listen on {endpoint.address}: {error.strerror or error}; {advice}")
+    return Fatal(f"cannot listen on {endpoint.address}: {error.strerror or error}; {advice}")
 
 
 def _bind_unix(path: Path) -> socket.socket:
