@@ -2,6 +2,8 @@ import re
 
 import pytest
 
+import logferry
+import logferry.testing
 from logferry.config import load_config
 from logferry.config.reference import reference
 from logferry.config.registry import Registry
@@ -50,6 +52,15 @@ def test_the_guides_code_is_the_example_plugins():
     guide = (ROOT / "docs/plugins.md").read_text().partition("## A plugin")[2]
     blocks = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
     assert blocks and [block for block in blocks if block not in code] == []
+
+
+@pytest.mark.parametrize("module", [logferry, logferry.testing], ids=lambda module: module.__name__)
+def test_the_guide_describes_every_stable_name(module):
+    guide = (ROOT / "docs/plugins.md").read_text()
+    prose = re.sub(r"```.*?```", "", guide, flags=re.DOTALL)
+    quoted = re.findall(r"`([^`]+)`", prose)
+    described = {re.match(r"@?(?:logferry\.)?(?:testing\.)?(\w*)", text)[1] for text in quoted}
+    assert [name for name in module.__all__ if name not in described] == []
 
 
 def test_the_cases_in_the_docs_pass_on_the_config_in_the_docs(rig):
