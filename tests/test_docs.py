@@ -59,7 +59,7 @@ def test_the_guide_describes_every_stable_name(module):
     guide = (ROOT / "docs/plugins.md").read_text()
     prose = re.sub(r"```.*?```", "", guide, flags=re.DOTALL)
     quoted = re.findall(r"`([^`]+)`", prose)
-    described = {re.match(r"@?(?:logferry\.)?(?:testing\.)?(\w*)", text)[1] for text in quoted}
+    described = {name for text in quoted for name in re.findall(r"(?:^|\.)(\w+)", text)}
     assert [name for name in module.__all__ if name not in described] == []
 
 

@@ -16,9 +16,8 @@ MODULES = {
 SHARED_MODULES = {
     # The two ends of one protocol, which a stranger would ship in one package.
     "kafka_options": {"sources.kafka", "sinks.kafka"},
-    # These divide the agent's file descriptors and ports among the sources that may take thousands.
-    "sources.descriptors": {"sources.file", "sources.syslog", "sources.hec"},
-    "sources.listening": {"sources.syslog", "sources.hec"},
+    # Divides the process's file descriptors between the two sources that may hold thousands.
+    "sources.descriptors": {"sources.file", "sources.syslog"},
 }
 # A component's own native code, which knows its format or its state and is of no use to another.
 OWN_KERNELS = {
@@ -87,7 +86,7 @@ def test_built_ins_use_only_the_stable_api():
         "logferry.kernels.bulk_body",
         "def late():\n    from logferry_native.events import combine",
         "from logferry_plugins.sinks import sls_signing",
-        "from logferry_plugins.sources.listening import Listener",
+        "from logferry_plugins.sources.descriptors import limit",
         "from . import http",
     ],
 )

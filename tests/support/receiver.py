@@ -56,9 +56,9 @@ class Receiver:
                     for name, value in {"Content-Length": len(text), **headers}.items():
                         self.send_header(name, value)
                     self.end_headers()
-                    self.wfile.write(text)
+                    self.wfile.write(b"" if self.command == "HEAD" else text)
 
-            do_PUT = do_GET = do_DELETE = do_POST
+            do_PUT = do_GET = do_DELETE = do_HEAD = do_POST
 
             def log_message(self, *args):
                 pass

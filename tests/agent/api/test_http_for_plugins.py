@@ -6,7 +6,7 @@ import pytest
 
 import logferry
 from logferry import HttpClient, Reject, RequestFailed, Retry, Secret
-from logferry.testing import Harness
+from logferry.testing import ConfigError, Harness
 from support.receiver import Receiver
 
 EVENTS = [{"n": 0}, {"n": 1}]
@@ -15,6 +15,9 @@ EVENTS = [{"n": 0}, {"n": 1}]
 class Picky(logferry.HttpSink, name="picky"):
     def open(self, context):
         """It does not call super()."""
+
+    def check(self):
+        return ()
 
     def encode(self, batch):
         return batch.to_ndjson()
@@ -27,6 +30,11 @@ class Picky(logferry.HttpSink, name="picky"):
 
     def judge(self, response, batch):
         return {index: Reject("refused", certain=True) for index in response.json()["refused"]}
+
+
+class Unplanned(Picky, name="unplanned"):
+    def plan(self, plan):
+        """It does not call super()."""
 
 
 @pytest.fixture
@@ -52,7 +60,7 @@ def send(folder, receiver, *answers):
 class SimplePlugin:
     @logferry.hookimpl
     def logferry_components(self):
-        return [Picky]
+        return [Picky, Unplanned]
 
 
 def test_a_sink_rejects_single_events_by_the_response(tmp_path, receiver):
@@ -72,6 +80,27 @@ def test_a_response_that_is_unreadable_or_means_busy_loses_nothing(tmp_path, rec
 def test_a_failure_may_stand_for_success(tmp_path, receiver):
     assert send(tmp_path, receiver, (409, {}, b'{"code": "exists"}')) == []
     assert len(receiver.requests) == 1
+
+
+def test_the_url_is_checked_though_a_sink_has_its_own_check(tmp_path):
+    with pytest.raises(ConfigError, match="only after the host"):
+        Harness(tmp_path, [SimplePlugin()]).send({"type": "picky", "url": "http://{host}/"}, [])
+
+
+def test_a_plan_that_skips_the_inherited_one_is_named(tmp_path, receiver):
+    with pytest.raises(Exception, match=r"must call super\(\)\.plan"):
+        Harness(tmp_path, [SimplePlugin()]).send({"type": "unplanned", "url": receiver.url}, EVENTS)
+
+
+def test_head_waits_for_no_body_and_leaves_later_requests_whole(client, receiver):
+    receiver.answer = lambda body: (200, {}, b"1234")
+    assert client.request("HEAD").header("Content-Length") == "4"
+    assert client.request("PUT", body=b"x").body == client.get().body == b"1234"
+    assert [(seen.method, seen.body) for seen in receiver.requests] == [
+        ("HEAD", b""),
+        ("PUT", b"x"),
+        ("GET", b""),
+    ]
 
 
 def test_get_adds_a_path_and_parameters(client, receiver):

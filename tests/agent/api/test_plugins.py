@@ -1,5 +1,6 @@
 import ast
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +34,7 @@ def install(rig, name, code):
     (site / f"{name}-1.dist-info/METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
     (site / f"{name}-1.dist-info/entry_points.txt").write_text(f"[logferry]\n{name} = {name}\n")
     (site / f"{name}.py").write_text(code)
-    return os.environ | {"PYTHONPATH": str(site)}
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(site), *sys.path])}
 
 
 @pytest.mark.parametrize("options", [{"type": "shout"}, {"type": "clip", "limit": 9}])

@@ -22,7 +22,7 @@ from logferry_native.events.combine import merge
 
 
 class HttpSink(Sink, HttpOptions):
-    """Define `encode`. A subclass's `check`, `plan` and `close` call these through `super()`."""
+    """Define `encode`. A subclass's `plan` and `close` call these through `super()`."""
 
     max_response_size: ClassVar[int] = MAX_RESPONSE_SIZE
 
@@ -98,6 +98,8 @@ class HttpSink(Sink, HttpOptions):
         yield from self.check_credentials(self.headers or {})
 
     def plan(self, plan: Plan) -> None:
+        for problem in HttpSink.check(self):  # a subclass's `check` may have left these out
+            plan.give_up(problem.place, problem.message)
         fallback = self.fallback.reveal() if self.fallback else None
         self._templates = [
             plan.template("url", url, lambda value: quote(value, ""), fallback=fallback, dialect=self.dialect)
@@ -111,6 +113,8 @@ class HttpSink(Sink, HttpOptions):
 
     @property
     def is_routed(self) -> bool:
+        if "_templates" not in vars(self):
+            raise Fatal(f"{type(self).__name__}.plan() must call super().plan(plan)")
         return self._shards is not None or not self._templates[0].is_fixed
 
     def route(self, batch: Batch) -> Routed:

@@ -125,6 +125,7 @@ class _Handle:
             curl.setopt(pycurl.HTTPGET, True)
         else:
             curl.setopt(pycurl.POSTFIELDS, body)
+        curl.setopt(pycurl.NOBODY, method == "HEAD")  # or it would wait for the body that the headers promise
         self._max_body_size = max_response_size
         self._watchdog.reset()
         code, message = pycurl.E_OK, ""
