@@ -39,36 +39,37 @@ class Clients:
     def __init__(self, max_connections: int, memory: int) -> None:
         self._max_connections, self._free = max_connections, memory
         self._all: set[Client] = set()
-        self._waiting: set[Client] = set()
-        """Those that wait for memory."""
+        self._waiting: dict[Client, threading.Condition] = {}
+        """Those that wait for memory. Each is woken alone, since waking hundreds would slow every accept."""
         # One upload may exceed the budget. Otherwise partial bodies could fill it and wait for each other.
         self._over_budget: Client | None = None
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._left = threading.Condition(self._lock)
 
     def make_room(self) -> bool:
         """Return whether another connection fits, after a short wait if need be."""
-        with self._changed:
+        with self._lock:
             if len(self._all) >= self._max_connections:
                 self._disconnect_slowest(self._all)
-                self._changed.wait(STALLED_AFTER / 5)
+                self._left.wait(STALLED_AFTER / 5)
             return len(self._all) < self._max_connections
 
     def add(self, client: Client) -> None:
-        with self._changed:
+        with self._lock:
             self._all.add(client)
 
     def remove(self, client: Client) -> None:
-        with self._changed:
+        with self._lock:
             self._all.remove(client)
             client.socket.close()
-            self._changed.notify_all()
+            self._left.notify_all()
 
     def reserve(self, client: Client, body_size: int) -> None:
         """Wait until the client's body may grow to this size. Raises HttpError if that takes too long."""
         more = body_size - SMALL_BODY_SIZE - client.reserved
         if more <= 0:
             return
-        with self._changed:
+        with self._lock:
             if not client.reserved:
                 client.upload_started_at = time.monotonic()
             if more > self._free and self._over_budget is not client:
@@ -78,37 +79,48 @@ class Clients:
 
     def _wait_for_memory(self, client: Client, size: int) -> None:
         deadline = time.monotonic() + MEMORY_TIMEOUT
-        self._waiting.add(client)
+        woken = self._waiting[client] = threading.Condition(self._lock)
         try:
             while size > self._free:
                 if client.is_disconnected or time.monotonic() > deadline:
                     raise busy()
-                # The newest upload goes first, so that it does not queue behind a crowd that will stall.
-                if client is max(self._waiting, key=attrgetter("upload_started_at")):
-                    if self._over_budget is None:
-                        self._over_budget = client
-                        break
-                    self._disconnect_slowest(other for other in self._all - self._waiting if other.reserved)
-                self._changed.wait(STALLED_AFTER / 5)
+                if client is not self._next_in_line():
+                    woken.wait(deadline - time.monotonic())
+                elif self._over_budget is None:
+                    self._over_budget = client
+                    break
+                else:
+                    readers = self._all.difference(self._waiting)
+                    self._disconnect_slowest(other for other in readers if other.reserved)
+                    woken.wait(STALLED_AFTER / 5)
         finally:
-            self._waiting.remove(client)
+            del self._waiting[client]
+            self._wake_next()
         client.behind_since = time.monotonic()  # the wait was not its fault
+
+    def _next_in_line(self) -> Client:
+        """The newest upload goes first, so that it does not queue behind a crowd that will stall."""
+        return max(self._waiting, key=attrgetter("upload_started_at"))
+
+    def _wake_next(self) -> None:
+        if self._waiting:
+            self._waiting[self._next_in_line()].notify()
 
     def release(self, client: Client) -> None:
         if client.reserved:
-            with self._changed:
+            with self._lock:
                 self._free += client.reserved
                 client.reserved = 0
                 if self._over_budget is client:
                     self._over_budget = None
-                self._changed.notify_all()
+                self._wake_next()
 
     def close(self, timeout: float) -> None:
         """Disconnect all clients, after giving those that wait for a response the time to get it."""
         deadline = time.monotonic() + timeout
-        with self._changed:
+        with self._lock:
             while time.monotonic() < deadline and any(client.behind_since is None for client in self._all):
-                self._changed.wait(0.01)
+                self._left.wait(0.01)
             for client in self._all:
                 client.disconnect()
 
@@ -119,4 +131,4 @@ class Clients:
         if slowest and lags[slowest] > STALLED_AFTER:
             slowest.disconnect()
             if slowest in self._waiting:
-                self._changed.notify_all()
+                self._waiting[slowest].notify()
