@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from logferry import kernels
 from logferry.api.components import MAIN, Component, Event, Link, Sink, Source, Transform
-from logferry.api.context import Context, Feed
+from logferry.api.context import Context, Feed, StateMapping
 from logferry.api.errors import Fatal, NotFound, Reject, RequestFailed, Retry, TooLarge
 from logferry.api.hooks import hookimpl
 from logferry.api.kv_sink import KvSink
@@ -128,6 +128,7 @@ __all__ = [
     "Sink",
     "Size",
     "Source",
+    "StateMapping",
     "Template",
     "Tls",
     "TooLarge",

@@ -112,6 +112,11 @@ class Transform(Component):
     """
 
     @property
+    def min_batch(self) -> int:
+        """How many events it works on at once. However slow it is, the host does not cut batches smaller."""
+        return 1
+
+    @property
     def holds_events(self) -> bool:
         """Whether its saved state may hold events for `finish`. If so, a start must not leave it out."""
         return type(self).finish is not Transform.finish
@@ -134,13 +139,11 @@ class Transform(Component):
         If it raises, the host retries with smaller and smaller parts of the batch. An event that fails on its
         own becomes a dead letter.
         """
-
-        def set_aside(index: int, error: Exception) -> None:
-            if isinstance(error, Fatal):
-                raise error
-            self._context.dead_letter(batch[index : index + 1], explain(error))
-
-        return batch.map_events(self.process, set_aside)
+        cls = type(self)
+        if cls.apply is Transform.apply and cls.apply_ports is Transform.apply_ports:
+            return self._context.map_events(batch, self.process)
+        # The subclass may have changed the events, so they cannot be put back as input.
+        return batch.map_events(self.process)
 
     def apply_ports(self, inputs: Mapping[str, Batch]) -> Batch | Mapping[str, Batch]:
         """Like `apply`, with a batch for each input port that has events.

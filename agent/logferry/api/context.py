@@ -1,16 +1,33 @@
 """What the host gives a running component."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from logferry.api.errors import Retry
+from logferry.api.errors import Retry, explain
 from logferry_native.events.batch import Batch
 
 
 class SupportsClose(Protocol):
     def close(self) -> object: ...
+
+
+class StateMapping(MutableMapping[Any, Any]):
+    """A dict that survives a restart. Its changes are committed with the events, or undone if a call fails.
+
+    Keys and values are plain data. Changing a value in place counts as a write, but keeps its expiry.
+    """
+
+    ttl: float | None = None
+    """The seconds after which a key expires, unless `set` says otherwise. None is never."""
+    max_keys: int = 100_000
+    """Beyond this many, the least recently written keys are evicted at the end of a call."""
+
+    @abstractmethod
+    def set(self, key: Hashable, value: Any, ttl: float | None = None) -> None:
+        """Write a key that expires after `ttl` seconds, by `context.now()`."""
 
 
 class Context(Protocol):
@@ -38,6 +55,10 @@ class Context(Protocol):
     dict, and the host closes whatever is left in it, each on its own thread. That `close` may take up to
     10 s, and may write to `state_dir`.
     """
+
+    @property
+    def state(self) -> StateMapping:
+        """The durable mapping of a source or a transform. In a preview it starts empty, and is not stored."""
 
     def now(self) -> float:
         """Return the time in seconds since 1970, by a clock that a test can advance."""
@@ -80,6 +101,20 @@ class Context(Protocol):
         """Hand back events of `inputs` that this call has not handled. The transform gets them again first.
 
         With `retry`, that is after a backoff. Meanwhile they are stored, and the transform's sources wait.
+        """
+
+    def map_events(
+        self,
+        batch: Batch,
+        function: Callable[[dict[str, Any]], object],
+        describe: Callable[[BaseException], str] = explain,
+        *,
+        until_deadline: bool = True,
+    ) -> Batch:
+        """Call a function on each event of a transform's input, as the host calls `process`.
+
+        An event that raises is a dead letter, for the reason that `describe` gives, and its changes to
+        `state` are undone. On `Retry`, or at the deadline, the rest are put back.
         """
 
     def pause_inputs(self, paused: bool) -> None:

@@ -37,6 +37,7 @@ class Plan:
         self.outputs: dict[str, Schema] = {}
         """The fields of each output port, which the component fills in. A port left out may have any."""
         self.claims: list[str] = []
+        self.files: list[Path] = []
         self.reading: list[tuple[str, Callable[[str], bool]]] = []
 
     def inputs(self, port: str = "") -> Mapping[str, Schema]:
@@ -71,6 +72,10 @@ class Plan:
     def claim(self, resource: str) -> None:
         """Claim a resource, such as standard input. It is a mistake if another component claims it too."""
         self.claims.append(resource)
+
+    def depends_on(self, file: Path) -> None:
+        """Have a reload replace the component if this file has changed. It does so for `Path` options."""
+        self.files.append(file)
 
     def reads(self, kind: str, covers: Callable[[str], bool]) -> None:
         """Declare what a source reads, to detect loops. `covers` tests a place of a `kind` like "file"."""

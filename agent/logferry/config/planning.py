@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,7 @@ def plan_graph(graph: Graph, document: Document, functions: Mapping[str, Callabl
         try:
             _refuse_methods_that_would_not_run(node.component, plan)
             node.component.plan(plan)
+            node.fingerprint = node.fingerprint, _versions(plan.files)
             if isinstance(node.component, Sink) and node.component.predicate is not None:
                 node.predicate = plan.expression(
                     "predicate", node.component.predicate, node.component.dialect
@@ -115,13 +116,18 @@ def _fingerprint(node: Node, graph: Graph) -> list[object]:
         others = [
             other.name for other in graph.of_kind("source") if node.name in graph.sinks_after(other.name)
         ]
-    marks: list[object] = [type(node.component)]
-    for path in values_in(node.component, Path):
+    tables = [graph.nodes[name].table | {"description": ""} for name in [node.name, *others]]
+    return [type(node.component), *_versions(values_in(node.component, Path)), *tables]
+
+
+def _versions(paths: Iterable[Path]) -> list[object]:
+    versions: list[object] = []
+    for path in paths:
         with suppress(OSError):
             status = os.stat(path)
             if os.path.isfile(path):
-                marks.append((status.st_ino, status.st_size, status.st_ctime_ns))
-    return marks + [graph.nodes[name].table | {"description": ""} for name in [node.name, *others]]
+                versions.append((status.st_ino, status.st_size, status.st_ctime_ns))
+    return versions
 
 
 def _check_clashes(graph: Graph, plans: dict[str, Plan], document: Document) -> None:

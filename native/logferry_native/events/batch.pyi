@@ -1,7 +1,29 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, final, overload
+from contextvars import ContextVar
+from typing import Any, Protocol, final, overload, type_check_only
 
 from logferry_native.events.origin import Origin
+
+@type_check_only
+class Isolation(Protocol):
+    def on_success(self) -> None: ...
+    def on_error(self, batch: Batch, index: int, error: BaseException) -> None:
+        """Take charge of the event, which is then left out, or raise."""
+
+isolation: ContextVar[Isolation | None]
+"""The host sets this while it calls a transform. `map` and `map_events` report each event to it."""
+
+def map_until(
+    batch: Batch,
+    function: Callable[[dict[str, Any]], object],
+    on_error: Callable[[int, BaseException], bool],
+    on_success: Callable[[], object] | None,
+    deadline: float,
+) -> tuple[Batch, int]:
+    """Like `Batch.map_events`, and also returns how many events it got through.
+
+    It stops before an event for which `on_error` returns True, or once `time.monotonic()` passes `deadline`.
+    """
 
 @final
 class Batch:
@@ -51,16 +73,19 @@ class Batch:
         """Set one field of every event. None leaves the field out."""
 
     def map(self, field: str, function: Callable[[Any], Any]) -> Batch:
-        """Change one field, in the events where it is there and not null."""
+        """Change one field, in the events where it is there and not null.
+
+        In a transform's `apply`, an event on which the function raises is left out, and is a dead letter.
+        """
 
     def map_events(
         self,
         function: Callable[[dict[str, Any]], Mapping[str, Any] | Iterable[Mapping[str, Any]] | None],
-        on_error: Callable[[int, Exception], object] | None = None,
+        on_error: Callable[[int, BaseException], object] | None = None,
     ) -> Batch:
         """Replace each event with what the function returns: one event, several, or None.
 
-        With `on_error`, an event that raises is left out and reported by its index.
+        With `on_error`, an event that raises is left out and reported by its index. Otherwise, see `map`.
         """
 
     def filter(self, predicate: Callable[[dict[str, Any]], object]) -> Batch: ...

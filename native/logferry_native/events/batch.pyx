@@ -3,9 +3,10 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from logferry_native.core.keys cimport copy_keys, find_key, name_of
-from logferry_native.core.memory cimport BytesBuilder, Slice, append_byte, to_bytes, view
+from logferry_native.core.memory cimport Arena, BytesBuilder, Slice, append_byte, to_bytes, view
 from logferry_native.core.rows cimport (
     JSON_NULL, TEXT, Field, Metadata, Rows, Value, add_row, branch_off, drop_row, end_row, fill_from,
     find_field, grow_rows, row_size, set_field, value_of,
@@ -17,11 +18,16 @@ from logferry_native.events.objects cimport (
 )
 from logferry_native.json.writer cimport write_rows
 
+import math
 import os
 import time
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 
+from logferry_native.events.objects import naming_field
 from logferry_native.events.origin import Origin, event_id
+
+isolation = ContextVar("isolation", default=None)
 
 
 @cython.final
@@ -192,7 +198,7 @@ cdef class Batch:
             row = self.row_at(index)
             fill_from(&store.rows, row, key if item is None else -1)
             if item is not None:
-                from_python(&store.rows.arena, item, &value)
+                from_field(&store.rows.arena, field, item, &value)
                 set_field(&store.rows, key, value)
             end_row(&store.rows, &row.meta)
         return seal(store)
@@ -203,33 +209,43 @@ cdef class Batch:
         cdef const Field* found
         cdef size_t index
         cdef Value value
+        host = isolation.get()
+        if host is not None:
+            host.on_success()
         for index in range(self.count):
             found = find_field(&self.rows[index], key)
             item = to_python(value_of(found)) if found else None
             if item is None:
                 add_row(&store.rows, &self.rows[index])
                 continue
-            from_python(&store.rows.arena, function(item), &value)
+            try:
+                from_field(&store.rows.arena, field, function(item), &value)
+            except BaseException as error:
+                if host is None:
+                    raise
+                host.on_error(self, index, error)
+                continue
+            if host is not None:
+                host.on_success()
             fill_from(&store.rows, &self.rows[index], -1)
             set_field(&store.rows, key, value)
             end_row(&store.rows, &self.rows[index].meta)
         return seal(store)
 
     def map_events(self, function, on_error=None):
-        cdef Store store = Store()
-        cdef size_t index, before
-        store.inherit(self.store)
-        for index in range(self.count):
-            before = store.rows.count
-            try:
-                add_events(&store.rows, function(self.event(&self.rows[index])), self.rows[index].meta)
-            except Exception as error:
-                if on_error is None:
-                    raise
-                drop_row(&store.rows)
-                store.rows.count = before
+        host = isolation.get() if on_error is None else None
+
+        def report(index, error):
+            if host is not None:
+                host.on_error(self, index, error)
+            elif on_error is not None:
                 on_error(index, error)
-        return seal(store)
+            else:
+                raise error
+
+        if host is not None:
+            host.on_success()
+        return map_until(self, function, report, host and host.on_success, math.inf)[0]
 
     def filter(self, predicate):
         return self.take([index for index, event in enumerate(self) if predicate(event)])
@@ -261,6 +277,35 @@ cdef class Batch:
 
 
 cdef Store NO_ROWS = Store()
+
+
+def map_until(Batch batch not None, function, on_error, on_success, double deadline):
+    cdef Store store = Store()
+    cdef size_t index, before
+    cdef timespec now
+    store.inherit(batch.store)
+    for index in range(batch.count):
+        clock_gettime(CLOCK_MONOTONIC, &now)
+        if index and now.tv_sec + now.tv_nsec * 1e-9 > deadline:
+            return seal(store), index
+        before = store.rows.count
+        try:
+            add_events(&store.rows, function(batch.event(&batch.rows[index])), batch.rows[index].meta)
+            if on_success is not None:
+                on_success()
+        except BaseException as error:
+            drop_row(&store.rows)
+            store.rows.count = before
+            if on_error(index, error):
+                return seal(store), index
+    return seal(store), batch.count
+
+
+cdef int from_field(Arena* arena, str name, object item, Value* value) except -1:
+    try:
+        return from_python(arena, item, value)
+    except (TypeError, ValueError) as error:
+        raise naming_field(name, error) from None
 
 
 cdef int add_events(Rows* rows, object result, Metadata meta) except -1:

@@ -3,3 +3,6 @@ class SpelledNumber(float):
 
     __slots__ = ("spelling",)
     spelling: str
+
+def naming_field(name: str, error: TypeError | ValueError) -> TypeError | ValueError:
+    """The error about a value, with the name of its field."""

@@ -16,9 +16,16 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from pathlib import PurePath
+from uuid import UUID
 
 from logferry_native.events.origin import Origin
+
+cdef tuple TEXT_TYPES = (UUID, IPv4Address, IPv6Address, IPv4Network, IPv6Network, PurePath)
 
 
 class SpelledNumber(float):
@@ -94,29 +101,57 @@ cdef int write_python(Arena* arena, Buffer* out, object item, int depth) except 
 
 cdef int from_python(Arena* arena, object item, Value* value) except -1:
     cdef Scratch scratch
-    if isinstance(item, (bytes, bytearray)):
+    if isinstance(item, str):
+        value.kind = TEXT
+        keep_str(arena, item, &value.text)
+    elif isinstance(item, (bytes, bytearray)):
         data = bytes(item)
         value.kind, value.text = BYTES, view(data)
         keep(arena, &value.text)
-    elif not isinstance(item, str) and isinstance(item, (list, tuple, Mapping)):
+    elif item is None or isinstance(item, (int, float)):
+        keep_str(arena, spell(item, value), &value.text)
+    elif isinstance(item, (list, tuple, dict, Mapping)):
         scratch = Scratch()
         write_python(arena, &scratch.buffer, item, 1)
         value.kind, value.text = NESTED, contents(&scratch.buffer)
         keep(arena, &value.text)
     else:
-        keep_str(arena, spell(item, value), &value.text)
+        return from_python(arena, to_json_type(item), value)
     if value.text.size > UINT32_MAX:
         raise ValueError("a value is larger than 4 GiB")
     return 0
 
 
-cdef object spell(object item, Value* value):
-    """A scalar as text. Sets the value's kind."""
-    value.kind = TEXT
-    if isinstance(item, str):
-        return item
-    if isinstance(item, date):
+def naming_field(name, error):
+    return (TypeError if isinstance(error, TypeError) else ValueError)(f"field {name!r}: {error}")
+
+
+cdef object to_json_type(object item):
+    """The nearest value of a type that JSON has."""
+    if isinstance(item, (date, time)):
         return item.isoformat()
+    if isinstance(item, timedelta):
+        return item.total_seconds()
+    if isinstance(item, Enum):
+        return item.value
+    if isinstance(item, Decimal):
+        if not item.is_finite():
+            raise ValueError(f"JSON has no number {item}")
+        return spelled(str(item))
+    if isinstance(item, TEXT_TYPES):
+        return str(item)
+    if hasattr(item, "dtype") and hasattr(item, "tolist"):  # numpy's scalars and arrays
+        if item.ndim:
+            return list(item)
+        # tolist() would make an integer of a time, and 0.10000000149 of a 32-bit 0.1.
+        if item.dtype.kind == "f":
+            return float(str(item))
+        return str(item) if item.dtype.kind in "mM" else item.tolist()
+    raise TypeError(f"an event holds JSON values and bytes, not {type(item).__name__}")
+
+
+cdef object spell(object item, Value* value):
+    """None, a bool or a number as text. Sets the value's kind."""
     if item is None:
         value.kind = JSON_NULL
         return "null"
@@ -128,8 +163,6 @@ cdef object spell(object item, Value* value):
         return int.__repr__(item)
     if isinstance(item, SpelledNumber):
         return item.spelling
-    if not isinstance(item, float):
-        raise TypeError(f"an event holds JSON values and bytes, not {type(item).__name__}")
     if not math.isfinite(item):
         raise ValueError(f"JSON has no number {item}")
     return float.__repr__(item)
@@ -153,7 +186,10 @@ cdef int set_fields(Rows* rows, object event) except -1:
     if not isinstance(event, (dict, Mapping)):
         raise TypeError(f"an event is a dict, not {type(event).__name__}")
     for name, item in event.items():
-        from_python(&rows.arena, item, &value)
+        try:
+            from_python(&rows.arena, item, &value)
+        except (TypeError, ValueError) as error:
+            raise naming_field(name, error) from None
         set_field(rows, key_for(&rows.keys, name), value)
     return 0
 

@@ -1,8 +1,12 @@
 import base64
 import contextlib
 import datetime
+import decimal
+import ipaddress
 import json
+import uuid
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -95,12 +99,30 @@ def test_what_an_event_failed_to_become_leaves_no_trace():
         lambda index, error: failed.append((index, str(error))),
     )
     assert list(result) == [{"n": 2}]
-    assert failed == [(0, "an event holds JSON values and bytes, not object")]
+    assert failed == [(0, "field 'bad': an event holds JSON values and bytes, not object")]
 
 
 def test_python_values_that_json_lacks():
     event = {"when": datetime.date(2026, 3, 1), "name": "a\udcff", "nested": ({"raw": b"\xff"},)}
     assert list(Batch([event])) == [{"when": "2026-03-01", "name": "a\ufffd", "nested": [{"raw": "/w=="}]}]
+
+
+def test_values_of_the_standard_library():
+    values = [
+        decimal.Decimal("1.10"),
+        uuid.UUID(int=1),
+        ipaddress.ip_address("::1"),
+        datetime.timedelta(0, 2),
+    ]
+    expected = b'{"a":[1.10,"00000000-0000-0000-0000-000000000001","::1",2.0]}\n'
+    assert Batch([{"a": values}]).to_ndjson() == expected
+    with pytest.raises(ValueError, match="field 'a': JSON has no number NaN"):
+        Batch([{"a": 1}]).map("a", lambda _: decimal.Decimal("nan"))
+
+
+def test_values_of_numpy():
+    values = [np.int8(1), np.float32(0.1), np.bool_(1), np.array([[1, 2]]), np.datetime64("2026-03-01")]
+    assert Batch([{"a": values}]).to_ndjson() == b'{"a":[1,0.1,true,[[1,2]],"2026-03-01"]}\n'
 
 
 @pytest.mark.parametrize("event", [{"a": float("nan")}, {1: "a"}, {"a": {2: 3}}, {"a": {1}}, "text"])

@@ -1,5 +1,7 @@
 import pytest
 
+from logferry.testing import Harness, wait_until
+
 STEPS = """
 from __future__ import annotations
 import dataclasses
@@ -47,10 +49,117 @@ def test_a_generator_with_arguments(rig):
         (STEPS, {"function": "repeat"}, "missing a required argument: 'times'"),
         (STEPS, {"file": "none.py"}, "No such file"),
         ("def process(event):\n  event['a'] = 1\n", {}, "would drop every event"),
-        ("async def process(event):\n  return event\n", {}, "is async"),
+        (STEPS, {"concurrency": 2}, "write `async def process`"),
+        ("async def process(event, state):\n  return event\n", {"concurrency": 2}, "takes `state`"),
     ],
 )
 def test_check_finds_a_mistake_in_the_file(rig, text, options, cause):
     rig.configure({}, python(rig, text, **options))
     (mistake,) = rig.mistakes()
     assert cause in mistake
+
+
+ASYNC = """
+import asyncio, sys, logferry
+running, asked = set(), []
+
+async def leave():
+    sys.exit(3)
+
+async def process(event):
+    n = event["n"]
+    running.add(n)
+    await asyncio.sleep(0.002 * (n % 3))
+    event["beside"] = len(running)
+    running.remove(n)
+    if n == 2:
+        await asyncio.create_task(leave())
+    if n == 4:
+        raise asyncio.CancelledError
+    if n == 9 and not asked:
+        asked.append(n)
+        raise logferry.Retry
+    return event
+
+async def twice(event, state):
+    for _ in range(2):
+        state["n"] = state.get("n", 0) + 1
+        yield {"n": state["n"] // event["by"]}
+"""
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_an_async_function_keeps_order_through_failures_and_a_retry(rig, concurrency):
+    events = rig.transform([{"n": n} for n in range(20)], python(rig, ASYNC, concurrency=concurrency))
+    assert [event["n"] for event in events] == [n for n in range(20) if n not in (2, 4)]
+    assert max(event["beside"] for event in events) == concurrency
+    assert [letter.reason.split(": ")[:2] for letter in rig.dead_letters()] == [
+        ["steps.py:6", "SystemExit"],
+        ["steps.py:17", "CancelledError"],
+    ]
+
+
+def test_slow_calls_still_run_together(rig):
+    text = "import asyncio\nall = asyncio.Queue()\nasync def process(event):\n  all.put_nowait(1)\n"
+    text += "  await asyncio.sleep(0.3)\n  return {'started': all.qsize()}\n"
+    events = rig.transform([{}] * 24, python(rig, text, concurrency=8))
+    assert {event["started"] for event in events} == {8, 16, 24}
+
+
+def test_state_lasts_and_is_rolled_back_for_a_failing_event(rig):
+    step = python(rig, ASYNC, function="twice")
+    assert rig.transform([{"by": 1}, {"by": 0}], step) == [{"n": 1}, {"n": 2}]
+    assert rig.transform([{"by": 1}], step) == [{"n": 3}, {"n": 4}]
+
+
+def test_state_in_arguments_is_an_ordinary_argument(rig):
+    step = python(rig, "def process(event, state):\n  return {'in': state}", arguments={"state": "Ohio"})
+    assert rig.transform([{}], step) == [{"in": "Ohio"}]
+
+
+def test_a_function_of_a_whole_batch(rig):
+    text = "def process(events):\n  for e in events:\n    e['of'] = 6 // e['n']\n  return events[::-1]\n"
+    step = python(rig, text, batch=True)
+    result = Harness(rig.folder).transform(step, [{"n": 1}, {"n": 2}])
+    assert result.events == [{"n": 2, "of": 3}, {"n": 1, "of": 6}]
+    assert rig.transform([{"n": 0}, {"n": 2}], step) == [{"n": 2, "of": 3}]
+    assert rig.batches["out"][0].origin(0).offset == 1
+    assert rig.dead_letters()[0].reason.startswith("steps.py:3: ZeroDivisionError")
+    step = python(rig, "def process(events):\n  return [{'count': len(events)}, events[0]]", batch=True)
+    assert Harness(rig.folder).transform(step, [{"n": 1}, {"n": 2}]).events == [{"count": 2}, {"n": 1}]
+
+
+def test_a_bad_value_is_named_with_its_field_and_line(rig):
+    assert rig.transform([{}], python(rig, "\ndef process(event):\n  return {'a': [object()]}")) == []
+    assert rig.dead_letters()[0].reason.startswith("steps.py:2: TypeError: field 'a': ")
+
+
+def test_each_step_has_its_own_neighbours(rig):
+    steps = []
+    for name in "ab":
+        (rig.folder / name / "tools").mkdir(parents=True)
+        (rig.folder / name / "json.py").write_text(
+            "import json, tools.names\nfrom helper import tag\n"
+            "def process(event):\n  return event | {tools.names.NAME: json.dumps(tag(event))}"
+        )
+        (rig.folder / name / "helper.py").write_text(
+            "from tools import names\ndef tag(event):\n  return names.NAME * event['n']"
+        )
+        (rig.folder / name / "tools/names.py").write_text(f"NAME = {name!r}")
+        steps.append({"type": "python", "file": f"{name}/json.py"})
+    assert rig.transform([{"n": 2}, {}], *steps) == [{"n": 2, "a": '"aa"', "b": '"bb"'}]
+    assert rig.dead_letters()[0].reason == "helper.py:3: KeyError: 'n'"
+    assert not list(rig.folder.rglob("__pycache__"))
+
+
+def test_an_edit_to_a_neighbour_is_reloaded(rig):
+    (rig.folder / "helper.py").write_text("WORD = 'old'")
+    rig.configure({}, python(rig, "def process(event):\n  import helper\n  return {'message': helper.WORD}"))
+    rig.write(["one"])
+    rig.start()
+    wait_until(rig.messages)
+    (rig.folder / "helper.py").write_text("WORD = 'new'")
+    assert not rig.reload()
+    rig.write(["two"])
+    wait_until(lambda: len(rig.messages()) == 2)
+    assert rig.messages() == ["old", "new"]

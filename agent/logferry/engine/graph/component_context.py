@@ -4,24 +4,34 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
 from logferry.api.components import MAIN, Source
 from logferry.api.context import SupportsClose
-from logferry.api.errors import Fatal, Retry
+from logferry.api.errors import Fatal, Retry, explain
 from logferry.config import Config, Node
 from logferry.engine.commit.step import Step
+from logferry.engine.graph.durable_mapping import DurableMapping
+from logferry.engine.graph.map_isolation import MapIsolation
 from logferry.engine.runtime.meters import Meter
 from logferry.messages.log import ANNOUNCEMENT
 from logferry.messages.redaction import redact
 from logferry.state import DeadLetter, State
-from logferry_native.events.batch import Batch
+from logferry_native.events.batch import Batch, isolation, map_until
 from logferry_native.events.combine import concat
 
 _NO_EVENTS = Batch()
+# The rows of `context.state` are saved beside the component's other values, so that a rename moves both.
+_STATE_PREFIX = "\x1f"
+
+
+def reason_for(error: BaseException, describe: Callable[[BaseException], str] = explain) -> str:
+    # Stopping for want of memory would not help: the next start would read the same events.
+    return "it ran out of memory" if isinstance(error, MemoryError) else describe(error)
 
 
 class ComponentContext:
@@ -44,6 +54,8 @@ class ComponentContext:
         self._kind, self._state = node.kind, state
         self._in_flow, self.previewing = in_flow, state is None
         self._staged = Step()
+        self._mapping: DurableMapping | None = None
+        self._has_evicted = False
         self._old_name = node.component.renamed_from if isinstance(node.component, Source) else None
         self._first_save: int | None = None
         self._first_save_is_recorded = False
@@ -75,7 +87,28 @@ class ComponentContext:
         if number:
             self.meter.counts[what] += number
 
+    @property
+    def state(self) -> DurableMapping:
+        if self._mapping is None:
+            if self._kind == "sink":
+                raise Fatal("only sources and transforms have state")
+            rows = {int(key[1:]): row for key, row in self._saved().items() if key.startswith(_STATE_PREFIX)}
+            self._mapping = DurableMapping(rows, self.now, self._note_evicted)
+        return self._mapping
+
+    def _note_evicted(self, count: int) -> None:
+        self.count("evicted from state", count)
+        if not self._has_evicted:
+            self._has_evicted = True
+            self.log.warning(
+                "its state is full at %d keys, so the oldest are evicted; raise state.max_keys or set a ttl",
+                self.state.max_keys,
+            )
+
     def load(self) -> dict[str, Any]:
+        return {key: value for key, value in self._saved().items() if not key.startswith(_STATE_PREFIX)}
+
+    def _saved(self) -> dict[str, Any]:
         if not self._state:
             return {}
         inherited = self._state.saved(self._old_name) if self._old_name else {}
@@ -87,12 +120,17 @@ class ComponentContext:
         if not isinstance(key, str):
             raise TypeError(f"a saved value's key is a str, not {type(key).__name__}")
         key.encode()  # a key that cannot be stored must fail here, not in a commit
+        if key.startswith(_STATE_PREFIX):
+            raise ValueError(f"a saved value's key cannot start with {_STATE_PREFIX!r}")
+        self._stage(key, value)
+        if value is not None:
+            self._record_first_save()
+
+    def _stage(self, key: str, value: Any) -> None:
         encoded = self._staged.saved[self.name, key] = (
             None if value is None else msgspec.msgpack.encode(value)
         )
         self._staged.saved_size += len(encoded or b"")
-        if value is not None:
-            self._record_first_save()
 
     def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
         if not self._in_flow:
@@ -102,6 +140,71 @@ class ComponentContext:
                 self.log.warning("an event went to the dead letters: %s", redact(reason)[:200])
             self._staged.dead_letters += DeadLetter.for_each(events, self.name, port, reason)
             self._dead_events.append(events)
+
+    def map_events(
+        self,
+        batch: Batch,
+        function: Callable[[dict[str, Any]], object],
+        describe: Callable[[BaseException], str] = explain,
+        *,
+        until_deadline: bool = True,
+    ) -> Batch:
+        retry = None
+
+        def on_error(index: int, error: BaseException) -> bool:
+            nonlocal retry
+            if isinstance(error, Fatal):
+                raise error
+            if isinstance(error, Retry):
+                retry = error
+                self._undo_event()
+            else:
+                self._set_aside(batch[index : index + 1], error, MAIN, describe)
+            return retry is not None
+
+        self._end_event()
+        deadline = self.deadline if until_deadline else math.inf
+        token = isolation.set(None)  # a `Batch.map` inside the function fails the function's event
+        try:
+            result, done = map_until(batch, function, on_error, self._end_event, deadline)
+        finally:
+            isolation.reset(token)
+        if done < len(batch):
+            self.put_back(batch[done:], retry)
+        return result
+
+    @contextmanager
+    def calling_with(self, inputs: Mapping[str, Batch]) -> Iterator[None]:
+        """Surrounds a transform's call."""
+        token = isolation.set(MapIsolation(inputs, self._end_event, self._set_aside))
+        try:
+            yield
+        finally:
+            isolation.reset(token)
+        self.end_call()
+
+    def end_call(self) -> None:
+        """Raises if a value of `state` was changed in place to something that cannot be stored."""
+        if self._mapping is not None:
+            self._mapping.end_call()
+
+    def _end_event(self) -> None:
+        if self._mapping is not None:
+            self._mapping.end_event()
+
+    def _undo_event(self) -> None:
+        if self._mapping is not None:
+            self._mapping.undo_event()
+
+    def _set_aside(
+        self,
+        events: Batch,
+        error: BaseException,
+        port: str,
+        describe: Callable[[BaseException], str] = explain,
+    ) -> None:
+        self._undo_event()
+        self.dead_letter(events, reason_for(error, describe), port)
 
     def put_back(self, events: Batch, retry: Retry | None = None) -> None:
         self._put_back = concat([self._put_back[0], events]), retry or self._put_back[1]
@@ -137,10 +240,15 @@ class ComponentContext:
 
     def take_staged(self) -> Step:
         """The saved values and dead letters since the last call."""
+        if self._mapping is not None:
+            for number, row in self._mapping.take_changes().items():
+                self._stage(f"{_STATE_PREFIX}{number}", row)
         staged, self._staged, self._dead_events = self._staged, Step(), []
         return staged
 
     def discard_staged(self) -> None:
         """Undo what a call that failed had saved."""
-        self.take_staged()
+        if self._mapping is not None:
+            self._mapping.undo_call()
+        self._staged, self._dead_events = Step(), []
         self.take_put_back()

@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Iterator, Mapping
 
 from logferry.api.components import MAIN, Transform
-from logferry.api.errors import Fatal, Retry, explain
+from logferry.api.errors import Fatal, Retry
 from logferry.engine.commit.step import Step
-from logferry.engine.graph.component_context import ComponentContext
+from logferry.engine.graph.component_context import ComponentContext, reason_for
 from logferry_native.events.batch import Batch
 
 ByPort = Mapping[str, Batch]
 VANISHED = (
     "it was missing from the output when the transform was called a second time with it, after a failure; "
-    "if it meant to drop it, set safe_to_repeat = True in its class"
+    "if it meant to drop it, set safe_to_repeat = True in its class or .py file"
 )
 
 
@@ -32,7 +32,8 @@ class IsolatingCall:
             self.put_back += runs_in_order(self._transform, inputs)
             return
         try:
-            result = self._transform.apply_ports(inputs)
+            with self._context.calling_with(inputs):
+                result = self._transform.apply_ports(inputs)
         except Fatal:
             raise
         except BaseException as error:  # SystemExit and CancelledError too
@@ -41,8 +42,7 @@ class IsolatingCall:
             if isinstance(error, Retry):
                 self.retry, self.put_back = error, list(runs_in_order(self._transform, inputs))
                 return
-            # Stopping for want of memory would not help: the next start would read the same events.
-            reason = "it ran out of memory" if isinstance(error, MemoryError) else explain(error)
+            reason = reason_for(error)
         else:
             self._accept(inputs, checked(result), is_repeat)
             return

@@ -44,6 +44,10 @@ class Stage:
     def is_due(self) -> bool:
         return self.waiting.count > 0 and time.monotonic() >= self.retrying.next_at
 
+    @property
+    def _call_size(self) -> int:
+        return max(self.size.value, self.transform.min_batch)
+
     def open(self, step: Step) -> None:
         self.transform._attach(self.context)
         self.transform.open(self.context)
@@ -75,6 +79,7 @@ class Stage:
             result = checked(
                 Batch(made or ()) if made is None or isinstance(made, list | tuple | Iterator) else made
             )
+            self.context.end_call()
         except Fatal:
             raise
         except BaseException as error:
@@ -98,14 +103,14 @@ class Stage:
         count = sum(map(len, inputs.values()))
         # Several ports' events are costly to cut in order, so that is done only for a slow transform.
         is_quick = len(inputs) > 1 and count * self.size.seconds_per_event < call_size.CALL_TIME
-        return not self._is_live or count <= self.size.value or is_quick
+        return not self._is_live or count <= self._call_size or is_quick
 
     def _call_with_waiting(self, step: Step, results: list[ByPort]) -> bool:
         """Returns whether another call may follow in this step."""
         is_stored = self.waiting.is_first_stored
         if self.suspicion.is_active and not is_stored:
             return False
-        port, events = self.waiting.first(self.suspicion.limit(self._repeats or self.size.value))
+        port, events = self.waiting.first(self.suspicion.limit(self._repeats or self._call_size))
         call = self._call({port: events}, step)
         results += call.results
         # What is put back is mostly the end of the call's input, which need not be stored again.
