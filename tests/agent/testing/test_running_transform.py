@@ -35,10 +35,19 @@ class Away(logferry.Transform, name="away"):
         )
 
 
+class Seen(logferry.Transform, name="seen"):
+    def open(self, context):
+        self.state = context.state
+
+    def process(self, event):
+        self.state.set(event["id"], True, ttl=60)
+        return {"keys": sorted(self.state)}
+
+
 class Plugin:
     @logferry.hookimpl
     def logferry_components(self):
-        return [Total, Away]
+        return [Total, Away, Seen]
 
 
 @pytest.fixture
@@ -62,6 +71,16 @@ def test_saved_state_survives_a_restart(harness):
         assert total.feed([{"n": 3}] * 5000) == ({"": []}, [])
     with harness.running({"type": "total"}) as total:
         assert total.finish().events == [{"total": 15002}]
+
+
+def test_state_expires_by_the_simulated_clock(harness):
+    with harness.running({"type": "seen"}, now=0) as seen:
+        seen.feed([{"id": "a"}])
+        seen.advance(59)
+        seen.restart()
+        assert seen.feed([{"id": "b"}]).events == [{"keys": ["a", "b"]}]
+        seen.advance(2)
+        assert seen.feed([{"id": "c"}]).events == [{"keys": ["b", "c"]}]
 
 
 def test_a_failing_tick_fails_the_test(harness):
