@@ -137,9 +137,9 @@ class Agent:
     def _drain(self) -> bool:
         """Once all input is read, wait for its delivery. Returns False if a task interrupts the wait."""
         pipeline = self.topology.pipeline
-        with pipeline.pausing():
-            if self._with_sources:
-                pipeline.end_input()
+        if self._with_sources:
+            pipeline.end_input()
+        pipeline.wait_for_submitted()
         interval = DRAIN_INTERVAL
         while not self._threads.stop_asked and self._is_making_progress():
             if self._tasks:
@@ -203,8 +203,7 @@ class Agent:
             runner.stop()
         join([thread for _, thread in topology.sources.values()], began + SOURCES_STOP_BY)
         topology.close_handover()
-        topology.pipeline.finish()
-        topology.pipeline.join(began + PIPELINE_STOPS_BY)
+        topology.pipeline.finish(began + PIPELINE_STOPS_BY)
         drained_by = time.monotonic() + DRAIN_FOR
         while time.monotonic() < drained_by and any(
             lane.undelivered and not lane.is_behind for lane in self._commit_log.lanes()

@@ -6,6 +6,7 @@ have opened, so a config that fails leaves the old pipeline as it was.
 
 import functools
 import logging
+import math
 import threading
 import time
 import weakref
@@ -23,7 +24,7 @@ from logferry.engine.commit.commit_log import CommitLog
 from logferry.engine.delivery.scheduler import LaneScheduler
 from logferry.engine.graph.callbacks import Callbacks
 from logferry.engine.graph.component_context import ComponentContext
-from logferry.engine.graph.pipeline import PAUSES_WITHIN, Pipeline
+from logferry.engine.graph.pipeline import Pipeline
 from logferry.engine.graph.source_runner import SourceRunner
 from logferry.engine.graph.waiting import transforms_with_events
 from logferry.engine.runtime.backpressure import Backpressure
@@ -71,9 +72,8 @@ class Topology:
         """What the components of the latest reload have announced."""
         self._callbacks: weakref.WeakSet[Callbacks] = weakref.WeakSet()
         self._check_removed_sinks(config, timeout=0)
-        for name in set(transforms_with_events(state)) - {
-            node.name for node in config.graph.of_kind("transform")
-        }:
+        transforms = {node.name for node in config.graph.of_kind("transform")}
+        if name := min(set(transforms_with_events(state)) - transforms, default=""):
             raise Fatal(
                 f'the state holds events of a transform "{name}", which is not in the config; keep it for '
                 "one more start, and remove it by a reload or after `run --once`, which pass its events on"
@@ -82,7 +82,7 @@ class Topology:
     def start(self) -> None:
         graph = self.config.graph
         self.pipeline.start()
-        self.call(functools.partial(self._apply, self.config))
+        self._apply(self.config)
         for node in graph.of_kind("sink"):
             self._first_gates.append(Gate(is_open=True))
             self.schedulers[node.name] = self._start_sink(node, self._first_gates[-1])
@@ -124,15 +124,18 @@ class Topology:
                 schedulers[node.name] = self._start_sink(node, gates[-1])
                 self._await_opening(node, gates[-1])
             if removed:  # commit first, so that no source is stopped while its position cannot be saved
-                self.call(self.commit_log.commit_everything)
+                self._commit_submitted()
                 self._stop_sources(removed, successors=added)
-                self.call(self.commit_log.commit_everything)
+                self._commit_submitted()
                 self.await_callbacks(time.monotonic() + CALLBACKS_END_WITHIN)
             for node in (node for node in added if node.kind == "source"):
                 gates.append(Gate())
                 self._start_source(node, gates[-1])
                 self._await_opening(node, gates[-1])
-            self.call(functools.partial(self._finish_switch, config, added, kept))
+            self.pipeline.wait_for_submitted(
+                OPENS_WITHIN
+            )  # a worker that hangs fails it before any is paused
+            self._apply(config, kept, OPENS_WITHIN)
         except Fatal:
             self._roll_back(gates, added, [node for node in removed if not self._is_running(node)])
             raise
@@ -146,10 +149,9 @@ class Topology:
             self._await_closing()
         return announced
 
-    def call(self, job: Callable[[], object]) -> None:
-        """Run it while no batch is being processed, after those that were submitted before."""
-        with self.pipeline.pausing(PAUSES_WITHIN):
-            job()
+    def _commit_submitted(self) -> None:
+        self.pipeline.wait_for_submitted(OPENS_WITHIN)
+        self.commit_log.commit_everything()
 
     def await_callbacks(self, deadline: float) -> None:
         for callbacks in list(self._callbacks):
@@ -251,30 +253,24 @@ class Topology:
         self._stop_sources([node for node in added if self._is_running(node)], successors=stopped)
         if stopped:
             with suppress(WriteFailed):  # if the disk fails just now, some events are repeated
-                self.call(self.commit_log.commit_everything)
+                self._commit_submitted()
         for node in stopped:
             with suppress(Fatal):  # if no fresh instance can be made, reopen the closed one
                 node.component = rebuild_component(node)
         self._start_sources(stopped)
 
-    def _finish_switch(self, config: Config, added: list[Node], kept: Collection[str]) -> None:
-        """Call it while the pipeline is paused."""
-        new_roles = set(map(_role, config.graph.of_kind("transform")))
-        transforms = self.config.graph.of_kind("transform")
-        self.pipeline.drain([node.name for node in transforms if _role(node) not in new_roles])
-        self._check_removed_sinks(config, timeout=REMOVED_SINK_DRAINS_WITHIN)
-        if self._removed_sinks(config) or any(node.kind == "transform" for node in added):
-            self.commit_log.commit_everything()  # so that a new transform can load what the old one saved
-        self._apply(config, kept)
-
-    def _apply(self, config: Config, kept: Collection[str] = ()) -> None:
+    def _apply(self, config: Config, kept: Collection[str] = (), timeout: float = math.inf) -> None:
         def switch_sinks() -> None:
+            """No batch is being processed, so a sink that is empty now stays so."""
+            if self._removed_sinks(config):
+                self._check_removed_sinks(config, timeout=REMOVED_SINK_DRAINS_WITHIN)
+                self.commit_log.commit_everything()
             for name in self.schedulers.keys() - set(kept):  # before they can take an event of the new config
                 self.schedulers.pop(name).halt()
             self.commit_log.configure(sinks, config.settings.dead_letters_size)
 
         sinks = {name: n.component for name, n in config.graph.nodes.items() if isinstance(n.component, Sink)}
-        self.pipeline.switch(config.graph, switch_sinks)
+        self.pipeline.switch(config.graph, switch_sinks, timeout)
         self.config = config
         for name in config.graph.nodes:
             self.meters.of(name).counts_bytes = config.settings.metrics is not None

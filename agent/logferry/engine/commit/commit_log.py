@@ -67,6 +67,11 @@ class CommitLog:
         # In this order, a commit between the two reads counts them twice rather than not at all.
         return self._uncommitted_dead_letters_size + self._state.dead_letters_size >= self._dead_letters_limit
 
+    @property
+    def is_blocked(self) -> bool:
+        """It lacks room, and the next commit will not make any."""
+        return self.cannot_write or self.dead_letters_full
+
     def has_room(self, *, for_replay: bool = False) -> bool:
         return (
             not self.cannot_write

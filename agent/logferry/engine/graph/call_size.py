@@ -16,8 +16,7 @@ class CallSize:
         self._overhead = 0.0
 
     def note(self, count: int, seconds: float) -> None:
-        if count == 1:
-            self._overhead = seconds
+        self._overhead = seconds if count == 1 else min(self._overhead, seconds)
         # A call with a large fixed cost, such as a bulk request, gains nothing from being small.
         target = max(CALL_TIME, 2 * self._overhead)
         self.seconds_per_event = max(seconds, 1e-9) / count

@@ -55,7 +55,7 @@ class Replay:
         self._in_flight = True
         # The dead letters are deleted in the same commit that stores their events or records their delivery.
         step = Step(replayed=[letter.id for letter in letters], on_commit=[self._committed])
-        self._pipeline.submit(entry[0], Work(step, {}, {entry: concat(letter.event for letter in letters)}))
+        self._pipeline.submit(Work(step, {}, entry[0], {entry: concat(letter.event for letter in letters)}))
         return True
 
     def _committed(self) -> None:

@@ -17,8 +17,8 @@ from logferry.engine.graph.retrying import Retrying
 from logferry.engine.graph.timestamps import with_timestamps
 from logferry.engine.graph.worker import Work
 from logferry.engine.runtime.backpressure import Backpressure
-from logferry.engine.runtime.failures import close_with_a_warning
-from logferry.engine.runtime.threads import Gate, ThreadAbandoned, Threads
+from logferry.engine.runtime.failures import ThreadAbandoned, close_with_a_warning
+from logferry.engine.runtime.threads import Gate, Threads
 from logferry_native.events.batch import Batch
 from logferry_native.routing.routers import group_by_log, log_key
 
@@ -39,7 +39,7 @@ class SourceRunner:
         self._pipeline, self._backpressure = pipeline, backpressure
         self.once = context.once
         self.stopping = self.has_successor = self.abandoned = self.is_open = False
-        self.retrying = Retrying(context.log)
+        self.retrying, self._is_in_a_call, self._has_waited = Retrying(context.log), False, False
         self.callbacks = Callbacks(f"sources.{context.name}", context.log, threads, backpressure.recheck)
         self._submitted = self._processed = 0
         """Counts of batches. The source's thread writes the first, and its worker the second."""
@@ -66,6 +66,7 @@ class SourceRunner:
 
     def _try(self, call: Callable[[], None]) -> bool:
         """Returns False if the call is to be made again."""
+        self._is_in_a_call, self._has_waited = True, False
         try:
             call()
         except ThreadAbandoned:
@@ -77,6 +78,8 @@ class SourceRunner:
             self.context.discard_staged()
             self.retrying.note_failure(error)
             return False
+        finally:
+            self._is_in_a_call = False
         self.retrying.note_success()
         return True
 
@@ -116,7 +119,7 @@ class SourceRunner:
             step.on_delivery.append(
                 DeliveryCallback(self.context.name, functools.partial(self.callbacks.put, on_delivery))
             )
-        if batch:
+        if self._is_in_a_call:
             self.retrying.note_success()
         if batch and not self._has_room():
             logs = group_by_log(batch).keys()
@@ -124,7 +127,7 @@ class SourceRunner:
         self._submitted += 1
         self.context.meter.note_out(MAIN, batch)
         self._pipeline.submit(
-            self.context.name, Work(step, {Output(self.context.name): batch}, on_done=self._on_processed)
+            Work(step, {Output(self.context.name): batch}, self.context.name, on_done=self._on_processed)
         )
 
     def ready(self, timeout: float = 0) -> bool:
@@ -135,7 +138,9 @@ class SourceRunner:
         return self._has_room([log_key(log)])
 
     def wait(self, seconds: float) -> None:
-        self.retrying.note_success()
+        if self._has_waited:  # it has been round its loop without failing
+            self.retrying.note_success()
+        self._has_waited = True
         self._sleep(seconds)
 
     def _sleep(self, seconds: float) -> None:

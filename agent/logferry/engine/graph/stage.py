@@ -1,9 +1,11 @@
 """One running transform. It gets its input in calls that are sized by time, and what is left over waits."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import cast
 
-from logferry.api.components import MAIN, Transform
+from logferry.api.components import MAIN, Event, Transform
 from logferry.api.errors import Fatal, explain
 from logferry.config import Node
 from logferry.engine.commit.step import Step
@@ -76,9 +78,8 @@ class Stage:
         self.busy_since = time.monotonic()
         try:
             made = method()
-            result = checked(
-                Batch(made or ()) if made is None or isinstance(made, list | tuple | Iterator) else made
-            )
+            is_a_list = made is None or isinstance(made, list | tuple | Iterator)
+            result = checked(self._batch_of(list(cast(Iterable[Event], made or ()))) if is_a_list else made)
             self.context.end_call()
         except Fatal:
             raise
@@ -96,6 +97,19 @@ class Stage:
         step.absorb(self.context.take_staged())
         self._save(step)
         return self._route([result])
+
+    def _batch_of(self, events: list[Event]) -> Batch:
+        """The transform has let go of these events, so one with a bad value must not lose the others."""
+        with suppress(TypeError, ValueError, OverflowError):
+            return Batch(events)
+        good = []
+        for event in events:
+            try:
+                Batch([event])
+                good.append(event)
+            except (TypeError, ValueError, OverflowError) as error:
+                self.context.dead_letter(Batch([{"message": ascii(event)}]), explain(error))
+        return Batch(good)
 
     def _takes_whole(self, inputs: ByPort) -> bool:
         if self.waiting.count or self.suspicion.is_active:

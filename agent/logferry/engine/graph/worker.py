@@ -11,12 +11,13 @@ from logferry.api.components import Sink
 from logferry.api.errors import Fatal
 from logferry.config import Output
 from logferry.engine.commit.commit_log import CommitLog
-from logferry.engine.commit.step import Step
+from logferry.engine.commit.step import DeliveryCallback, Step
 from logferry.engine.delivery.dispatch import lanes_of
 from logferry.engine.graph.flow import Flow, Replayed
 from logferry.engine.graph.stage import Stage
 from logferry.engine.runtime.backpressure import Backpressure
 from logferry.engine.runtime.failures import blame
+from logferry.engine.runtime.threads import Threads
 from logferry.state import WriteFailed
 from logferry_native.events.batch import Batch
 
@@ -27,6 +28,8 @@ REMOVED_TRANSFORM_DRAINS_WITHIN = 10.0
 class Work(NamedTuple):
     step: Step
     emitted: Mapping[Output, Batch]
+    enters_at: str = ""
+    """The name of the component whose worker it is for."""
     replayed: Replayed | None = None
     on_done: Callable[[], object] = lambda: None
 
@@ -38,6 +41,7 @@ class Worker:
         commit_log: CommitLog,
         backpressure: Backpressure,
         sinks_have_room: Callable[[str], bool],
+        threads: Threads,
     ) -> None:
         """`sinks_have_room` takes the name of a component, and speaks of the sinks downstream of it."""
         self.flow, self._commit_log, self._backpressure = flow, commit_log, backpressure
@@ -47,8 +51,15 @@ class Worker:
         self._next_ticks: dict[Stage, float] = {}
         self._batches_given: Counter[str] = Counter()
         self.input_has_ended = self._is_in_a_step = False
+        self._undelivered: list[DeliveryCallback] = []
+        """The `on_delivery` of batches that a transform has not got through yet."""
+        self.thread = threads.spawn("pipeline", self._run, blamed=False)
 
-    def run(self) -> None:
+    @property
+    def busy_place(self) -> str:
+        return next((stage.node.place for stage in self.flow.stages if stage.busy_since), "a transform")
+
+    def _run(self) -> None:
         try:
             while True:
                 try:
@@ -67,27 +78,35 @@ class Worker:
 
     def is_working(self, *, once: bool) -> bool:
         """Whether it has anything to do that it can do. Any thread may ask."""
-        left = [stage for stage in self.flow.stages if stage.waiting.count]
-        left = (
-            left
-            or [stage for stage in self.flow.stages if self.input_has_ended and not stage.has_finished][:1]
-        )
-        # Read last, since it is set before those change and cleared once the step is in the commit log.
-        return any(
-            not (once and stage.retrying.has_timed_out)
-            and (not stage.waiting.count or self._sinks_have_room(stage.node.name))
-            for stage in left
-        ) or (self._is_in_a_step and not (once and any(stage.retrying.has_timed_out for stage in left)))
+        unfinished = [stage for stage in self.flow.stages if self.input_has_ended and not stage.has_finished]
+        left = self._waiting_stages() or unfinished[:1]
+        still_trying = [stage for stage in left if not (once and stage.retrying.has_timed_out)]
+        if left and not still_trying:
+            return False
+        # `_is_in_a_step` is read last, since it is set before the rest changes, and cleared after.
+        return any(map(self._is_unblocked, still_trying)) or self._is_in_a_step
+
+    def _is_unblocked(self, stage: Stage) -> bool:
+        has_room = not self._commit_log.is_blocked and self._sinks_have_room(stage.node.name)
+        return has_room or not stage.waiting.count
+
+    def use(self, flow: Flow) -> Callable[[], None]:
+        """Call it while the worker is paused. Returns the job that completes the change, on its thread."""
+        old, self.flow, self.input_has_ended = self.flow, flow, False
+
+        def complete() -> None:
+            self._next_ticks = {stage: due for stage, due in self._next_ticks.items() if stage in flow.stages}
+            for stage in flow.stages:
+                if stage not in self._next_ticks:
+                    self._schedule(stage)
+            old.close(but=flow.stages)
+
+        return complete
 
     # Called on its thread, between two steps
 
-    def use(self, flow: Flow) -> None:
-        old, self.flow, self.input_has_ended = self.flow, flow, False
-        self._next_ticks = {stage: due for stage, due in self._next_ticks.items() if stage in flow.stages}
-        for stage in flow.stages:
-            if stage not in self._next_ticks:
-                self._schedule(stage)
-        old.close(but=flow.stages)
+    def end_input(self) -> None:
+        self.input_has_ended = True
 
     def drain(self, names: Collection[str]) -> None:
         """Pass on all the events of these transforms, which a reload is removing."""
@@ -104,24 +123,39 @@ class Worker:
 
     def _do_what_is_due(self) -> float | None:
         """Returns the seconds until more is due."""
-        waiting = [stage for stage in self.flow.stages if stage.waiting.count]
-        if any(stage.is_due and self._sinks_have_room(stage.node.name) for stage in waiting):
+        if not self.input_has_ended:
+            # What ticks made would pile up before a transform that is failing.
+            self._tick(can_go_on=not any(stage.retrying.failure for stage in self._waiting_stages()))
+        waiting, now = self._waiting_stages(), time.monotonic()
+        if any(stage.is_due and self._has_room_after(stage) for stage in waiting):
             self._run_step(Work(Step(), {}))
             return 0
-        now = time.monotonic()
         times = [max(stage.retrying.next_at, now + ROOM_CHECK_INTERVAL) for stage in waiting]
-        if self.input_has_ended:
-            unfinished = next((stage for stage in self.flow.stages if not stage.has_finished), None)
-            if unfinished and not waiting:
-                if now >= unfinished.retrying.next_at:
-                    self._finish(unfinished)
-                times.append(unfinished.retrying.next_at)
-        else:
-            self._tick(can_go_on=not waiting)
+        if not self.input_has_ended:
             times += self._next_ticks.values()
-            if not waiting and any(stage.waiting.count for stage in self.flow.stages):
-                return 0
+        elif not waiting and (
+            unfinished := next((each for each in self.flow.stages if not each.has_finished), None)
+        ):
+            if now >= unfinished.retrying.next_at:
+                self._finish(unfinished)
+            times.append(unfinished.retrying.next_at)
         return max(0, min(times) - time.monotonic()) if times else None
+
+    def _defer_on_delivery(self, step: Step) -> None:
+        """While input waits, each step gets a stand-in. A source's real callbacks follow those in order."""
+        callbacks, self._undelivered = [*self._undelivered, *step.on_delivery], []
+        if callbacks and self._waiting_stages():
+            self._undelivered = callbacks
+            callbacks = [
+                DeliveryCallback(source, lambda: None) for source in {each.source for each in callbacks}
+            ]
+        step.on_delivery = callbacks
+
+    def _waiting_stages(self) -> list[Stage]:
+        return [stage for stage in self.flow.stages if stage.waiting.count]
+
+    def _has_room_after(self, stage: Stage) -> bool:
+        return self._commit_log.has_room() and self._sinks_have_room(stage.node.name)
 
     def _schedule(self, stage: Stage) -> None:
         self._next_ticks.pop(stage, None)
@@ -133,7 +167,7 @@ class Worker:
     def _tick(self, *, can_go_on: bool) -> None:
         for stage, due in list(self._next_ticks.items()):
             if due <= time.monotonic():
-                if can_go_on and self._sinks_have_room(stage.node.name):
+                if can_go_on and self._has_room_after(stage):
                     self._produce(stage, stage.transform.tick)
                 self._schedule(stage)
 
@@ -158,6 +192,7 @@ class Worker:
             with blame(node.place):
                 deliveries[name] = lanes_of(node.component, events, self._batches_given[name])
         step.touches = {*flow.stage_names, *(output.component for output in work.emitted)}
+        self._defer_on_delivery(step)
         self._commit_log.add(step, deliveries)
         if any(stage.suspicion.is_active and stage.waiting.count for stage in flow.stages):
             with suppress(WriteFailed):  # the commit log reports a failing disk

@@ -8,12 +8,18 @@ from logferry.api.components import Component
 from logferry.api.errors import Fatal, explain
 
 
+class ThreadAbandoned(BaseException):
+    """Ends the thread of a source that did not stop in time. `except Exception` does not catch it."""
+
+
 @contextmanager
 def blame(place: str) -> Iterator[None]:
     """Turns any exception into a Fatal that starts with `place`. An unexpected one keeps its traceback."""
     try:
         yield
-    except (Exception, SystemExit) as error:
+    except (ThreadAbandoned, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
         raise Fatal(f"{place}: {explain(error)}") from (None if isinstance(error, Fatal | OSError) else error)
 
 

@@ -11,15 +11,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from logferry.api.errors import Fatal, explain
-from logferry.engine.runtime.failures import blame
+from logferry.engine.runtime.failures import ThreadAbandoned, blame
 
 log = logging.getLogger("logferry")
 _HOST_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _LIBRARY_FOLDER = os.path.dirname(threading.__file__) + os.sep
-
-
-class ThreadAbandoned(BaseException):
-    """Ends the thread of a source that did not stop in time. `except Exception` does not catch it."""
 
 
 class Interrupted(Fatal):

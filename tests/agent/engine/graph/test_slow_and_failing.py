@@ -185,6 +185,7 @@ def test_a_source_is_run_again_from_what_it_emitted(rig, error):
 
 def test_once_gives_up_a_source_that_keeps_asking_for_retries(rig, caplog):
     def run(self, feed):
+        feed.wait(0.001)
         raise Retry("away")
 
     add_source(rig, run)
@@ -243,3 +244,76 @@ def test_a_transform_stays_on_its_thread_when_a_reload_joins_two_parts(rig):
     rig.wait_for(2)
     rig.stop()
     assert [len(used) for _, used in threads.values()] == [1, 1, 1, 1]
+
+
+def test_on_delivery_waits_for_events_that_wait_for_a_transform(rig):
+    heard = []
+
+    def run(self, feed):
+        feed.emit(
+            [{"message": text} for text in numbered(0, 100)], on_delivery=lambda: heard.append(rig.messages())
+        )
+        feed.wait(60)
+
+    add_source(rig, run)
+    add_transform(rig, lambda batch: time.sleep(0.003 * len(batch)) or batch)
+    rig.configure({"type": "poll"}, {"type": "own"})
+    rig.start()
+    wait_until(lambda: heard)
+    assert heard == [numbered(0, 100)]
+
+
+def test_ticks_go_on_during_a_backlog(rig):
+    tick = lambda self: [{"message": "tick"}]  # noqa: E731
+    add_transform(rig, lambda batch: time.sleep(0.01 * len(batch)) or batch, tick_interval=0.05, tick=tick)
+    rig.write(numbered(0, 5000))
+    rig.configure({}, {"type": "own"})
+    rig.start()
+    wait_until(lambda: rig.messages()[20:].count("tick") > 3)
+    assert len(rig.messages()) < 2500
+
+
+def test_one_bad_event_from_finish_does_not_lose_the_others(rig):
+    add_transform(rig, lambda batch: batch, finish=lambda self: [{"message": "a"}, {"message": object()}])
+    rig.configure({"type": "given"}, {"type": "own"})
+    assert (rig.run_once(), rig.messages()) == ((True, 1), ["a"])
+
+
+def test_once_waits_for_a_slow_transform_with_a_large_backlog(rig):
+    add_transform(rig, lambda batch: time.sleep(0.002 * len(batch)) or batch)
+    rig.given = [[{"message": f"{number} {'x' * 40_000}"} for number in range(300)]]
+    rig.configure({"type": "given"}, {"type": "own"})
+    assert (rig.run_once().ok, len(rig.messages())) == (True, 300)
+
+
+def test_a_transform_that_is_slow_to_open_in_a_reload_holds_up_no_other_part(rig):
+    def open_(self, context):
+        rig.write(["free"])
+        wait_until(lambda: rig.messages() == ["free"], 10)
+        raise asyncio.CancelledError
+
+    add_transform(rig, lambda batch: batch, open=open_)
+    other = '\n[sources.other]\ntype = "file"\npaths = ["other.txt"]\n'
+    rig.configure()
+    rig.start()
+    rig.configure({}, {"type": "own", "inputs": ["other"]}, sink={"inputs": ["app", "t1"]})
+    rig.config.write_text(rig.config.read_text() + other)
+    assert "CancelledError" in rig.reload()[0]
+
+
+def test_a_stop_while_a_reload_closes_a_transform_loses_nothing(rig):
+    def close(self):
+        rig.write(["during"])
+        time.sleep(0.5)
+        rig.agent.stop()
+        time.sleep(0.2)
+
+    add_transform(rig, lambda batch: batch, close=close)
+    rig.write(["before"])
+    rig.configure({}, {"type": "own"})
+    rig.start()
+    rig.wait_for(1)
+    rig.configure({}, {"type": "json"})
+    rig.reload()
+    rig.stop()
+    assert (rig.run_once().ok, rig.messages()) == (True, ["before", "during"])
