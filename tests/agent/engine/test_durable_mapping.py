@@ -78,6 +78,52 @@ def test_a_container_that_is_kept_between_calls_is_still_saved_and_rolled_back()
     assert disk.open()["a"] == ["saved"]
 
 
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("kind", [list, set, collections.deque, collections.Counter, bytearray])
+def test_a_kept_container_at_any_depth_is_saved_and_rolled_back(kind, seed):
+    dice, disk = random.Random(seed), Disk()
+    state = disk.open()
+    state["a"] = {"in": [(0, kind())]}
+    disk.commit(state)
+    kept = state["a"]["in"][0][1]
+    disk.commit(state)
+    add = getattr(kept, "update", None) or kept.extend
+    now, at_event, at_call = [], [], []
+    for number in range(60):
+        action = dice.randrange(7)
+        if action < 2:
+            add([number])
+            now = [*now, number]
+        elif action == 2:
+            state.end_event()
+            at_event = now
+        elif action == 3:
+            state["a"]["in"].pop()
+            state["a"] = dice.choice([0, {}])
+            state.undo_event()
+            now = at_event
+        elif action == 4:
+            state.undo_event()
+            now = at_event
+        elif action == 5:
+            state.undo_call()
+            now = at_event = at_call
+        else:
+            disk.commit(state)
+            at_event = at_call = now
+            assert disk.open()["a"] == {"in": [(0, kind(now))]}
+        assert kept == kind(now)
+
+
+def test_only_values_that_the_plugin_can_reach_stay_lent():
+    state, shared = Disk().open(), [[]]
+    state.update(a={"x": shared, "y": ()}, b=[shared, shared], c=([],), d=[collections.Counter()])
+    kept = state["c"]
+    del shared
+    state.end_event()
+    assert state._lent == {"c": kept}
+
+
 def test_the_least_recently_written_are_evicted_and_expired_rows_are_deleted():
     disk = Disk()
     (state := disk.open()).update(a=1, b=1, c=1)

@@ -48,7 +48,7 @@ class ComponentContext:
         in_flow: bool = False,
         once: bool = True,
     ) -> None:
-        """`state` is None in a preview. `in_flow` means that it is used on the pipeline's thread."""
+        """`state` is None in a preview. `in_flow` means a transform's, which may make dead letters."""
         self.name, self.config_dir, self.state_dir = node.name, config.folder, config.state_dir
         self.log = logging.getLogger(f"logferry.{node.place}")
         self._kind, self._state = node.kind, state
@@ -185,8 +185,7 @@ class ComponentContext:
 
     def end_call(self) -> None:
         """Raises if a value of `state` was changed in place to something that cannot be stored."""
-        if self._mapping is not None:
-            self._mapping.end_call()
+        self._end_event()
 
     def _end_event(self) -> None:
         if self._mapping is not None:

@@ -1,14 +1,18 @@
-"""`context.state`: a mapping in memory whose changes are staged for a commit, or undone."""
+"""`context.state`: a mapping in memory whose changes are staged for a commit, or undone.
+
+A container is lent for as long as the plugin can reach any part of it. At the end of each event, every
+lent value is compared with its entry, or put back as it was.
+"""
 
 import heapq
 import itertools
 import math
-import sys
-from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from logferry.api.context import StateMapping
+from logferry.engine.graph import containers
 from logferry.engine.graph.stored_values import SCALARS, decode, encode
 
 Row = tuple[bytes, bytes, float, int]
@@ -20,6 +24,14 @@ class Entry(NamedTuple):
     expires: float
     serial: int
     """Later writes have higher serials."""
+
+
+class Loan(NamedTuple):
+    key: Hashable
+    value: Any
+    contents: containers.Snapshot
+    is_new: bool
+    """Whether the plugin gave it to `set` in this event, so that an undo takes it out of the mapping."""
 
 
 class DurableMapping(StateMapping):
@@ -38,10 +50,12 @@ class DurableMapping(StateMapping):
         self._index_expiries()
         self._lent: dict[Hashable, Any] = {}
         """The containers that the plugin has, and so may change in place."""
-        self._lent_in_event: set[Hashable] = set()
-        # What each changed key had before this event, and before this call: its entry and its lent container.
-        self._before_event: dict[Hashable, tuple[Entry | None, Any]] = {}
-        self._before_call: dict[Hashable, tuple[Entry | None, Any]] = {}
+        # What each changed key had before this event, and before this call.
+        self._before_event: dict[Hashable, Entry | None] = {}
+        self._before_call: dict[Hashable, Entry | None] = {}
+        # The values lent in this event, and those still lent when this call began, as they were then.
+        self._event_loans: list[Loan] = []
+        self._call_loans: list[Loan] = []
 
     def __contains__(self, key: object) -> bool:
         entry = self._entries.get(key)
@@ -50,16 +64,14 @@ class DurableMapping(StateMapping):
     def __getitem__(self, key: Hashable) -> Any:
         if key not in self:
             raise KeyError(key)
-        value = self._lent[key] if key in self._lent else decode(self._entries[key].value)
-        self._lend(key, value)
-        return value
+        return self._read(key)
 
     def set(self, key: Hashable, value: Any, ttl: float | None = None) -> None:
         if type(key) not in SCALARS:
             encode(key)  # a key that cannot be stored must fail here, not in a commit
         ttl = self.ttl if ttl is None else ttl
         self._write(key, Entry(encode(value), math.inf if ttl is None else self._now() + ttl, self._serial()))
-        self._lend(key, value)
+        self._lend(key, value, is_new=True)
 
     def __setitem__(self, key: Hashable, value: Any) -> None:
         self.set(key, value)
@@ -90,33 +102,25 @@ class DurableMapping(StateMapping):
 
     def end_event(self) -> None:
         """Keep the changes so far, even if a later event fails. Raises if one cannot be stored."""
-        if self._lent_in_event:
-            self._note_changes_in_place(self._lent_in_event)
-            self._lent_in_event.clear()
+        if self._event_loans:
+            self._note_changes_in_place()
+            self._renew_loans()
         if self._before_event:
             for key, before in self._before_event.items():
                 self._before_call.setdefault(key, before)
             self._before_event.clear()
 
     def undo_event(self) -> None:
-        self._undo(self._before_event)
-        self._restore_in_place(self._lent_in_event)
-        self._lent_in_event.clear()
-
-    def end_call(self) -> None:
-        """Like `end_event`, and also looks at the containers that the plugin has kept from earlier calls."""
-        self._lent_in_event.update(self._lent)
-        self.end_event()
+        self._undo(self._before_event, self._event_loans)
 
     def undo_call(self) -> None:
-        self.undo_event()
-        self._undo(self._before_call)
-        self._restore_in_place(self._lent)
+        self._undo(self._before_event | self._before_call, self._call_loans + self._event_loans)
+        self._before_call.clear()
 
     def take_changes(self) -> dict[int, Row | None]:
         """The rows to write, and None for those to delete. These changes can no longer be undone."""
         self._expire()
-        self.end_call()
+        self.end_event()
         changed, self._before_call = list(self._before_call), {}
         changes: dict[int, Row | None] = {}
         written = [(self._entries[key], key) for key in changed if key in self._entries]
@@ -133,8 +137,9 @@ class DurableMapping(StateMapping):
                 del self._entries[key]
                 self._lent.pop(key, None)
             self._on_evict(excess)
-        # Two references are the dict's and the argument's. With no other, the plugin can change it no more.
-        self._lent = {key: self._lent[key] for key in self._lent if sys.getrefcount(self._lent[key]) > 2}
+        self._call_loans = []
+        self._renew_loans()
+        self._call_loans = self._event_loans.copy()
         if len(self._expiries) > 2 * len(self._entries) + 1000:
             self._index_expiries()
         return changes
@@ -143,20 +148,31 @@ class DurableMapping(StateMapping):
         return next(self._serials)
 
     def _snapshot(self) -> dict[Hashable, Any]:
-        values = {
-            key: self._lent[key] if key in self._lent else decode(self._entries[key].value) for key in self
-        }
-        for key, value in values.items():
-            self._lend(key, value)
-        return values
+        return {key: self._read(key) for key in self}
 
-    def _lend(self, key: Hashable, value: Any) -> None:
-        if type(value) not in SCALARS:
+    def _read(self, key: Hashable) -> Any:
+        if key in self._lent:
+            return self._lent[key]
+        self._lend(key, value := decode(self._entries[key].value))
+        return value
+
+    def _lend(self, key: Hashable, value: Any, *, is_new: bool = False) -> None:
+        if type(value) not in SCALARS and (contents := containers.snapshot(value)):
             self._lent[key] = value
-            self._lent_in_event.add(key)
+            self._event_loans.append(Loan(key, value, contents, is_new))
+
+    def _renew_loans(self) -> None:
+        """Forget the values that the plugin can no longer change, so that they cost no more time."""
+        self._event_loans = []  # their references would count as the plugin's
+        if self._lent:
+            kept = {key: self._lent[key] for key in containers.reachable_elsewhere(self._lent)}
+            self._lent = {}
+            for key, value in kept.items():
+                self._lend(key, value)
 
     def _write(self, key: Hashable, entry: Entry | None) -> None:
-        self._before_event.setdefault(key, (self._entries.get(key), self._lent.pop(key, None)))
+        self._before_event.setdefault(key, self._entries.get(key))
+        self._lent.pop(key, None)
         self._put(key, entry)
 
     def _put(self, key: Hashable, entry: Entry | None) -> None:
@@ -168,30 +184,27 @@ class DurableMapping(StateMapping):
             # A second serial breaks ties, since keys of different types cannot be compared.
             heapq.heappush(self._expiries, (entry.expires, self._serial(), key))
 
-    def _note_changes_in_place(self, keys: Iterable[Hashable]) -> None:
-        for key in keys:
-            if key in self._lent and (data := encode(value := self._lent[key])) != self._entries[key].value:
+    def _note_changes_in_place(self) -> None:
+        for key, value in list(self._lent.items()):
+            if (data := encode(value)) != self._entries[key].value:
                 self._write(key, Entry(data, self._entries[key].expires, self._serial()))
                 self._lent[key] = value
 
-    def _undo(self, before: dict[Hashable, tuple[Entry | None, Any]]) -> None:
-        for key, (entry, lent) in before.items():
+    def _undo(self, before: dict[Hashable, Entry | None], loans: list[Loan]) -> None:
+        for key, entry in before.items():
             self._put(key, entry)
-            self._lent.pop(key, None)
-            self._lend(key, lent)
-        before.clear()
-
-    def _restore_in_place(self, keys: Iterable[Hashable]) -> None:
-        for key in self._lent.keys() & keys:
-            value, stored = self._lent[key], decode(self._entries[key].value)
-            if isinstance(value, dict | set):
-                value.clear()
-                value.update(stored)
-            elif isinstance(value, list | deque | bytearray):
-                value.clear()
-                value.extend(stored)
-            else:
-                del self._lent[key]
+        for loan in reversed(loans):
+            containers.restore(loan.contents)
+        self._lent, self._event_loans, self._before_event = {}, [], {}
+        for key, value, _, is_new in loans:
+            if is_new or key in self._lent or key not in self._entries:
+                continue
+            # A value that was first lent after a change has no snapshot from before that change.
+            if key in before and value != (stored := decode(self._entries[key].value)):
+                if type(value) is not type(stored) or isinstance(value, tuple):
+                    continue
+                containers.restore([(value, containers.items_of(stored))])
+            self._lend(key, value)
 
     def _index_expiries(self) -> None:
         self._expiries = sorted(
