@@ -99,6 +99,22 @@ def test_an_async_function_keeps_order_through_failures_and_a_retry(rig, concurr
     ]
 
 
+def test_only_a_call_that_asked_for_a_retry_is_made_again(rig):
+    text = """
+import asyncio, collections, logferry
+calls = collections.Counter()
+async def process(event):
+    calls[n := event["n"]] += 1
+    await asyncio.sleep(0.02 if n in (2, 5) else 0)
+    if n in (2, 5) and calls[n] == 1:
+        raise logferry.Retry
+    return {"n": n, "calls": calls[n], "fails": 1 // (n - 7)}
+"""
+    events = rig.transform([{"n": n} for n in range(20)], python(rig, text, concurrency=8))
+    assert [(e["n"], e["calls"]) for e in events] == [(n, 1 + (n in (2, 5))) for n in range(20) if n != 7]
+    assert len(rig.dead_letters()) == 1
+
+
 def test_slow_calls_still_run_together(rig):
     text = "import asyncio\nall = asyncio.Queue()\nasync def process(event):\n  all.put_nowait(1)\n"
     text += "  await asyncio.sleep(0.3)\n  return {'started': all.qsize()}\n"

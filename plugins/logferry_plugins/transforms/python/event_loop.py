@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,8 +17,13 @@ class EventLoop:
     def call(self, argument: object) -> Any:
         return self._run(self._call(argument))
 
-    def call_each(self, events: Iterable[logferry.Event], concurrency: int, deadline: float) -> list[Any]:
-        """Return each event's result or exception, in order. After `deadline` or a Retry, none is started."""
+    def call_each(
+        self, events: Iterable[logferry.Event], known: Mapping[int, Any], concurrency: int, deadline: float
+    ) -> list[Any]:
+        """Return each event's result or exception, in order. After `deadline` or a Retry, none is started.
+
+        An event whose index has an outcome in `known` is called again only if that is a Retry.
+        """
         outcomes: list[Any] = []
         numbered, has_stopped = enumerate(events), False
 
@@ -26,7 +31,9 @@ class EventLoop:
             nonlocal has_stopped
             while not has_stopped and (item := next(numbered, None)):
                 index, event = item
-                outcomes.append(None)
+                outcomes.append(known.get(index))
+                if index in known and not isinstance(known[index], logferry.Retry):
+                    continue
                 try:
                     outcomes[index] = await self._call(event)
                 except BaseException as error:  # SystemExit and CancelledError too

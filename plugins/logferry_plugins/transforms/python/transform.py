@@ -4,7 +4,8 @@ import inspect
 import itertools
 import traceback
 import weakref
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -64,6 +65,8 @@ class Python(logferry.Transform, name="python"):
 
     def open(self, context: logferry.Context) -> None:
         self._own_context, self._loop = context, None
+        self._put_back: deque[tuple[str, Any]] = deque()
+        """The id and outcome of each event that was called and then put back, in order."""
         arguments = (self.arguments or {}) | ({"state": context.state} if self._takes_state else {})
         self._call: Callable[[Any], Any] = (
             functools.partial(self._function, **arguments) if arguments else self._function
@@ -84,7 +87,15 @@ class Python(logferry.Transform, name="python"):
             return self._apply_to_list(batch)
         if not self._loop or self.concurrency == 1:
             return context.map_events(batch, self._call, self._explain)
-        outcomes = self._loop.call_each(batch, self.concurrency, context.deadline)
+        ids = batch.event_ids()
+        known = dict(enumerate(self._take_outcomes(ids)))
+        outcomes = self._loop.call_each(batch, known, self.concurrency, context.deadline)
+        # From the first Retry on, the events wait. Those whose calls have ended must not be called again.
+        ended = [*outcomes, *list(known.values())[len(outcomes) :]]
+        first = next(
+            (i for i, each in enumerate(outcomes) if isinstance(each, logferry.Retry)), len(outcomes)
+        )
+        self._put_back.extendleft(reversed(list(zip(ids, ended, strict=False))[first:]))
         in_order = iter(outcomes)
 
         def next_result(_: logferry.Event) -> Any:
@@ -95,6 +106,14 @@ class Python(logferry.Transform, name="python"):
         result = context.map_events(batch[: len(outcomes)], next_result, self._explain, until_deadline=False)
         context.put_back(batch[len(outcomes) :])
         return result
+
+    def _take_outcomes(self, ids: list[str]) -> Iterator[Any]:
+        """What was put back comes again first, in the same order, but perhaps in smaller batches."""
+        for event_id in ids:
+            if not self._put_back or self._put_back[0][0] != event_id:
+                self._put_back.clear()
+                return
+            yield self._put_back.popleft()[1]
 
     def _apply_to_list(self, batch: Batch) -> Batch:
         events = list(batch)
