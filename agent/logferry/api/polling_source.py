@@ -1,8 +1,9 @@
 """The base class of sources that ask a service for what is new."""
 
 import copy
+import time
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 from logferry.api.components import Source
 from logferry.api.context import Context, Feed
@@ -10,6 +11,8 @@ from logferry.api.errors import Fatal, Retry, explain
 from logferry.api.option_types import Duration
 from logferry.api.options import Option
 from logferry_native.events.batch import Batch
+
+SLOW_POLL = 30.0
 
 
 class Page(NamedTuple):
@@ -36,6 +39,17 @@ class PollingSource(Source):
         """
         raise Fatal(f"{type(self).__name__} must define poll()")
 
+    # An annotation would make type checkers treat it as a read-only option.
+    __polling_since = cast(float | None, None)
+
+    def current_warnings(self) -> list[str]:
+        seconds = time.monotonic() - (self.__polling_since or time.monotonic())
+        return (
+            [f"one poll has taken {seconds:.0f} s so far; does its request have a timeout?"]
+            if seconds > SLOW_POLL
+            else []
+        )
+
     def open(self, context: Context) -> None:
         self.__context = context
 
@@ -44,12 +58,15 @@ class PollingSource(Source):
         while not feed.stopping:
             try:
                 # `poll` gets a copy, so that a cursor that it changes in place is seen to have moved.
+                self.__polling_since = time.monotonic()
                 page = Page(*self.poll(copy.deepcopy(cursor)))
                 events = page.events if isinstance(page.events, Batch) else Batch(page.events)
             except (Fatal, Retry):
                 raise
             except Exception as error:
                 raise Retry(explain(error)) from error
+            finally:
+                self.__polling_since = None
             has_moved = page.cursor is not None and page.cursor != cursor
             if has_moved:
                 cursor = copy.deepcopy(page.cursor)

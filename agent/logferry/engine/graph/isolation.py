@@ -11,8 +11,8 @@ from logferry_native.events.batch import Batch
 
 ByPort = Mapping[str, Batch]
 VANISHED = (
-    "it was missing from the output when the transform was called a second time with it, after a failure; "
-    "if it meant to drop it, set safe_to_repeat = True in its class or .py file"
+    "it was missing from the output, or replaced by a new event, when the transform was called again after a "
+    "failure; if that was meant, set safe_to_repeat = True in its class"
 )
 
 

@@ -44,7 +44,9 @@ class Pauses:
                 if self._threads.stop_asked:
                     raise Interrupted("the agent is stopping")
                 if time.monotonic() > deadline:
-                    raise Fatal(f"{worker.busy_place} is still busy{where_is(worker.thread)}")
+                    raise Fatal(
+                        f"{worker.busy_place} is still busy{where_is(worker.thread)}; if it has hung, restart"
+                    )
             if errors:
                 raise errors[0]
 

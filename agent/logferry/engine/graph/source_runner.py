@@ -73,7 +73,9 @@ class SourceRunner:
             raise
         except BaseException as error:
             # SystemExit and CancelledError are how libraries give up, and are no verdict on the agent.
-            if isinstance(error, Exception) and not isinstance(error, Retry):
+            if isinstance(error, SystemExit) and not error.code and self.is_open:
+                return True  # its input has ended
+            if not isinstance(error, Retry) and (isinstance(error, Exception) or self.once):
                 raise
             self.context.discard_staged()
             self.retrying.note_failure(error)

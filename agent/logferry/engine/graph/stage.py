@@ -1,5 +1,6 @@
 """One running transform. It gets its input in calls that are sized by time, and what is left over waits."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -18,7 +19,7 @@ from logferry.engine.graph.waiting import PREFIX, WaitingInput
 from logferry.state import State
 from logferry.state.call_marks import Call, CallMark
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import merge
+from logferry_native.events.combine import concat, merge
 
 
 class Stage:
@@ -177,8 +178,9 @@ class Stage:
             self.waiting.save(step, holds_events=not self.has_finished and self.transform.holds_events)
 
     def _route(self, results: list[ByPort]) -> ByPort:
-        parts: dict[str, list[Batch]] = {}
+        calls: dict[str, list[Batch]] = {}
         for result in results:
+            parts: dict[str, list[Batch]] = {}
             for port, events in result.items():
                 if port not in self._leads_to:
                     raise Fatal(f"it returned events for the port {port!r}, which it does not declare")
@@ -186,7 +188,16 @@ class Stage:
                     parts.setdefault(self._leads_to[port], []).append(events)
                     if self._leads_to[port] != port:
                         self.context.meter.note_out(port, events)
-        outputs = {port: merge(batches) for port, batches in parts.items()}
+            for port, batches in parts.items():
+                calls.setdefault(port, []).append(merge(batches))
+        outputs = {port: _in_turn(batches) for port, batches in calls.items()}
         for port, events in outputs.items():
             self.context.meter.note_out(port, events)
         return outputs
+
+
+def _in_turn(batches: list[Batch]) -> Batch:
+    """Join the outputs of successive calls. Positions are kept, unless new events begin them anew."""
+    pairs = itertools.pairwise(batches)
+    is_in_order = all(first[-1:].positions() <= second[:1].positions() for first, second in pairs)
+    return merge(batches) if is_in_order else concat(batches)

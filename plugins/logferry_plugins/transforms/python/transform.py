@@ -158,7 +158,8 @@ class Python(logferry.Transform, name="python"):
         nodes = ast.walk(self._definition)
         if any(node.value for node in nodes if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom)):
             return None
-        return "returns nothing, which would drop every event; end it with `return event`"
+        result = "events" if self.batch else "event"
+        return f"returns nothing, which would drop every event; end it with `return {result}`"
 
     def _problem_with_concurrency(self) -> str | None:
         if not self._is_async:

@@ -1,6 +1,7 @@
 """Transforms and sources that are slow, ask for retries, or raise."""
 
 import asyncio
+import sys
 import threading
 import time
 
@@ -180,7 +181,36 @@ def test_a_source_is_run_again_from_what_it_emitted(rig, error):
 
     add_source(rig, run)
     rig.configure({"type": "poll"})
-    assert (rig.run_once().ok, rig.messages()) == (True, list("0123"))
+    rig.start()
+    rig.wait_for(4)
+    assert (rig.stop().ok, rig.messages()) == (True, list("0123"))
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_once_ends_when_a_source_exits(rig, status):
+    add_source(rig, lambda self, feed: (feed.emit([{"message": "a"}]), sys.exit(status)))
+    rig.configure({"type": "poll"})
+    assert (rig.run_once().ok, rig.messages()) == (not status, ["a"])
+
+
+def test_new_events_of_successive_calls_keep_their_order(rig):
+    add_transform(rig, lambda batch: Batch([dict(event) for event in batch]))
+    rig.write(numbered(0, 1000))
+    rig.configure({}, {"type": "own"})
+    assert (rig.run_once().ok, rig.messages()) == (True, numbered(0, 1000))
+
+
+def test_a_poll_that_hangs_is_shown(rig, monkeypatch):
+    monkeypatch.setattr("logferry.api.polling_source.SLOW_POLL", 0.05)
+    released = threading.Event()
+    poll = lambda self, cursor: released.wait() and ([], None)  # noqa: E731
+    rig.components.append(type("Poll", (logferry.PollingSource,), {"poll": poll}, name="poll"))
+    rig.configure({"type": "poll"})
+    rig.start()
+    try:
+        wait_until(lambda: "one poll has taken" in "".join(status(rig, "app").warnings))
+    finally:
+        released.set()
 
 
 def test_once_gives_up_a_source_that_keeps_asking_for_retries(rig, caplog):
