@@ -227,6 +227,18 @@ def test_format_3_opens_whole(rig, caplog):
     assert "damaged" not in caplog.text
 
 
+def test_format_3_gives_a_transform_its_state_and_its_waiting_input(rig):
+    shutil.copytree(DATA / "state-format-3-transforms", rig.folder, dirs_exist_ok=True)
+    (rig.folder / "step.py").write_text(
+        'def process(event, state):\n    event["n"] = state["n"] = state["n"] + 1\n    return event\n'
+    )
+    rig.configure({}, {"type": "python", "file": "step.py"})
+    assert rig.run_once().ok
+    assert [(event["message"], event["n"], event["long"]) for event in rig.events()] == [
+        (message, n, "x" * 2000) for n, message in enumerate("abcd", 1)
+    ]
+
+
 def test_format_1_is_migrated_by_the_agent_and_not_by_dead_letters(rig):
     shutil.copytree(FORMAT_1, rig.folder, dirs_exist_ok=True)
     rig.configure(sink={"type": "null"})
