@@ -5,7 +5,7 @@
 
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 
 cdef extern from *:
@@ -73,6 +73,10 @@ cdef inline Slice between(const char* start, const char* end) noexcept nogil:
     part.data = start
     part.size = end - start
     return part
+
+
+cdef inline bint is_same(Slice a, Slice b) noexcept nogil:
+    return a.size == b.size and (not a.size or memcmp(a.data, b.data, a.size) == 0)
 
 
 cdef inline Slice view(bytes data) noexcept:

@@ -22,6 +22,10 @@ cdef inline bint is_digit(char byte) noexcept nogil:
     return c'0' <= byte <= c'9'
 
 
+cdef inline bint is_letter(char byte) noexcept nogil:
+    return c'a' <= (byte | 0x20) <= c'z'
+
+
 cdef inline bint is_continuation(char byte) noexcept nogil:
     return (<uint8_t>byte & 0xC0) == 0x80
 

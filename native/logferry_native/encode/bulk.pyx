@@ -8,7 +8,9 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memcmp
 
 from logferry_native.core.keys cimport add_key, name_of
-from logferry_native.core.memory cimport Buffer, Scratch, Slice, append, between, contents, keep_copy, take, to_bytes, view
+from logferry_native.core.memory cimport (
+    Buffer, Scratch, Slice, append, between, contents, is_same, keep_copy, take, to_bytes, view,
+)
 from logferry_native.core.rows cimport (
     JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, as_value, drop_row, find_field, has_field, set_field,
     value_of,
@@ -39,10 +41,6 @@ cdef struct Writer:
 
 cdef inline bint is_parent(Slice name, Slice path) noexcept nogil:
     return name.size < path.size and path.data[name.size] == c'.' and memcmp(name.data, path.data, name.size) == 0
-
-
-cdef inline bint is_same(Slice left, Slice right) noexcept nogil:
-    return left.size == right.size and memcmp(left.data, right.data, left.size) == 0
 
 
 cdef bint is_in_the_way(Writer* w, Slice name, Value value, Slice path) except -1 nogil:

@@ -4,8 +4,7 @@ cimport cython
 from libc.string cimport memset
 
 from logferry_native.core.memory cimport reserve
-from logferry_native.core.text cimport is_digit
-from logferry_native.mask.extents cimport is_letter
+from logferry_native.core.text cimport is_digit, is_letter
 
 cdef enum:
     SHORTEST_ECHO = 3

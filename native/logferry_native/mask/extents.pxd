@@ -4,7 +4,7 @@ from libc.stdint cimport uint32_t
 from libc.string cimport strlen
 
 from logferry_native.core.memory cimport Slice
-from logferry_native.core.text cimport is_digit
+from logferry_native.core.text cimport is_digit, is_letter
 from logferry_native.mask.decoding cimport View
 
 
@@ -69,10 +69,6 @@ cdef inline bint are_alike(const Quote* a, const Quote* b) noexcept nogil:
 
 cdef inline bint is_blank(char byte) noexcept nogil:
     return <unsigned char>byte <= c' '
-
-
-cdef inline bint is_letter(char byte) noexcept nogil:
-    return c'a' <= (byte | 0x20) <= c'z'
 
 
 cdef inline bint in_name(char byte) noexcept nogil:

@@ -4,6 +4,7 @@ from libc.string cimport memcmp
 
 from logferry_native.core.memory cimport between
 from logferry_native.core.scan cimport find_either
+from logferry_native.core.text cimport is_letter
 from logferry_native.mask.decoding cimport depth_at, percents_at, spelling_of
 
 cdef enum:

@@ -6,11 +6,11 @@ from libc.string cimport memcmp, memset, strlen
 
 from logferry_native.core.memory cimport append, between
 from logferry_native.core.scan cimport find_byte
-from logferry_native.core.text cimport is_continuation, is_digit
+from logferry_native.core.text cimport is_continuation, is_digit, is_letter
 from logferry_native.mask.blocks cimport read_form_part, read_yaml_block
 from logferry_native.mask.decoding cimport depth_at, original_of, percents_at
 from logferry_native.mask.extents cimport (
-    Extent, advance, are_alike, has_word, in_name, is_blank, is_letter, is_listed, outer_end, peek, read_opening_quote,
+    Extent, advance, are_alike, has_word, in_name, is_blank, is_listed, outer_end, peek, read_opening_quote,
     read_quote, read_value, skip_backslashes, skip_digits, skip_word, starts_pair, step, width,
 )
 from logferry_native.mask.urls cimport find_url_password

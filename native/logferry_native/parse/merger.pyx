@@ -4,7 +4,7 @@ cimport cython
 from libc.string cimport memchr, memcpy
 
 from logferry_native.core.keys cimport add_key, find_key, name_of
-from logferry_native.core.memory cimport Buffer, append, between, contents, take, view
+from logferry_native.core.memory cimport Buffer, append, between, contents, is_same, take, view
 from logferry_native.core.rows cimport (
     JSON_NULL, NESTED, NUMBER, as_value, fill_from, find_field, has_field, set_field,
 )
@@ -208,7 +208,3 @@ cdef inline Value absent() noexcept nogil:
 
 cdef inline const Field* parsed_field(const Rows* rows, uint32_t key) noexcept nogil:
     return &rows.fields[rows.keys.items[key].slot] if has_field(rows, key) else NULL
-
-
-cdef inline bint is_same(Slice a, Slice b) noexcept nogil:
-    return a.size == b.size and (not a.size or memcmp(a.data, b.data, a.size) == 0)

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
 from logferry.engine.delivery.lane import Chunk
 from logferry.state import DeadLetter
@@ -58,6 +58,11 @@ class Step(Struct):
     @property
     def delivered(self) -> bool:
         return not any(chunk.left for chunk in self.chunks)
+
+    def save(self, component: str, key: str, value: object) -> None:
+        """None deletes the key."""
+        encoded = self.saved[component, key] = None if value is None else msgpack.encode(value)
+        self.saved_size += len(encoded or b"")
 
     def absorb(self, later: Step) -> None:
         self.saved.update(later.saved)

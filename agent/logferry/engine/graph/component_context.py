@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
-
 from logferry.api.components import MAIN, Source
 from logferry.api.context import SupportsClose
 from logferry.api.errors import Fatal, Retry, explain
@@ -127,10 +125,7 @@ class ComponentContext:
             self._record_first_save()
 
     def _stage(self, key: str, value: Any) -> None:
-        encoded = self._staged.saved[self.name, key] = (
-            None if value is None else msgspec.msgpack.encode(value)
-        )
-        self._staged.saved_size += len(encoded or b"")
+        self._staged.save(self.name, key, value)
 
     def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
         if not self._in_flow:

@@ -66,22 +66,18 @@ class WaitingInput:
     def save(self, step: Step, *, holds_events: bool) -> None:
         while self._finished:
             if (run := self._finished.pop()).stored_done is not None:
-                self._save(step, f"run:{run.number}", None)
-                self._save(step, f"done:{run.number}", None)
+                step.save(self._component, f"run:{run.number}", None)
+                step.save(self._component, f"done:{run.number}", None)
         for run in self._runs:
             if run.stored_done is None:
                 run.events, run.done, run.stored_done = run.events[run.done :], 0, 0
-                self._save(step, f"run:{run.number}", [run.port, pack(run.events)])
+                step.save(self._component, f"run:{run.number}", [run.port, pack(run.events)])
             elif run.done != run.stored_done:
                 run.stored_done = run.done
-                self._save(step, f"done:{run.number}", run.done)
+                step.save(self._component, f"done:{run.number}", run.done)
         if holds_events != self._holds_events:
             self._holds_events = holds_events
-            self._save(step, HOLDS_EVENTS, holds_events or None)
-
-    def _save(self, step: Step, key: str, value: object) -> None:
-        encoded = step.saved[self._component, key] = None if value is None else msgspec.msgpack.encode(value)
-        step.saved_size += len(encoded or b"")
+            step.save(self._component, HOLDS_EVENTS, holds_events or None)
 
 
 def transforms_with_events(state: State) -> list[str]:

@@ -5,7 +5,7 @@ from libc.string cimport strchr
 
 from logferry_native.core.memory cimport take
 from logferry_native.core.scan cimport find_either
-from logferry_native.core.text cimport is_digit, put_char, read_hex, read_unicode_escape
+from logferry_native.core.text cimport is_digit, is_letter, put_char, read_hex, read_unicode_escape
 
 cdef const char* LETTERS = b'abfnrtv\\"/'
 cdef const char* MEANINGS = b'\a\b\f\n\r\t\v\\"/'
@@ -81,10 +81,6 @@ cdef int decode_percent(Arena* arena, Slice* text) except -1 nogil:
         to += 1
     text.size = to - text.data
     return 0
-
-
-cdef inline bint is_letter(char byte) noexcept nogil:
-    return c'a' <= (byte | 0x20) <= c'z'
 
 
 cdef inline bint is_alphanumeric(char byte) noexcept nogil:

@@ -5,9 +5,9 @@ from libc.string cimport memset
 from libc.time cimport time
 
 from logferry_native.core.memory cimport between, take, to_bytes
-from logferry_native.core.text cimport is_digit
+from logferry_native.core.text cimport is_digit, is_letter
 from logferry_native.parse.syslog.words cimport (
-    after, byte_at, count_digits, count_letters, first, first_word, is_among, is_letter, is_upper, starts_cef_or_leef,
+    after, byte_at, count_digits, count_letters, first, first_word, is_among, is_upper, starts_cef_or_leef,
     starts_with, take_spaces, take_text,
 )
 from logferry_native.values.timestamps cimport Timestamp, in_range, local_seconds, put_timestamp

@@ -5,7 +5,7 @@ from libc.string cimport memcmp, strlen
 
 from logferry_native.core.memory cimport Slice, between
 from logferry_native.core.scan cimport find_byte
-from logferry_native.core.text cimport is_digit
+from logferry_native.core.text cimport is_digit, is_letter
 
 
 cdef extern from "<strings.h>" nogil:
@@ -34,10 +34,6 @@ cdef inline bint is_lower(char byte) noexcept nogil:
 
 cdef inline bint is_upper(char byte) noexcept nogil:
     return c'A' <= byte <= c'Z'
-
-
-cdef inline bint is_letter(char byte) noexcept nogil:
-    return is_lower(byte | 0x20)
 
 
 cdef inline size_t count_digits(Slice text) noexcept nogil:
