@@ -16,7 +16,6 @@ from logferry.spl.syntax import Constant, Name, Tree
 from logferry_native.parse.kv.pattern import separators_of
 from logferry_native.parse.kv.separators import Separator
 from logferry_native.parse.kv.tokenizer import Tokenizer
-from logferry_native.spl.functions import hashes as hash_functions
 from logferry_native.spl.functions import json as json_functions
 from logferry_native.spl.functions import lists as list_functions
 from logferry_native.spl.functions import maps as map_functions
@@ -32,7 +31,6 @@ from logferry_native.spl.nodes import (
     Case,
     Coalesce,
     Compare,
-    EventId,
     ExprNode,
     FieldValue,
     Function,
@@ -55,7 +53,6 @@ _NATIVE = {
     **time_functions.FUNCTIONS,
     **map_functions.FUNCTIONS,
     **list_functions.FUNCTIONS,
-    **hash_functions.FUNCTIONS,
 }
 _TYPES: dict[str, Callable[[ExprNode], ExprNode]] = {
     **dict.fromkeys(["varchar", "string", "text"], number_functions.CASTS["varchar"]),
@@ -137,6 +134,12 @@ def _python(name: str, function: Callable[..., Any], takes: str = "a") -> Defini
     maximum = ANY_NUMBER if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(positional)
     minimum = sum(p.default is p.empty for p in positional)
     return Definition(minimum, maximum, lambda x: PythonCall(name, function, x, takes))
+
+
+def _hash(name: str, x: Arguments) -> ExprNode:
+    from logferry.spl.hashes import hash_node  # loads OpenSSL, which takes 3 MB
+
+    return hash_node(name, x)
 
 
 def _is_null(x: Arguments) -> ExprNode:
@@ -240,8 +243,11 @@ def _compare(operator: str, x: Arguments, others: Sequence[int] = ()) -> ExprNod
 
 BUILT_IN = {
     **{name: _python(name, function, takes) for name, (function, takes) in python_functions.ALL.items()},
-    "event_id": Definition(0, 0, lambda x: EventId()),
-    # These replace the hashes and event_id above, wherever their C libraries can be reached.
+    **{
+        name: Definition(1, 1, functools.partial(_hash, name))
+        for name in ("md5", "sha1", "sha256", "sha512", "xxhash64")
+    },
+    "event_id": Definition(0, 0, functools.partial(_hash, "event_id")),
     **{name: _native(function) for name, function in _NATIVE.items()},
     **{sign: _native(number_functions.OPERATORS[sign]) for sign in "+-*/%"},
     **{

@@ -1,24 +1,25 @@
 """The commands that parse a field. An event that does not parse passes unchanged."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from logferry import kernels
 from logferry.api.schema import Schema
 from logferry.spl.functions import follow_path, tokenizer_for
 from logferry.spl.operands import Operands, unescape_characters
 from logferry.spl.paths import Staging
 from logferry.spl.runtime import Operation
 from logferry_native.events.combine import merge
-from logferry_native.parse.grok.matcher import Grok
 from logferry_native.parse.json import parse_json as parse_json_batch
-from logferry_native.parse.kv.parser import KvParser
 from logferry_native.parse.kv.separators import Separator
 from logferry_native.parse.kv.tokenizer import Tokenizer
 from logferry_native.parse.merger import Merger
-from logferry_native.spl.commands.grok import ParseGrok
 from logferry_native.spl.commands.parse import Parse, ParseCsv, ParsePairs, ParseRegex
 from logferry_native.spl.nodes import FieldValue
 from logferry_native.values.regex import Regex
+
+if TYPE_CHECKING:
+    from logferry_native.spl.commands.grok import ParseGrok
 
 _NOT_GIVEN = "\0"
 _TIME_FLAGS = {"time-field": _NOT_GIVEN, "timezone": _NOT_GIVEN}
@@ -48,7 +49,10 @@ def parse_regexp(operands: Operands) -> list[Operation]:
 
 
 def parse_grok(operands: Operands) -> list[Operation]:
-    from logferry_native.parse.grok.compiler import compile_grok  # Most programs need not import it.
+    # Most programs need not import these.
+    from logferry_native.parse.grok.compiler import compile_grok
+    from logferry_native.parse.grok.matcher import Grok
+    from logferry_native.spl.commands.grok import ParseGrok
 
     at = operands.scanner.at
     overwrite, flags = _flags(operands, **_TIME_FLAGS)
@@ -115,11 +119,11 @@ def parse_kv(operands: Operands) -> list[Operation]:
                 _counting_misses(operands, ParsePairs(source, [], Regex(texts[0]), flags["prefix"], merger))
             )
         tokenizer = _tokenizer(texts, flags["format"])
-    parser = KvParser(tokenizer, source=source, prefix=flags["prefix"], merger=merger)
+    parser = kernels.KvParser(tokenizer, source=source, prefix=flags["prefix"], merger=merger)
     return staging.around(lambda batch: merge(parser.parse(batch)))
 
 
-def _counting_misses(operands: Operands, command: Parse | ParseGrok) -> Operation:
+def _counting_misses(operands: Operands, command: "Parse | ParseGrok") -> Operation:
     operands.compiler.counters.misses.append(("regex misses", command))
     return command
 

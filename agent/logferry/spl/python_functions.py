@@ -1,12 +1,9 @@
 """The functions that are implemented in Python. Each costs a Python call per event."""
 
 import base64
-import hashlib
 import ipaddress
 from collections.abc import Callable
 from typing import Any
-
-import xxhash
 
 MAX_PADDING = 1 << 20
 
@@ -23,10 +20,6 @@ def _or_null(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
             return None
 
     return call
-
-
-def _hash(make: Callable[[bytes], Any]) -> tuple[Callable[[bytes], bytes], str]:
-    return lambda data: make(data).digest(), "y"
 
 
 def _padding(text: str, size: int, filler: str) -> str | None:
@@ -57,12 +50,6 @@ def _from_base64(text: str) -> bytes:
 
 # Each function comes with a letter per argument, for the type that it is converted to: see nodes.Call.
 ALL: dict[str, tuple[Callable[..., Any], str]] = {
-    # The hashes are used only where logferry_native.spl.functions.hashes cannot reach their C libraries.
-    "md5": _hash(lambda data: hashlib.md5(data, usedforsecurity=False)),
-    "sha1": _hash(lambda data: hashlib.sha1(data, usedforsecurity=False)),
-    "sha256": _hash(hashlib.sha256),
-    "sha512": _hash(hashlib.sha512),
-    "xxhash64": _hash(xxhash.xxh64),
     "from_hex": (_or_null(bytes.fromhex), "t"),
     "from_base64": (_or_null(_from_base64), "t"),
     "chr": (lambda code: chr(code) if 0 <= code <= 0x10FFFF else None, "i"),

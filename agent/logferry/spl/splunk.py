@@ -1,7 +1,6 @@
 """The `spl2` dialect: where Splunk gives a name or an operator another meaning than SQL does."""
 
 import functools
-import hashlib
 import re
 from collections.abc import Sequence
 
@@ -87,6 +86,8 @@ def _replace(x: Arguments) -> ExprNode:
 
 
 def _hash(name: str, x: Arguments) -> ExprNode:
+    import hashlib  # loads OpenSSL, which takes 3 MB
+
     return PythonCall(name, lambda data: hashlib.new(name, data, usedforsecurity=False).hexdigest(), x, "y")
 
 
