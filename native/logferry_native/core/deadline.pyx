@@ -1,5 +1,6 @@
 """Ends the process some time after a signal, even if a plugin holds the GIL, so that no Python code can run."""
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from posix.signal cimport sigaction, sigaction_t, sigemptyset
 from posix.unistd cimport _exit, alarm, write
 
@@ -17,7 +18,7 @@ ctypedef void (*Handler)(int) noexcept nogil
 
 cdef sigaction_t[32] previous
 cdef unsigned int seconds = 0
-cdef const unsigned char[::1] marks_owner = None
+cdef Py_buffer marks_view
 cdef const unsigned char* marks = NULL
 cdef size_t marks_size = 0
 
@@ -65,8 +66,10 @@ def exit_after(numbers, unsigned int delay):
     faulthandler.register(signal.SIGALRM, 2, chain=True)
 
 
-def name_busy_transforms_from(const unsigned char[::1] memory not None):
-    global marks_owner, marks, marks_size
+def name_busy_transforms_from(memory):
+    global marks, marks_size
     marks_size = 0
-    marks_owner, marks = memory, &memory[0]
-    marks_size = memory.shape[0]
+    PyBuffer_Release(&marks_view)
+    PyObject_GetBuffer(memory, &marks_view, PyBUF_SIMPLE)  # a typed memoryview would add 130 KB of code
+    marks = <const unsigned char*>marks_view.buf
+    marks_size = marks_view.len
