@@ -1,3 +1,3 @@
 from logferry.cli import main
 
-main(prog_name="logferry")
+main()

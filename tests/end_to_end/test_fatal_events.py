@@ -44,7 +44,7 @@ def test_kill_9_during_a_slow_step_blames_no_event(rig, receiver):
 )
 def test_a_stop_names_the_step_that_hangs_and_its_line(rig, receiver, monkeypatch, hang):
     hurried = (
-        "import logferry.cli.common as c, logferry.engine.agent as a, logferry.cli;"
+        "import logferry.cli.running as c, logferry.engine.agent as a, logferry.cli;"
         "c.EXITS_WITHIN, a.PIPELINE_STOPS_BY = 3, 0.5; logferry.cli.main()"
     )
     monkeypatch.setattr("support.rig.COMMAND", [sys.executable, "-c", hurried])

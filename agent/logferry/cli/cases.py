@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from logferry.cli.common import CONFIG, config_argument, load
+from logferry.cli.common import CONFIG, config_argument
 from logferry.cli.exit_codes import FAILED
+from logferry.cli.running import load
 from logferry.config.document import CASES_SUFFIX
 from logferry.engine.dry_run.cases import files_beside, read_cases, run_case
 from logferry.messages.log import printable

@@ -10,8 +10,9 @@ import click
 
 from logferry.api.errors import Fatal
 from logferry.api.timestamps import format_timestamp
-from logferry.cli.common import config_argument, load, run_until_stopped
+from logferry.cli.common import config_argument
 from logferry.cli.exit_codes import FAILED
+from logferry.cli.running import load, run_until_stopped
 from logferry.cli.stored import ListByDefault, database_of, names_in
 from logferry.config import Document, load_state_dir
 from logferry.config.document import SECTIONS

@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from logferry.api.components import Transform
-from logferry.cli.common import config_argument, load
+from logferry.cli.common import config_argument
+from logferry.cli.running import load
 from logferry.config import Graph, Node
 
 _MERMAID_SHAPES = {"source": '(["{}"])', "transform": '["{}"]', "sink": '[("{}")]'}

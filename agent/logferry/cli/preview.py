@@ -6,7 +6,8 @@ from typing import BinaryIO
 
 import click
 
-from logferry.cli.common import config_argument, load
+from logferry.cli.common import config_argument
+from logferry.cli.running import load
 from logferry.config import Output
 from logferry.engine.dry_run.preview import ComponentPreview, sample_of
 from logferry.engine.dry_run.preview import preview as run_preview
