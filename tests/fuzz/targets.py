@@ -29,7 +29,7 @@ from logferry_plugins.sources.otlp import from_protobuf as otlp_protobuf
 from logferry_plugins.sources.syslog.frames import FrameDecoder
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
 from logferry_plugins.transforms.mask import Mask
-from support import oracles, traces_twin
+from support import dicts_twin, oracles, traces_twin
 from support.formats import SAMPLES
 from support.language import FakeContext
 from support.paths import ROOT
@@ -43,6 +43,11 @@ def written(batch):
     output = measured(batch).to_ndjson()
     assert kernels.unpack(kernels.pack(batch)).to_ndjson() == batch.compact().to_ndjson() == output
     return [oracles.strict_json(line) for line in output.decode().split("\n")[:-1]]
+
+
+def check_dicts(batch):
+    fast, slow = (each(batch, dict, lambda *_: None) for each in (Batch.map_events, dicts_twin.map_events))
+    assert measured(fast).to_ndjson() == slow.to_ndjson()
 
 
 def in_steps(data, step):
@@ -117,6 +122,7 @@ def kv(data):
         kernels.KvParser(tokenizer, keep_source=choice > 127, merger=merger).parse, lines
     )
     parsed, _ = parser.parse(batch_of(lines))
+    check_dicts(kernels.KvParser(tokenizer).parse(batch_of(lines))[0])
     found = {int(event["n"]): event["pairs"] for event in written(parsed)}
     # The reference regex backtracks into a pair of backslashes (see test_kv.py), and is slow on long lines.
     if oracle and not (format == "logstash" and (b"\\\\" in data or len(data) > 150)):
@@ -126,6 +132,7 @@ def kv(data):
 def json_text(data):
     lines = data.split(b"\xfe") * 2
     parsed, _ = kernels.parse_json(Batch({"\0\0": line} for line in lines), "\0\0", keep_source=False)
+    check_dicts(parsed)
     if max(line.count(b"[") + line.count(b"{") for line in lines) < 200:
         assert written(parsed) == [found for found in map(oracles.json_object, lines) if found is not None]
     old = {"host": "real", "timestamp": "2026-03-01T10:00:00Z"}

@@ -17,12 +17,13 @@ def map_until(
     batch: Batch,
     function: Callable[[dict[str, Any]], object],
     on_error: Callable[[int, BaseException], bool],
-    on_success: Callable[[], object] | None,
+    on_success: list[Callable[[], object]],
     deadline: float,
 ) -> tuple[Batch, int]:
     """Like `Batch.map_events`, and also returns how many events it got through.
 
     It stops before an event for which `on_error` returns True, or once `time.monotonic()` passes `deadline`.
+    After each event that did not fail, it calls what is in `on_success` by then.
     """
 
 @final

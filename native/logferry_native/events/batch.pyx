@@ -3,19 +3,18 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC_COARSE, clock_gettime, timespec
 
 from logferry_native.core.keys cimport copy_keys, find_key, name_of
 from logferry_native.core.memory cimport Arena, BytesBuilder, Slice, append_byte, to_bytes, view
 from logferry_native.core.rows cimport (
-    JSON_NULL, TEXT, Field, Metadata, Rows, Value, add_row, branch_off, drop_row, end_row, fill_from,
+    JSON_NULL, TEXT, Field, Metadata, Value, add_row, branch_off, drop_row, end_row, fill_from,
     find_field, grow_rows, row_size, set_field, value_of,
 )
 from logferry_native.core.text cimport make_utf8
 from logferry_native.events.compact cimport copy_rows
-from logferry_native.events.objects cimport (
-    from_origin, from_python, key_for, set_fields, to_origin, to_python, to_str,
-)
+from logferry_native.events.dicts cimport DictMaker, RowMaker
+from logferry_native.events.objects cimport from_origin, from_python, key_for, to_origin, to_python, to_str
 from logferry_native.json.writer cimport write_rows
 
 import math
@@ -40,6 +39,7 @@ cdef class Batch:
             self.attach(NO_ROWS)
             return
         store, meta.tag = Store(), 0
+        cdef RowMaker rows = RowMaker(store, None)
         if origins is None:
             from_origin(&store.rows.arena, Origin(os.urandom(16), 0, "", time.time_ns()), &meta)
             pairs = ((event, None) for event in events)
@@ -49,7 +49,7 @@ cdef class Batch:
             meta.position = meta.offset = store.rows.count
             if origins is not None:
                 from_origin(&store.rows.arena, origin, &meta)
-            set_fields(&store.rows, event)
+            rows.set_fields(event)
             end_row(&store.rows, &meta)
         self.attach(store)
 
@@ -94,9 +94,10 @@ cdef class Batch:
         return f"<Batch of {self.count}>"
 
     def __iter__(self):
+        cdef DictMaker dicts = DictMaker(self.store)
         cdef size_t index
         for index in range(self.count):
-            yield self.event(&self.rows[index])
+            yield dicts.make(&self.rows[index])
 
     def __getitem__(self, index):
         cdef Batch part
@@ -245,7 +246,7 @@ cdef class Batch:
 
         if host is not None:
             host.on_success()
-        return map_until(self, function, report, host and host.on_success, math.inf)[0]
+        return map_until(self, function, report, [host.on_success] if host else [], math.inf)[0]
 
     def filter(self, predicate):
         return self.take([index for index, event in enumerate(self) if predicate(event)])
@@ -279,20 +280,21 @@ cdef class Batch:
 cdef Store NO_ROWS = Store()
 
 
-def map_until(Batch batch not None, function, on_error, on_success, double deadline):
+def map_until(Batch batch not None, function, on_error, list on_success not None, double deadline):
     cdef Store store = Store()
     cdef size_t index, before
     cdef timespec now
-    store.inherit(batch.store)
+    cdef DictMaker dicts = DictMaker(batch.store)
+    cdef RowMaker rows = RowMaker(store, dicts)
     for index in range(batch.count):
-        clock_gettime(CLOCK_MONOTONIC, &now)
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &now)  # It lags by a few milliseconds, but is much cheaper to read.
         if index and now.tv_sec + now.tv_nsec * 1e-9 > deadline:
             return seal(store), index
         before = store.rows.count
         try:
-            add_events(&store.rows, function(batch.event(&batch.rows[index])), batch.rows[index].meta)
-            if on_success is not None:
-                on_success()
+            add_events(rows, function(dicts.make(&batch.rows[index])), batch.rows[index].meta)
+            for callback in on_success:
+                callback()
         except BaseException as error:
             drop_row(&store.rows)
             store.rows.count = before
@@ -308,18 +310,18 @@ cdef int from_field(Arena* arena, str name, object item, Value* value) except -1
         raise naming_field(name, error) from None
 
 
-cdef int add_events(Rows* rows, object result, Metadata meta) except -1:
+cdef int add_events(RowMaker rows, object result, Metadata meta) except -1:
     """Add what a function made of one event: None, an event, or several."""
     cdef Metadata expanded = meta
     if result is None:
         return 0
-    if isinstance(result, (dict, Mapping, str, bytes)) or not isinstance(result, Iterable):
-        set_fields(rows, result)
-        return end_row(rows, &meta)
+    if isinstance(result, dict) or isinstance(result, (Mapping, str, bytes)) or not isinstance(result, Iterable):
+        rows.set_fields(result)
+        return end_row(&rows.store.rows, &meta)
     for index, event in enumerate(result, 1):
         expanded.branch = branch_off(meta.branch, index)
-        set_fields(rows, event)
-        end_row(rows, &expanded)
+        rows.set_fields(event)
+        end_row(&rows.store.rows, &expanded)
     return 0
 
 

@@ -1,14 +1,18 @@
 """Converts fields to Python objects and back, for plugins that read or make events in Python."""
 
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.stdint cimport UINT32_MAX
+from libc.stdint cimport UINT32_MAX, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from logferry_native.core.keys cimport add_key
 from logferry_native.core.memory cimport (
     Buffer, Scratch, append_byte, between, contents, keep, take, to_bytes, view,
 )
-from logferry_native.core.rows cimport BOOLEAN, BYTES, JSON_NULL, NESTED, NUMBER, TEXT, Stream, set_field
+from logferry_native.core.rows cimport (
+    BOOLEAN, BYTES, JSON_NULL, NESTED, NUMBER, TEXT, Stream, as_value, set_field, true_value,
+)
+from logferry_native.core.text cimport is_digit
 from logferry_native.json.reader cimport MAX_DEPTH
 from logferry_native.json.writer cimport write_value
 
@@ -24,6 +28,21 @@ from pathlib import PurePath
 from uuid import UUID
 
 from logferry_native.events.origin import Origin
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object text)
+    void* PyUnicode_1BYTE_DATA(object text)
+    Py_ssize_t PyUnicode_GET_LENGTH(object text)
+
+cdef extern from *:
+    """
+    static const char lf_false[72] = "false", lf_null[72] = "null"; /* padded */
+    """
+    const char* FALSE_TEXT "lf_false"
+    const char* NULL_TEXT "lf_null"
+
+cdef enum:
+    SAFE_DIGITS = 18  # An int64_t holds any number of so many digits.
 
 cdef tuple TEXT_TYPES = (UUID, IPv4Address, IPv6Address, IPv4Network, IPv6Network, PurePath)
 
@@ -57,9 +76,30 @@ cdef str to_str(Slice text):
     return PyUnicode_DecodeUTF8(text.data, text.size, "replace")
 
 
+cdef bint read_small_integer(Slice text, int64_t* number) noexcept:
+    """Read a JSON number, if it is a short integer other than -0."""
+    cdef size_t index, start = text.data[0] == c'-'
+    cdef int64_t size = 0
+    if text.size - start > SAFE_DIGITS:
+        return False
+    for index in range(start, text.size):
+        if not is_digit(text.data[index]):
+            return False
+        size = 10 * size + (text.data[index] - c'0')
+    number[0] = -size if start else size
+    return size != 0 or not start
+
+
 cdef object to_python(Value value):
+    cdef int64_t number
     if value.kind == BYTES:
         return to_bytes(value.text)
+    if value.kind == JSON_NULL:
+        return None
+    if value.kind == BOOLEAN:
+        return value.text.data[0] == c't'
+    if value.kind == NUMBER and read_small_integer(value.text, &number):
+        return number
     text = to_str(value.text)
     if value.kind == TEXT:
         return text
@@ -70,6 +110,9 @@ cdef object to_python(Value value):
 
 cdef int keep_str(Arena* arena, object text, Slice* part) except -1:
     cdef Py_ssize_t size
+    if PyUnicode_IS_COMPACT_ASCII(text):
+        part.data, part.size = <const char*>PyUnicode_1BYTE_DATA(text), PyUnicode_GET_LENGTH(text)
+        return keep(arena, part)
     try:
         part.data = PyUnicode_AsUTF8AndSize(text, &size)
         part.size = size
@@ -79,9 +122,15 @@ cdef int keep_str(Arena* arena, object text, Slice* part) except -1:
     return keep(arena, part)
 
 
+cdef inline bint is_builtin_value(object item) noexcept:
+    kind = type(item)
+    return kind is str or kind is int or kind is float or kind is bool or kind is list or item is None
+
+
 cdef int write_python(Arena* arena, Buffer* out, object item, int depth) except -1:
     cdef Value value
-    cdef bint is_map = isinstance(item, Mapping)
+    # Asking an abstract class is slow, so the usual types are ruled out first.
+    cdef bint is_map = type(item) is dict or not is_builtin_value(item) and isinstance(item, Mapping)
     if not is_map and not isinstance(item, (list, tuple)):
         from_python(arena, item, &value)
         return write_value(out, value)
@@ -108,8 +157,16 @@ cdef int from_python(Arena* arena, object item, Value* value) except -1:
         data = bytes(item)
         value.kind, value.text = BYTES, view(data)
         keep(arena, &value.text)
-    elif item is None or isinstance(item, (int, float)):
-        keep_str(arena, spell(item, value), &value.text)
+    elif item is None:
+        value[0] = as_value(between(NULL_TEXT, NULL_TEXT + 4), JSON_NULL)
+    elif item is True:
+        value[0] = true_value()
+    elif item is False:
+        value[0] = as_value(between(FALSE_TEXT, FALSE_TEXT + 5), BOOLEAN)
+    elif isinstance(item, (int, float)):
+        value.kind = NUMBER
+        if type(item) is not int or not keep_small_integer(arena, item, &value.text):
+            keep_str(arena, spell(item), &value.text)
     elif isinstance(item, (list, tuple, dict, Mapping)):
         scratch = Scratch()
         write_python(arena, &scratch.buffer, item, 1)
@@ -150,15 +207,30 @@ cdef object to_json_type(object item):
     raise TypeError(f"an event holds JSON values and bytes, not {type(item).__name__}")
 
 
-cdef object spell(object item, Value* value):
-    """None, a bool or a number as text. Sets the value's kind."""
-    if item is None:
-        value.kind = JSON_NULL
-        return "null"
-    if isinstance(item, bool):
-        value.kind = BOOLEAN
-        return "true" if item else "false"
-    value.kind = NUMBER
+cdef bint keep_small_integer(Arena* arena, object item, Slice* text) except -1:
+    """Write an int in the arena, if it fits in 64 bits."""
+    cdef char[20] digits
+    cdef char* end = digits + sizeof(digits)
+    cdef char* start = end
+    cdef int overflow
+    cdef int64_t number = PyLong_AsLongLongAndOverflow(item, &overflow)
+    cdef uint64_t rest = -<uint64_t>number if number < 0 else <uint64_t>number
+    if overflow:
+        return False
+    while rest or start == end:
+        start -= 1
+        start[0] = c'0' + rest % 10
+        rest //= 10
+    if number < 0:
+        start -= 1
+        start[0] = c'-'
+    text[0] = between(start, end)
+    keep(arena, text)
+    return True
+
+
+cdef object spell(object item):
+    """A number as text."""
     if isinstance(item, int):
         return int.__repr__(item)
     if isinstance(item, SpelledNumber):

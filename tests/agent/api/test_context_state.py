@@ -156,3 +156,22 @@ def test_map_events_stops_at_the_deadline_and_gets_the_rest_later(rig):
     rig.components.append(Hurried)
     assert rig.transform(events, {"type": "hurried"}) == events
     assert max(sizes) > 1 and list(map(len, results)) == [1] * 20
+
+
+def test_state_that_is_first_used_in_the_middle_of_a_batch_is_undone_event_by_event(rig):
+    class Late(logferry.Transform, name="late"):
+        def open(self, context):
+            self.context = context
+
+        def apply(self, batch):
+            return self.context.map_events(batch, self.count)
+
+        def count(self, event):
+            if event["n"]:
+                state = self.context.state
+                state["count"] = state.get("count", 0) + 1
+                return {"count": state["count"], "ratio": 1 // (event["n"] - 2)}
+
+    rig.components.append(Late)
+    events = rig.transform([{"n": n} for n in range(4)], {"type": "late"})
+    assert [event["count"] for event in events] == [1, 2]

@@ -53,6 +53,8 @@ class ComponentContext:
         self._in_flow, self.previewing = in_flow, state is None
         self._staged = Step()
         self._mapping: DurableMapping | None = None
+        self._after_event: list[Callable[[], object]] = []
+        """Empty until `state` is first used, which may be in the middle of a batch."""
         self._has_evicted = False
         self._old_name = node.component.renamed_from if isinstance(node.component, Source) else None
         self._first_save: int | None = None
@@ -92,6 +94,7 @@ class ComponentContext:
                 raise Fatal("only sources and transforms have state")
             rows = {int(key[1:]): row for key, row in self._saved().items() if key.startswith(_STATE_PREFIX)}
             self._mapping = DurableMapping(rows, self.now, self._note_evicted)
+            self._after_event.append(self._mapping.end_event)
         return self._mapping
 
     def _note_evicted(self, count: int) -> None:
@@ -166,7 +169,7 @@ class ComponentContext:
         deadline = self.deadline if until_deadline else math.inf
         token = isolation.set(None)  # a `Batch.map` inside the function fails the function's event
         try:
-            result, done = map_until(batch, function, on_error, self._end_event, deadline)
+            result, done = map_until(batch, function, on_error, self._after_event, deadline)
         finally:
             isolation.reset(token)
         if done < len(batch):
