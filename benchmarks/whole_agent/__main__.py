@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from whole_agent.contenders import SETUPS, program
+from whole_agent.contenders import shippers_for
 from whole_agent.scenarios import SCENARIOS
 from whole_agent.shipper import OTHER_CORES, SHIPPER_CORE
 from whole_agent.throughput import compare
@@ -22,4 +22,4 @@ for name in arguments.names:
     if name in SCENARIOS:
         SCENARIOS[name]()
     else:
-        compare(name, [shipper for shipper in SETUPS if program(shipper)], arguments.lines, arguments.runs)
+        compare(name, shippers_for(name), arguments.lines, arguments.runs)

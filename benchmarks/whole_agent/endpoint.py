@@ -22,7 +22,10 @@ class Endpoint(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.status, self.lines, self.delay, self.keeps_bodies = 200, 0, 0.0, True
-        self.bodies: list[tuple[float, bytes]] = []
+        self.bodies: list[tuple[float, bytes | memoryview]] = []
+        self.arena = memoryview(b"")
+        """Memory to keep bodies in. A growing heap would take the machine's warm pages, and on a virtual
+        machine the shipper would then be charged for the first touch of cold ones."""
         self.count_events: Callable[[bytes], int] = _count_lines
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -34,6 +37,14 @@ class Endpoint(ThreadingHTTPServer):
         self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         return authority.cert_pem.bytes()
 
+    def keep(self, body: bytes) -> None:
+        if len(body) > len(self.arena):
+            self.bodies.append((time.time(), body))
+            return
+        kept, self.arena = self.arena[: len(body)], self.arena[len(body) :]
+        kept[:] = body
+        self.bodies.append((time.time(), kept))
+
     def handle_error(self, *args: object) -> None:
         """Print no traceback: shippers are routinely killed in the middle of a request."""
 
@@ -44,7 +55,7 @@ class Endpoint(ThreadingHTTPServer):
     def events(self) -> Iterator[tuple[float, dict[str, Any]]]:
         """Yield the arrival time and the content of each event received."""
         for arrived, body in list(self.bodies):
-            yield from ((arrived, json.loads(line)) for line in body.split(b"\n") if line.strip())
+            yield from ((arrived, json.loads(line)) for line in bytes(body).split(b"\n") if line.strip())
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -62,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
             with self.server.lock:
                 if self.server.keeps_bodies:
-                    self.server.bodies.append((time.time(), body))
+                    self.server.keep(body)
                 self.server.lines += self.server.count_events(body)
         self.send_response(status)
         self.send_header("Content-Length", "0")

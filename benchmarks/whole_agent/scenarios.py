@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from whole_agent import workloads
+from whole_agent.kubernetes import pods_to_loki
 from whole_agent.one_shot import stores, table
-from whole_agent.pods import pods
 from whole_agent.shipper import shipper_for
 from whole_agent.soak import soak
 from whole_agent.trickle import trickle
@@ -88,7 +88,7 @@ SCENARIOS: dict[str, Callable[[], None]] = {
     "idle": lambda: idle(1),
     "many-files": lambda: idle(10_000),
     "outage": outage,
-    "pods": pods,
+    "kubernetes": pods_to_loki,
     "table": table,
     "stores": stores,
     "growth": growth,

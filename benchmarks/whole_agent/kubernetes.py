@@ -60,7 +60,7 @@ def _run(shipper: Shipper, log: str) -> tuple[float, float]:
         return shipper.cpu_seconds() / LINES * 1e6, shipper.peak_megabytes()
 
 
-def pods() -> None:
+def pods_to_loki() -> None:
     times = map(_cri_time, itertools.count(time.time_ns() - 60 * 10**9, 1_000_003))
     lines = workloads.lines("plain", LINES // PODS, seed=1)
     log = "".join(f"{next(times)} stdout F {line}\n" for line, _ in lines)
@@ -69,4 +69,7 @@ def pods() -> None:
         with shipper_for("logferry", "plain") as shipper:
             samples.append(_run(shipper, log))
     micros, megabytes = map(statistics.median, zip(*samples, strict=True))
-    print(f"pods: {micros:.2f} us CPU/line, {megabytes:.0f} MB peak, {len(log) * PODS // LINES} bytes a line")
+    print(
+        f"kubernetes: {micros:.2f} us CPU/line, {megabytes:.0f} MB peak, "
+        f"{len(log) * PODS // LINES} bytes a line"
+    )
