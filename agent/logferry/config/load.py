@@ -3,11 +3,11 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import xxhash
+from msgspec import Struct
 
 from logferry.api.components import MAIN, UNNAMED, Component, Source, Transform
 from logferry.api.errors import explain
@@ -26,8 +26,7 @@ from logferry.messages.phrases import suggest
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Struct, frozen=True):
     folder: Path
     state_dir: Path
     settings: Settings

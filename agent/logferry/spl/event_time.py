@@ -1,7 +1,8 @@
 """The rule for assigning to `timestamp`: only a null that the program spells out removes it."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from logferry.spl.syntax import Apply, Constant, Name, Tree
 from logferry_native.spl.valid_time import is_instant

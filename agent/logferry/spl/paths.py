@@ -2,7 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct, structs
 
 from logferry.spl.compiler import ExpressionCompiler
 from logferry.spl.operands import Field, Operands
@@ -18,8 +20,7 @@ Step = str | int | None
 """A member's name, an index, or None for every element."""
 
 
-@dataclass(frozen=True)
-class Path:
+class Path(Struct, frozen=True):
     at: int
     parts: tuple[str, ...]
     """The names up to the first bracket. Any run of them from the start may be one flat field's name."""
@@ -99,7 +100,7 @@ def read_path(operands: Operands, *, wildcard: bool = False) -> Path:
             scanner.expect("]")
         else:
             path = Path(at, tuple(parts), tuple(steps))
-            return replace(path, is_pattern=wildcard and "*" in path.name)
+            return structs.replace(path, is_pattern=wildcard and "*" in path.name)
     raise scanner.error(f"a path has at most {MAX_NESTING} parts", at)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from logferry.spl.scanner import Scanner
 
@@ -15,8 +16,7 @@ _CONSTANTS = {"true": True, "false": False, "null": None}
 _RESERVED = {"and", "or", "as", "is", "when", "then", "else"}
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(Struct, frozen=True):
     at: int
     value: str | bool | None
     is_number: bool = False
@@ -24,16 +24,14 @@ class Constant:
     depth: int = 1
 
 
-@dataclass(frozen=True)
-class Name:
+class Name(Struct, frozen=True):
     at: int
     parts: tuple[str, ...]
     is_quoted: bool
     depth: int = 1
 
 
-@dataclass(frozen=True)
-class Apply:
+class Apply(Struct, frozen=True):
     at: int
     function: str
     """The function or operator. An operator's name has a space or a symbol, so that no call can name it."""
