@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Literal, Protocol
 
 Compression = Literal["none", "gzip", "zstd"]
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # deflate, with no flags, time or operating system
 
 
 def compress(data: bytes, compression: Compression) -> bytes:
@@ -60,9 +61,9 @@ def decompress(data: bytes, compression: str, size: int) -> bytes:
 
 def _gzip(data: bytes) -> bytes:
     # ISA-L compresses as well as zlib's fastest level, in half the time.
-    from isal import igzip
+    from isal import igzip_lib  # igzip would import argparse and gzip
 
-    return igzip.compress(data, compresslevel=1, mtime=0)
+    return _GZIP_HEADER + igzip_lib.compress(data, 1, flag=igzip_lib.COMP_GZIP_NO_HDR)
 
 
 def _zstd(data: bytes) -> bytes:

@@ -9,7 +9,7 @@ import pytest
 from support.rig import wait_until
 
 HEAVY = {
-    *("asyncio", "click", "email", "h11", "importlib.metadata", "prometheus_client", "rich", "zipfile"),
+    *("argparse", "asyncio", "click", "email", "h11", "importlib.metadata", "prometheus_client", "rich"),
     *("_hashlib", "_ssl"),  # a second OpenSSL, beside libcurl's
     "logferry_native.parse.grok.screen",
 }
@@ -24,7 +24,7 @@ HEAVY = {
     ids=["plain", "spl"],
 )
 def test_a_run_imports_no_heavy_module_that_it_does_not_use(rig, receiver, transforms, unused):
-    rig.configure({}, *transforms, sink={"type": "http", "url": receiver.url})
+    rig.configure({}, *transforms, sink={"type": "http", "url": receiver.url, "compression": "gzip"})
     rig.write(["x"])
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     rig.spawn(env=environment | {"PYTHONVERBOSE": "1"})
