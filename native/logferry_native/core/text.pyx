@@ -6,6 +6,14 @@ from libc.string cimport memcpy
 from logferry_native.core.memory cimport append, between, take
 from logferry_native.core.scan cimport find_high, lowest_bit, unplain_bits
 
+
+cdef extern from "quotes.h" nogil:
+    void prepare_quotes "lf_prepare_quotes" ()
+    size_t escape_quotes "lf_escape_quotes" (char* to, const char* at, size_t size, uint64_t hits)
+
+
+prepare_quotes()
+
 cdef enum:
     BLOCK = 64  # no more than scan.PADDING
 
@@ -131,22 +139,44 @@ cdef char* put_escaped_char(char* to, uint32_t code) noexcept nogil:
     return to + put_char(to, code)
 
 
+cdef inline uint64_t without_valid_chars(uint64_t hits, const char* block, const char* end) noexcept nogil:
+    """Clear the lowest hits while they are whole characters that JSON holds as they are."""
+    cdef const uint8_t* hit
+    cdef uint32_t code
+    cdef int length
+    while hits:
+        hit = <const uint8_t*>block + lowest_bit(hits)
+        if 0xC3 <= hit[0] < 0xE0 and <const char*>hit + 1 < end and is_continuation(hit[1]):
+            length = 2
+        elif hit[0] >= 0xE0:
+            length = read_char(<const char*>hit, end, &code)
+        else:
+            break
+        if length < 0:
+            break
+        hits ^= ((<uint64_t>1 << length) - 1) * (hits & -hits)
+    return hits
+
+
 cdef int write_escaped(Buffer* out, const char* at, const char* end) except -1 nogil:
     """Write the inside of a JSON string, and leave room for its closing quote."""
     cdef const char* block
     cdef const char* hit
-    cdef size_t size
+    cdef size_t size, written
     cdef uint64_t hits
     cdef uint32_t code
     cdef char* to
     while at < end:
         block, size = at, min(<size_t>(end - at), <size_t>BLOCK)
         to, hits = reserve(out, 6 * BLOCK + 8), unplain_bits(block, size)
+        written = escape_quotes(to, block, size, hits)
+        if written:
+            out.size += written
+            at += size
+            continue
         while hits:
             hit = block + lowest_bit(hits)
             hits &= hits - 1
-            if hit < at:  # This byte belongs to a character that is already written.
-                continue
             memcpy(to, at, BLOCK)
             to += hit - at
             if hit[0] == c'"':
@@ -155,6 +185,10 @@ cdef int write_escaped(Buffer* out, const char* at, const char* end) except -1 n
             else:
                 at = hit + abs(read_char(hit, end, &code))
                 to = put_escaped_char(to, code)
+                if at >= block + size:
+                    break
+                if code >= 0x80:  # In most scripts, more such characters follow.
+                    hits = without_valid_chars(hits >> (at - block) << (at - block), block, block + size)
         if at < block + size:
             memcpy(to, at, BLOCK)
             to, at = to + (block + size - at), block + size
