@@ -81,6 +81,8 @@ def restore_times(Batch events not None, Batch inputs not None):
         return events, 0
     check.inputs, check.input_count, check.last_valid = inputs.rows, inputs.count, NULL
     check.key = find_key(events.store.keys, view(TIMESTAMP))
+    if check.key < 0:
+        return events, 0
     check.input_key = find_key(inputs.store.keys, view(TIMESTAMP))
     with nogil:
         while index < events.count and not was_spoiled(&check, &events.rows[index]):

@@ -1,6 +1,7 @@
 """The values of expressions: how they convert and compare."""
 
 from libc.math cimport fabs, isfinite
+from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 from libc.string cimport memcmp, memcpy, strpbrk
@@ -49,6 +50,11 @@ cdef bint read_number(Slice text, Datum* out) noexcept nogil:
     cdef bint fits = True
     cdef size_t digit_count
     cdef char[LONGEST_NUMBER + 1] copy
+    cdef const char* safe_end = digits + min(end - digits, 18)  # So few digits cannot overflow.
+    while at < safe_end and is_digit(at[0]):
+        number = 10 * number + (at[0] - c'0')
+        at += 1
+    number *= sign
     while at < end and is_digit(at[0]):
         fits = fits and not multiply_overflows(number, 10, &number)
         fits = fits and not add_overflows(number, sign * (at[0] - c'0'), &number)
@@ -88,6 +94,21 @@ cdef void load(Value value, Datum* out) noexcept nogil:
         out.type = BINARY if value.kind == BYTES else DOCUMENT if value.kind == NESTED else UNKNOWN
 
 
+cdef inline char* put_integer_before(char* end, int64_t number) noexcept nogil:
+    """Write up to 20 bytes that stop at `end`, and return their start."""
+    cdef uint64_t rest = -<uint64_t>number if number < 0 else <uint64_t>number
+    while True:
+        end -= 1
+        end[0] = c'0' + rest % 10
+        rest //= 10
+        if not rest:
+            break
+    if number < 0:
+        end -= 1
+        end[0] = c'-'
+    return end
+
+
 cdef int spell(Scope* scope, Datum* datum) except -1 nogil:
     cdef char* text
     cdef int size = 0, digits
@@ -98,7 +119,8 @@ cdef int spell(Scope* scope, Datum* datum) except -1 nogil:
         size = 4 if datum.integer else 5
         memcpy(text, <const char*>b"true" if datum.integer else <const char*>b"false", size)
     elif datum.type == INTEGER:
-        size = snprintf(text, 32, b"%lld", <long long>datum.integer)
+        datum.text = between(put_integer_before(text + 24, datum.integer), text + 24)
+        return 0
     else:
         for digits in range(15, 18):  # the fewest that give the number back
             size = snprintf(text, 32, b"%.*g", digits, datum.real)

@@ -1,15 +1,12 @@
 """Reading times by strptime's codes, and writing them as RFC 3339. Names are English."""
 
 from libc.math cimport fabs, llround
-from libc.string cimport memcpy, memset, strlen
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from logferry_native.core.memory cimport between
 from logferry_native.core.text cimport is_digit
 from logferry_native.values.datum cimport INTEGER, STRING, make_number
-
-
-cdef extern from "<strings.h>" nogil:
-    int strncasecmp(const char* a, const char* b, size_t size)
 
 cdef const char** MONTHS = [
     b"January", b"February", b"March", b"April", b"May", b"June", b"July", b"August", b"September",
@@ -38,26 +35,32 @@ cdef inline bint is_blank(char byte) noexcept nogil:
     return byte == c' ' or c'\t' <= byte <= c'\r'
 
 
-cdef bint take_number(Slice* rest, int least_digits, int most_digits, int most, int* number) noexcept nogil:
-    cdef int digits = 0
-    number[0] = 0
-    while digits < most_digits and rest.size and is_digit(rest.data[0]):
-        number[0] = 10 * number[0] + rest.data[0] - c'0'
+cdef inline void skip_blanks(Slice* rest) noexcept nogil:
+    while rest.size and is_blank(rest.data[0]):
         advance(rest, 1)
+
+
+cdef inline bint take_number(Slice* rest, int least_digits, int most_digits, int most, int* number) noexcept nogil:
+    cdef int digits = 0, value = 0
+    while digits < most_digits and <size_t>digits < rest.size and is_digit(rest.data[digits]):
+        value = 10 * value + rest.data[digits] - c'0'
         digits += 1
-    return digits >= least_digits and number[0] <= most
+    advance(rest, digits)
+    number[0] = value
+    return digits >= least_digits and value <= most
 
 
 cdef int take_name(Slice* rest, const char** names) noexcept nogil:
     """The index of the name, which may be cut to three letters; or -1."""
     cdef int index = 0
+    cdef const char* name
     cdef size_t size
     while names[index]:
-        size = strlen(names[index])
-        if rest.size < size or strncasecmp(rest.data, names[index], size):
-            size = min(size, <size_t>3)
-        if rest.size >= size and strncasecmp(rest.data, names[index], size) == 0:
-            advance(rest, size)
+        name, size = names[index], 0
+        while name[size] and size < rest.size and (rest.data[size] | 0x20) == (name[size] | 0x20):
+            size += 1
+        if size >= 3 or not name[size]:
+            advance(rest, 3 if name[size] else size)
             return index
         index += 1
     return -1
@@ -78,10 +81,10 @@ cdef bint take_fraction(Slice* rest, int* nanos) noexcept nogil:
 cdef bint take_offset(Slice* rest, TimeParts* parts, int least_hour_digits=2) noexcept nogil:
     cdef int sign, hours, minutes = 0
     parts.has_offset = True
-    if take_name(rest, UTC_NAMES) >= 0:
-        return True
     sign = 1 if take_byte(rest, c'+') else -1 if take_byte(rest, c'-') else 0
-    if not sign or not take_number(rest, least_hour_digits, 2, 23, &hours):
+    if not sign:
+        return take_name(rest, UTC_NAMES) >= 0
+    if not take_number(rest, least_hour_digits, 2, 23, &hours):
         return False
     if (take_byte(rest, c':') or (rest.size and is_digit(rest.data[0]))) and not take_number(rest, 2, 2, 59, &minutes):
         return False
@@ -116,7 +119,7 @@ cdef bint take_epoch(Slice* rest, TimeParts* parts) noexcept nogil:
     return rest.data > start
 
 
-cdef bint take_code(Slice* rest, char code, TimeParts* r) noexcept nogil:
+cdef inline bint take_code(Slice* rest, char code, TimeParts* r) noexcept nogil:
     cdef int index
     if code == c'd' or code == c'H' or code == c'I':
         take_byte(rest, c' ')  # as syslog pads its day
@@ -172,12 +175,20 @@ cdef bint take_parts(Slice* rest, const char* format, TimeParts* parts) noexcept
             elif not take_code(rest, format[0], parts):
                 return False
         elif is_blank(format[0]):
-            while rest.size and is_blank(rest.data[0]):
-                advance(rest, 1)
+            skip_blanks(rest)
         elif not take_byte(rest, format[0]):
             return False
         format += 1
     return True
+
+
+cdef inline bint take_three(Slice* rest, char a, char b, char c, char separator, TimeParts* parts) noexcept nogil:
+    """Like take_parts for a format such as %H:%M:%S, but the compiler resolves the codes."""
+    return (
+        take_code(rest, a, parts) and take_byte(rest, separator)
+        and take_code(rest, b, parts) and take_byte(rest, separator)
+        and take_code(rest, c, parts)
+    )
 
 
 cdef inline void reset_parts(TimeParts* parts) noexcept nogil:
@@ -249,15 +260,17 @@ cdef bint read_timestamp(Datum* datum, Timestamp* timestamp) noexcept nogil:
     if make_number(datum):
         return from_epoch(datum, timestamp)
     reset_parts(&parts)
-    if datum.type != STRING or not take_parts(&rest, b"%Y-%m-%d", &parts):
+    if datum.type != STRING or not take_three(&rest, c'Y', c'm', c'd', c'-', &parts):
         return False
     if take_byte(&rest, c'T') or take_byte(&rest, c't') or take_byte(&rest, c' '):
-        if not take_parts(&rest, b"%H:%M:%S", &parts):
+        if not take_three(&rest, c'H', c'M', c'S', c':', &parts):
             return False
         if (take_byte(&rest, c'.') or take_byte(&rest, c',')) and not take_fraction(&rest, &parts.nanos):
             return False
-        if rest.size and not take_parts(&rest, b" %z", &parts):
-            return False
+        if rest.size:
+            skip_blanks(&rest)
+            if not take_offset(&rest, &parts):
+                return False
     if rest.size or not local_seconds(&parts, parts.year, &timestamp.seconds):
         return False
     timestamp.seconds -= parts.offset
@@ -265,29 +278,37 @@ cdef bint read_timestamp(Datum* datum, Timestamp* timestamp) noexcept nogil:
     return in_range(timestamp.seconds)
 
 
-cdef inline void put_digits(char* to, int count, int number) noexcept nogil:
-    while count:
-        count -= 1
-        to[count] = c'0' + number % 10
-        number //= 10
+cdef inline void put_pair(char* to, uint32_t number) noexcept nogil:
+    to[0], to[1] = c'0' + number // 10, c'0' + number % 10
+
+
+cdef inline void put_triple(char* to, uint32_t number) noexcept nogil:
+    to[0] = c'0' + number // 100
+    put_pair(to + 1, number % 100)
 
 
 cdef int put_timestamp(char* to, Timestamp timestamp) noexcept nogil:
     """Write RFC 3339 in UTC, with 3, 6 or 9 decimals. Returns the length, which is at most 30."""
-    cdef int64_t day = timestamp.seconds // 86400 - (timestamp.seconds % 86400 < 0)
-    cdef int second = timestamp.seconds - 86400 * day, year = 1971 + day * 400 // 146097, month = 12
-    cdef int decimals = 9 if timestamp.nanos % 1000 else 6 if timestamp.nanos % 1_000_000 else 3
-    while days_before(year, 1) > day:
-        year -= 1
-    while days_before(year, month) > day:
-        month -= 1
+    # This inverts days_before, so it counts from 1 March of the year 0. A century has 146097 quarter days on
+    # average, and a year 1461.
+    cdef uint64_t seconds = timestamp.seconds + 719468 * 86400LL
+    cdef uint32_t second = seconds % 86400, nanos = timestamp.nanos, quarters = seconds // 86400 * 4 + 3
+    cdef uint32_t in_century = quarters % 146097u | 3, day = in_century % 1461u // 4u
+    cdef uint32_t months = (5u * day + 2u) // 153u
+    cdef uint32_t year = quarters // 146097u * 100u + in_century // 1461u + (months >= 10)
+    cdef int size = 23
     memcpy(to, b"0000-00-00T00:00:00.", 20)
-    put_digits(to, 4, year)
-    put_digits(to + 5, 2, month)
-    put_digits(to + 8, 2, day - days_before(year, month) + 1)
-    put_digits(to + 11, 2, second // 3600)
-    put_digits(to + 14, 2, second // 60 % 60)
-    put_digits(to + 17, 2, second % 60)
-    put_digits(to + 20, 9, timestamp.nanos)
-    to[20 + decimals] = c'Z'
-    return 21 + decimals
+    put_pair(to, year // 100u)
+    put_pair(to + 2, year % 100u)
+    put_pair(to + 5, months - 9u if months >= 10 else months + 3u)
+    put_pair(to + 8, day - (153u * months + 2u) // 5u + 1u)
+    put_pair(to + 11, second // 3600u)
+    put_pair(to + 14, second // 60u % 60u)
+    put_pair(to + 17, second % 60u)
+    put_triple(to + 20, nanos // 1_000_000u)
+    if nanos % 1_000_000u:
+        put_triple(to + 23, nanos // 1000u % 1000u)
+        put_triple(to + 26, nanos % 1000u)
+        size = 29 if nanos % 1000u else 26
+    to[size] = c'Z'
+    return size + 1

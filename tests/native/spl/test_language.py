@@ -157,6 +157,36 @@ def test_a_syslog_time_gets_its_year(written, read_on, expected):
     assert run("extend t = parse_time(t, '%b %d %H:%M:%S', 'UTC')", batch)[""][0].get("t") == expected
 
 
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["Mar 1", "Mar 11", "mARCH 1", "Marc 1", "", " " * 60 + "Mar 2"]), st.booleans()
+        )
+    )
+)
+def test_a_repeated_time_is_read_as_it_would_be_alone(rows):
+    def parsed(rows):
+        origins = [Origin(bytes(16), 0, "", 10**18 + later * 10**17) for _, later in rows]
+        return run(
+            "extend t = parse_time(t, ' %b %d', 'UTC')", Batch([{"t": t} for t, _ in rows], origins)
+        ).get("", [])
+
+    assert parsed(rows) == [parsed([row])[0] for row in rows]
+
+
+def test_the_ends_of_every_month_are_written_as_datetime_does():
+    years = [*range(1, 9999, 97), *range(1896, 2105), 2400, 9999]
+    firsts = [datetime(year, month, 1) for year in years for month in range(1, 13)]
+    moments = [*firsts, *(first - timedelta(milliseconds=1) for first in firsts[1:])]
+    events = [{"t": moment.isoformat(timespec="milliseconds") + "Z"} for moment in moments]
+    assert run("extend t = cast(t as timestamp)", events)[""] == events
+
+
+@given(st.integers(-(2**63), 2**63 - 1) | st.sampled_from([0, -(2**63), 2**63 - 1, 10**18 - 1, -(10**18)]))
+def test_an_integer_is_read_and_spelled_exactly(number):
+    assert value("cast(cast(t as bigint) as varchar)", t=f"{number:+}") == str(number)
+
+
 @given(st.ip_addresses(), st.ip_addresses(), st.integers(0, 128), st.booleans())
 def test_cidr_match(address, other, bits, near):
     base = address if near else other

@@ -3,8 +3,9 @@
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdio cimport snprintf
+from libc.string cimport memcpy
 
-from logferry_native.core.memory cimport Slice, append_byte, between, reserve, take
+from logferry_native.core.memory cimport Slice, append_byte, between, is_same, reserve, take
 from logferry_native.spl.nodes cimport Call, define
 from logferry_native.values.abbreviations cimport Abbreviations
 from logferry_native.values.datum cimport (
@@ -27,6 +28,7 @@ cdef extern from "<time.h>" nogil:
 
 cdef enum:
     DAY = 86400
+    LONGEST_REMEMBERED = 48
 
 
 cdef int give_timestamp(Scope* scope, Datum* out, Timestamp timestamp) except -1 nogil:
@@ -41,6 +43,11 @@ cdef class ParseTime(Call):
     cdef Zone zone
     cdef Abbreviations names
     cdef public size_t misses
+    # The last time that parsed, since a busy log has many lines to a second.
+    cdef char[LONGEST_REMEMBERED] last_text
+    cdef char[32] last_result
+    cdef size_t last_size, last_result_size
+    cdef int64_t last_read_at  # It decides a missing year.
 
     def __cinit__(self, text, str format not None, zone):
         self.prepare([text], "t")
@@ -51,12 +58,24 @@ cdef class ParseTime(Call):
     cdef int apply(self, Scope* scope, Datum* x, Datum* out) except -1 nogil:
         cdef TimeParts parts
         cdef Timestamp timestamp
+        cdef int64_t read_at = scope.row.meta.stream.read_at
+        cdef char* to
+        if self.last_size and read_at == self.last_read_at and is_same(
+            x.text, between(self.last_text, &self.last_text[0] + self.last_size)
+        ):
+            to = <char*>memcpy(take(scope.arena, 32), self.last_result, 32)
+            return give_text(out, between(to, to + self.last_result_size))
         if read_parts(x.text, self.format, &parts):
             timestamp.seconds, timestamp.nanos = parts.epoch, parts.nanos
             if (
-                parts.has_epoch or self.resolve_seconds(&parts, scope.row.meta.stream.read_at, &timestamp.seconds)
+                parts.has_epoch or self.resolve_seconds(&parts, read_at, &timestamp.seconds)
             ) and in_range(timestamp.seconds):
-                return give_timestamp(scope, out, timestamp)
+                give_timestamp(scope, out, timestamp)
+                if x.text.size <= LONGEST_REMEMBERED:
+                    memcpy(self.last_text, x.text.data, x.text.size)
+                    memcpy(self.last_result, out.text.data, 32)
+                    self.last_size, self.last_result_size, self.last_read_at = x.text.size, out.text.size, read_at
+                return 0
         self.misses += 1
         return give_null(out)
 
