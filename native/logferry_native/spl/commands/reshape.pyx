@@ -1,14 +1,15 @@
 """Commands that keep, drop, rename, pack and expand fields."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport UINT32_MAX, int64_t, uint32_t
+from libc.string cimport memcpy
 
 from logferry_native.core.keys cimport add_key, find_key, name_of
 from logferry_native.core.memory cimport Scratch, Slice, append, append_byte, contents, keep, reserve, view
 from logferry_native.core.rows cimport (
     NESTED, Field, Metadata, Row, Rows, Store, Value, add_row, as_value, bare_size, branch_off, drop_row,
-    end_row, event_number_of, fill_from, find_field, has_field, line_size, make_room, row_size, set_field,
-    value_of,
+    end_row, event_number_of, fill_from, find_field, has_field, line_size, make_room, new_row, row_size,
+    set_field, value_of,
 )
 from logferry_native.core.text cimport write_json_string
 from logferry_native.events.objects cimport key_for
@@ -34,15 +35,28 @@ cdef struct Move:
 
 
 cdef inline int add_kept_fields(Rows* out, const Row* row, const char* stays) except -1 nogil:
-    """Copy the row with only the fields whose keys are set in `stays`.
+    """Add the row with only the fields whose keys are set in `stays`.
 
     Its keys are distinct, so set_field's check is skipped.
     """
     cdef const Field* field = row.fields
     cdef const Field* last = field + row.count
-    cdef size_t size = row_size(&out.keys, row) - line_size(0, row.count)
+    cdef size_t size = row_size(&out.keys, row) - line_size(0, row.count), count = 0
+    cdef Field* kept
+    cdef Row* shorter
+    while field < last and stays[field.key]:
+        field, count = field + 1, count + 1
+    while field < last and not stays[field.key]:
+        size -= bare_size(out.keys.items, field)
+        field += 1
+    if field == last:  # Only the last fields go, as the source of a parse does, so the rest need no copy.
+        shorter = new_row(out)
+        shorter[0] = row[0]
+        shorter.count, shorter.size = count, min(line_size(size, count), <size_t>UINT32_MAX)
+        return 0
     make_room(out, row.count)
-    cdef Field* kept = out.fields
+    memcpy(out.fields, row.fields, count * sizeof(Field))
+    kept = out.fields + count
     while field < last:
         if stays[field.key]:
             kept[0] = field[0]
