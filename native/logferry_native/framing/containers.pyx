@@ -12,6 +12,19 @@ from logferry_native.json.reader cimport FINISHED, FOUND, JsonReader, ReadStatus
 
 from logferry_native.framing.progress import JoinKind
 
+
+cdef extern from * nogil:
+    """
+    #include "scan.h"
+
+    /* Whether 16 bytes have the form of 2026-03-01T10:00. */
+    static inline int lf_is_to_the_minute(const char *at) {
+        const lf_bytes spans = {9, 9, 9, 9, 0, 9, 9, 0, 9, 9, 0, 9, 9, 0, 9, 9};
+        return !lf_mask(lf_load(at) - lf_load("0000-00-00T00:00") > spans);
+    }
+    """
+    bint is_to_the_minute "lf_is_to_the_minute" (const char* at)
+
 cdef enum:
     UNREADABLE
     FRAGMENT
@@ -40,7 +53,7 @@ cdef inline bint matches_template(const char* at, const char* end, const char* l
 cdef bint is_time(Slice text) noexcept nogil:
     cdef const char* end = text.data + text.size
     cdef const char* at
-    if not matches_template(text.data, end, b"0000-00-00T00:00:00"):
+    if text.size < 16 or not is_to_the_minute(text.data) or not matches_template(text.data + 16, end, b":00"):
         return False
     at = text.data + 19
     if matches_template(at, end, b".0"):

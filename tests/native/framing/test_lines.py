@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import example, given
@@ -162,6 +163,13 @@ def test_a_malformed_record_passes_raw_and_flagged(format, line):
         {"message": line, "malformed": True},
         {"message": "next", "stream": "stdout", "timestamp": TIME},
     ]
+
+
+def test_each_byte_of_a_container_time_is_checked():
+    times = [TIME[:at] + char + TIME[at + 1 :] for at in range(len(TIME)) for char in "/09:-T,.SU;é"]
+    events = framed(["".join(f"{time} stdout F x\n" for time in times).encode()], format="cri")
+    form = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
+    assert ["malformed" in event for event in events] == [not re.fullmatch(form, time) for time in times]
 
 
 def test_docker_attrs_are_kept():
