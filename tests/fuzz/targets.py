@@ -32,6 +32,7 @@ from logferry_plugins.transforms.mask import Mask
 from support import dicts_twin, oracles, traces_twin
 from support.formats import SAMPLES
 from support.language import FakeContext
+from support.one_pass import check_one_pass
 from support.paths import ROOT
 from support.strategies import ORIGIN, batch_of, check_against_lines_alone, frame_all, measured
 from support.syslog_encoder_twin import STYLE
@@ -191,6 +192,11 @@ def spl(data):
     events = [fields, {}, *(dict.fromkeys(fields, value.decode(errors="replace")) for value in values[:3])]
     for output in program.run(Batch(events), FakeContext()).values():
         written(output)
+
+
+def regex(data):
+    pattern, *lines = data.split(b"\xfe")
+    check_one_pass(pattern.decode(errors="replace"), lines)
 
 
 def syslog(data):
@@ -393,6 +399,14 @@ TARGETS = {
             b'sep=|\ra|time\r1|2026-03-01T10:00:00Z\0a b<>1 "2<>3"<>',
             b'#Time Format: Local\n#Fields: date time a\n2026-03-01 10:00:00 "b c"\n-\t-\tx\n#Fields: a,b',
         ),
+    ),
+    "regex": (
+        regex,
+        [
+            rb'^(\S+) \[([^\]]*)\] "(?<a>.*?)" (\d{1,3})$'
+            + b'\xfeh\xc3\xa9 [x y] "a"b" 200\xfe\xff [] "" 1\n',
+            rb"(?:(\w++)=(.+), and a long literal )x?" + b"\xfek=a,b, and a long literal x",
+        ],
     ),
     "spl": (spl, _programs()),
     "syslog": (

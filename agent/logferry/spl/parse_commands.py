@@ -26,11 +26,14 @@ _TIME_FLAGS = {"time-field": _NOT_GIVEN, "timezone": _NOT_GIVEN}
 
 
 def parse_regexp(operands: Operands) -> list[Operation]:
+    from logferry_native.parse.one_pass.compiler import compile_one_pass  # for a quicker start without it
+
     overwrite, _ = _flags(operands)
     staging = Staging(operands, overwrite=overwrite)
     source = staging.source()
     operands.scanner.expect(",")
-    at, regex = operands.scanner.at, operands.compiled("a pattern", Regex)
+    at = operands.scanner.at
+    regex, one_pass = operands.compiled("a pattern", lambda text: (Regex(text), compile_one_pass(text)))
     by_number = {number: name for name, numbers in regex.group_numbers.items() for number in numbers}
     names = [by_number.get(number) for number in range(1, regex.groups + 1)]
     if operands.scanner.keyword("as"):
@@ -45,7 +48,8 @@ def parse_regexp(operands: Operands) -> list[Operation]:
         raise operands.scanner.error("name the groups: add AS a, b or write (?<a>...)", at)
     else:
         operands.compiler.schema = operands.compiler.schema.adding(filter(None, names))
-    return staging.around(_counting_misses(operands, ParseRegex(source, names, regex, overwrite=overwrite)))
+    command = ParseRegex(source, names, regex, one_pass, overwrite=overwrite)
+    return staging.around(_counting_misses(operands, command))
 
 
 def parse_grok(operands: Operands) -> list[Operation]:

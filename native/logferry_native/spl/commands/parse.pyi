@@ -4,6 +4,7 @@ from typing import final
 from typing_extensions import disjoint_base
 
 from logferry_native.parse.merger import Merger
+from logferry_native.parse.one_pass.matcher import OnePass
 from logferry_native.spl.commands.base import Command
 from logferry_native.values.regex import Regex
 
@@ -15,7 +16,13 @@ class Parse(Command):
 @final
 class ParseRegex(Parse):
     def __new__(
-        cls, source: str, names: Iterable[str | None], regex: Regex, *, overwrite: bool = True
+        cls,
+        source: str,
+        names: Iterable[str | None],
+        regex: Regex,
+        one_pass: OnePass | None = None,
+        *,
+        overwrite: bool = True,
     ) -> ParseRegex: ...
 
 @final

@@ -15,9 +15,13 @@ from logferry_native.core.text cimport make_utf8
 from logferry_native.events.objects cimport key_for
 from logferry_native.parse.kv.repeats cimport gather_repeats, note_repeat
 from logferry_native.parse.merger cimport Merger
+from logferry_native.parse.one_pass.matcher cimport OnePass, captured
 from logferry_native.spl.commands.base cimport Command
 from logferry_native.values.datum cimport Scope
 from logferry_native.values.regex cimport MATCHED, NO_MATCH, Match, Regex, after_match, group_of
+
+cdef enum:
+    ONE_PASS_TRIES = 32
 
 
 cdef class Parse(Command):
@@ -64,26 +68,46 @@ cdef class Parse(Command):
 @cython.final
 cdef class ParseRegex(Parse):
     cdef Regex regex
+    cdef OnePass one_pass  # or None
+    cdef int one_pass_credit  # It rests for the remainder of a batch in which it mostly fails.
 
-    def __cinit__(self, source, names, Regex regex not None, *, overwrite=True):
+    def __cinit__(self, source, names, Regex regex not None, OnePass one_pass=None, *, overwrite=True):
         if len(self.names) > regex.groups:
             raise ValueError("there are more names than groups")
-        self.regex = regex
+        if one_pass is not None and one_pass.groups != regex.groups:
+            raise ValueError("the two forms of the pattern differ in their groups")
+        self.regex, self.one_pass = regex, one_pass
+
+    cdef int bind(self, Store store) except -1:
+        self.one_pass_credit = 0 if self.one_pass is None else ONE_PASS_TRIES
+        return Parse.bind(self, store)
 
     cdef bint parse(self, Scope* scope, Slice text, Rows* out) except -1 nogil:
         cdef bint is_ascii = make_utf8(scope.arena, &text)
         cdef Slice found
-        cdef Match match = self.regex.search(text, text.data, &found, is_ascii)
+        cdef Match match
         cdef size_t index
+        if self.one_pass_credit:
+            if self.one_pass.matches(text, is_ascii):
+                self.one_pass_credit = min(self.one_pass_credit + 1, <int>ONE_PASS_TRIES)
+                for index in range(self.key_count):
+                    self.add_group(out, index, captured(self.one_pass, index))
+                return True
+            self.one_pass_credit -= 1
+        match = self.regex.search(text, text.data, &found, is_ascii)
         if match != MATCHED:
             scope.gave_up = match != NO_MATCH
             return False
         for index in range(self.key_count):
             found = group_of(self.regex, text, index + 1)
-            # Of groups that share a name, the first that took part gives the value.
-            if found.data and self.keys[index] >= 0 and not has_field(out, self.keys[index]):
-                set_field(out, self.keys[index], as_value(found, TEXT))
+            if found.data:
+                self.add_group(out, index, found)
         return True
+
+    cdef inline int add_group(self, Rows* out, size_t index, Slice text) except -1 nogil:
+        """Of groups that share a name, the first that took part gives the value."""
+        cdef int key = self.keys[index]
+        return set_field(out, key, as_value(text, TEXT)) if key >= 0 and not has_field(out, key) else 0
 
 
 @cython.final

@@ -1,0 +1,1 @@
+"""Matches simple regexes by vector scans, ahead of PCRE2."""
