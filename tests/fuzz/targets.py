@@ -18,6 +18,7 @@ from logferry import Batch, EncodingError, Schema, Secret, kernels
 from logferry.api.language import BadProgram
 from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
+from logferry_native.events.combine import cut, merge
 from logferry_native.parse.syslog.local_times import minute_near
 from logferry_plugins.sources.forward import protocol as forward_protocol
 from logferry_plugins.sources.forward.connections import Connection as ForwardConnection
@@ -136,6 +137,9 @@ def json_text(data):
     check_dicts(parsed)
     if max(line.count(b"[") + line.count(b"{") for line in lines) < 200:
         assert written(parsed) == [found for found in map(oracles.json_object, lines) if found is not None]
+    slices = cut(Batch({"\0\0": line} for line in lines), 3)
+    joined = merge(kernels.parse_json(each, "\0\0", keep_source=False)[0] for each in slices)
+    assert joined.to_ndjson() == parsed.to_ndjson()
     old = {"host": "real", "timestamp": "2026-03-01T10:00:00Z"}
     for merger, target in itertools.product(MERGERS, [None, "log"]):
         parsed, _ = kernels.parse_json(

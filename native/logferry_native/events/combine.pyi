@@ -8,6 +8,15 @@ def concat(batches: Iterable[Batch]) -> Batch:
 def merge(batches: Iterable[Batch]) -> Batch:
     """Interleave the batches' events by position. On a tie, the earlier batch's event comes first."""
 
+def cut(batch: Batch, count: int) -> list[Batch]:
+    """At most `count` slices of about equal length, each with later positions than the one before.
+
+    Events that share a position stay together, and a batch that is out of order stays whole.
+    """
+
+def keeps_order(made: Batch, given: Batch) -> bool:
+    """Whether the positions in `made` never fall, and lie between the first and the last in `given`."""
+
 def branch(batch: Batch, way: int) -> Batch:
     """The same events, with ids that differ for each `way`."""
 

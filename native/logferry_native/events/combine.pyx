@@ -1,4 +1,4 @@
-"""Concatenates and merges batches, and tags their events."""
+"""Cuts, concatenates and merges batches, and tags their events."""
 
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport qsort
@@ -6,8 +6,8 @@ from libc.stdlib cimport qsort
 from logferry_native.core.keys cimport Keys, add_key, name_of
 from logferry_native.core.memory cimport Buffer, Scratch, reserve
 from logferry_native.core.rows cimport (
-    Row, Rows, Store, add_row, branch_off, end_row, event_number_of, grow_rows, input_port_of,
-    set_event_number, set_field, set_input_port, value_of,
+    Row, Rows, Store, add_row, branch_off, event_number_of, grow_rows, input_port_of, make_room,
+    set_event_number, set_input_port,
 )
 from logferry_native.events.batch cimport Batch, derive, pick_from, seal
 
@@ -23,10 +23,18 @@ cdef bint translate_keys(Keys* keys, const Keys* theirs, uint32_t* ids) except -
 
 
 cdef int add_translated(Rows* rows, const Row* row, const uint32_t* ids) except -1 nogil:
+    """Only the key ids change, so the row keeps its size, and its fields their marks."""
+    cdef Row translated = row[0]
     cdef uint32_t index
+    make_room(rows, row.count)
     for index in range(row.count):
-        set_field(rows, ids[row.fields[index].key], value_of(&row.fields[index]))
-    return end_row(rows, &row.meta)
+        rows.fields[index] = row.fields[index]
+        rows.fields[index].key = ids[row.fields[index].key]
+    translated.fields = rows.fields
+    if row.count:
+        rows.fields += row.count
+        rows.field_room -= row.count
+    return add_row(rows, &translated)
 
 
 cdef Store join(list batches):
@@ -104,6 +112,38 @@ def merge(batches):
     with nogil:
         sort_by_position(&store.rows, &scratch.buffer)
     return seal(store)
+
+
+cdef bint is_in_order(Batch batch) noexcept:
+    cdef size_t index
+    for index in range(1, batch.count):
+        if batch.rows[index - 1].meta.position > batch.rows[index].meta.position:
+            return False
+    return True
+
+
+def cut(Batch batch not None, size_t count):
+    cdef size_t start = 0, stop, number
+    if count < 2 or not is_in_order(batch):
+        return [batch]
+    slices, count = [], min(count, batch.count)
+    for number in range(1, count + 1):
+        stop = max(start, batch.count * number // count)
+        while stop < batch.count and batch.rows[stop - 1].meta.position == batch.rows[stop].meta.position:
+            stop += 1
+        if stop > start:
+            slices.append(batch[start:stop])
+        start = stop
+    return slices or [batch]
+
+
+def keeps_order(Batch made not None, Batch given not None):
+    return not made.count or (
+        given.count > 0
+        and made.rows[0].meta.position >= given.rows[0].meta.position
+        and made.rows[made.count - 1].meta.position <= given.rows[given.count - 1].meta.position
+        and is_in_order(made)
+    )
 
 
 cdef Store pick_all(Batch batch):

@@ -3,6 +3,7 @@ import contextlib
 import datetime
 import decimal
 import ipaddress
+import itertools
 import json
 import uuid
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from logferry import Batch, concat, kernels
 from logferry_native.encode.spool import pack, unpack
-from logferry_native.events.combine import branch, merge
+from logferry_native.events.combine import branch, cut, keeps_order, merge
 from logferry_native.spl.commands.reshape import Reshape
 from support.strategies import ORIGIN, events, frame_all, measured
 
@@ -156,3 +157,25 @@ def test_a_compact_part_outlives_its_batch_and_is_small():
     del whole
     assert part.to_ndjson() == expected
     assert part.nbytes < memory / 10
+
+
+def at_positions(positions):
+    return Batch({"n": n} for n in range(10)).take(positions)
+
+
+@given(st.lists(st.integers(0, 9)), st.booleans(), st.integers(0, 12))
+def test_cut_parts_no_events_that_share_a_position(positions, is_sorted, count):
+    positions = sorted(positions) if is_sorted else positions
+    slices = [each.positions() for each in cut(at_positions(positions), count)]
+    assert [position for each in slices for position in each] == positions
+    assert all(max(first) < min(second) for first, second in itertools.pairwise(slices))
+    assert 1 <= len(slices) <= max(count, 1)
+    if positions == sorted(set(positions)):
+        assert len(slices) == max(1, min(count, len(positions)))
+
+
+@given(st.lists(st.integers(0, 9), max_size=3), st.lists(st.integers(0, 9), max_size=3).map(sorted))
+def test_keeps_order(made, given_positions):
+    bounded = [*given_positions[:1], *made, *given_positions[-1:]]
+    expected = not made or (bool(given_positions) and bounded == sorted(bounded))
+    assert keeps_order(at_positions(made), at_positions(given_positions)) == expected
