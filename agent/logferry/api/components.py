@@ -117,6 +117,15 @@ class Transform(Component):
     """
 
     @property
+    def stateless(self) -> bool:
+        """Whether slices of a batch may run on several cores, each in a shallow copy that was opened anew.
+
+        Say so only if what comes of an event depends on no other, a call has no outside effect, and most of
+        its time is in native code that releases the GIL. It is read once, after `open`.
+        """
+        return False
+
+    @property
     def min_batch(self) -> int:
         """How many events it works on at once. However slow it is, the host does not cut batches smaller."""
         return 1

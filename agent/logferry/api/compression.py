@@ -1,16 +1,22 @@
 """Compresses and decompresses request bodies and objects."""
 
 import io
+import struct
 import sys
 from types import ModuleType
 from typing import Literal, Protocol
 
+from logferry.api.cores import cores
+
 Compression = Literal["none", "gzip", "zstd"]
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # deflate, with no flags, time or operating system
+# A body of several pieces is a sign of a backlog. Smaller pieces would compress less well.
+GZIP_PIECE = 256 << 10
+MIN_GZIP_PIECES = 4
 
 
 def compress(data: bytes, compression: Compression) -> bytes:
-    """Compress at the fastest level. Equal data gives equal bytes."""
+    """Compress at the fastest level. Other cores help with a large gzip body."""
     if compression == "none":
         return data
     return {"gzip": _gzip, "zstd": _zstd}[compression](data)
@@ -63,7 +69,22 @@ def _gzip(data: bytes) -> bytes:
     # ISA-L compresses as well as zlib's fastest level, in half the time.
     from isal import igzip_lib  # igzip would import argparse and gzip
 
+    if len(data) >= MIN_GZIP_PIECES * GZIP_PIECE and (threads := cores.count()) > 1:
+        return _gzip_in_pieces(data, threads)
     return _GZIP_HEADER + igzip_lib.compress(data, 1, flag=igzip_lib.COMP_GZIP_NO_HDR)
+
+
+def _gzip_in_pieces(data: bytes, threads: int) -> bytes:
+    """Make one ordinary gzip member. A sync flush ends a piece on a whole byte, so the next can follow it."""
+    from isal import isal_zlib
+
+    def deflate(start: int) -> bytes:
+        stream, stop = isal_zlib.compressobj(1, wbits=-15), start + GZIP_PIECE
+        end = isal_zlib.Z_SYNC_FLUSH if stop < len(data) else isal_zlib.Z_FINISH
+        return stream.compress(memoryview(data)[start:stop]) + stream.flush(end)
+
+    pieces = cores.map(deflate, range(0, len(data), GZIP_PIECE), threads)
+    return b"".join([_GZIP_HEADER, *pieces, struct.pack("<II", isal_zlib.crc32(data), len(data) % 2**32)])
 
 
 def _zstd(data: bytes) -> bytes:

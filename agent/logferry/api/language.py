@@ -48,6 +48,8 @@ class Program(Protocol):
 
     schemas: Mapping[str, Schema]
     """The fields of each output port."""
+    is_stateless: bool
+    """Whether a `stateless` transform may run it: it has no Python function and no `expand-values`."""
 
     def run(self, batch: Batch, context: Context) -> dict[str, Batch]:
         """Return the events of each output port. An event that fails anywhere is only a dead letter."""

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from logferry.api.cores import DEFAULT_LIMIT
 from logferry.api.option_types import Address, Size
 from logferry.api.options import Option, Options
 
@@ -26,4 +27,12 @@ class Settings(Options):
     dead_letters_size: Annotated[
         Size, Option("Disk space for dead letters. When it is full, reading waits.", min=1)
     ] = Size("1GiB")
+    max_cores: Annotated[
+        int,
+        Option(
+            "The most cores that share a transform's or gzip's work under a backlog. The CPU affinity and "
+            "a container's CPU limit may allow fewer.",
+            min=1,
+        ),
+    ] = DEFAULT_LIMIT
     metrics: Annotated[Metrics | None, Option("Serve Prometheus metrics and a health check.")] = None

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from logferry.api.components import Sink, Source
 from logferry.api.context import SupportsClose
+from logferry.api.cores import cores
 from logferry.api.errors import Fatal, explain
 from logferry.config import Config, Node
 from logferry.config.planning import rebuild_component
@@ -271,7 +272,7 @@ class Topology:
 
         sinks = {name: n.component for name, n in config.graph.nodes.items() if isinstance(n.component, Sink)}
         self.pipeline.switch(config.graph, switch_sinks, timeout)
-        self.config = config
+        self.config, cores.limit = config, config.settings.max_cores
         for name in config.graph.nodes:
             self.meters.of(name).counts_bytes = config.settings.metrics is not None
 

@@ -34,7 +34,7 @@ class CompiledProgram:
 
     def __init__(self, build: Callable[[], ProgramInstance]) -> None:
         first = build()
-        self._pool, self.schemas = _Pool(first, build), first.schemas
+        self._pool, self.schemas, self.is_stateless = _Pool(first, build), first.schemas, first.is_stateless
 
     def run(self, batch: Batch, context: Context) -> dict[str, Batch]:
         return self._pool.call(lambda instance: instance.run(batch, context))

@@ -15,7 +15,7 @@ from logferry.spl.syntax import Apply, Constant, Name, Parser, Tree
 from logferry_native.spl.functions.json import MEMBER
 from logferry_native.spl.functions.match import RegexExtract
 from logferry_native.spl.functions.time import CastTime, ParseTime
-from logferry_native.spl.nodes import Call, Coalesce, ExprNode, FieldValue, Literal
+from logferry_native.spl.nodes import Call, Coalesce, ExprNode, FieldValue, Literal, PythonCall
 
 MAX_NODES = 100_000
 MAX_NODE_DEPTH = 400
@@ -30,6 +30,8 @@ class ExpressionCompiler:
         self.scanner, self.schema = scanner, schema
         self.parser = Parser(scanner)
         self.counters = Counters()
+        self.is_stateless = True
+        """See `Program.is_stateless`."""
         self.field_kinds: dict[str, Kind] = {}
         """What is known of the fields that `extend` has set. Any command that may change them clears it."""
         self.bad_time_at: int | None = None
@@ -108,6 +110,7 @@ class ExpressionCompiler:
                 raise ValueError(f"{call.function}() takes {definition.describe_count()}, not {len(nodes)}")
             arguments = Arguments(nodes, call.arguments, list(map(self.kind_of, nodes)), self.scanner.dialect)
             node = definition.make(arguments)
+            self.is_stateless &= not isinstance(node, PythonCall)
             if call.function not in self._plugin_functions:
                 self._check(call, arguments, node)
             if isinstance(node, ParseTime | CastTime):

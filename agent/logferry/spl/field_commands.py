@@ -141,6 +141,7 @@ def expand_values(operands: Operands) -> list[Operation]:
         raise operands.scanner.error("-limit takes a number", at)
     with operands.blaming(at):
         members = follow_path(members, flags["path"]) if flags["path"] else members
+    operands.compiler.is_stateless = False  # a batch's events share a limit on memory
     # The source field stays in the schema, since an event with nothing to expand keeps it.
     staging, limit = Staging(operands), int(flags["limit"])
     name = staging.target(target)

@@ -92,7 +92,8 @@ class _Statements:
         if scanner.mistakes:
             raise BadProgram(scanner.mistakes)
         schemas = {port: Schema.merge(map(self._output_schema, each)) for port, each in self._outputs.items()}
-        return ProgramInstance(self._datasets, self._outputs, schemas, self._compiler.counters)
+        counters, is_stateless = self._compiler.counters, self._compiler.is_stateless
+        return ProgramInstance(self._datasets, self._outputs, schemas, counters, is_stateless=is_stateless)
 
     def _output_schema(self, index: int) -> Schema:
         schema = self._schemas[index]

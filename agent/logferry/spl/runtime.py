@@ -65,8 +65,11 @@ class ProgramInstance:
         outputs: Mapping[str, Sequence[int]],
         schemas: Mapping[str, Schema],
         counters: Counters,
+        *,
+        is_stateless: bool = False,
     ) -> None:
         self._datasets, self._outputs, self.schemas, self._counters = datasets, outputs, schemas, counters
+        self.is_stateless = is_stateless
 
     def run(self, batch: Batch, context: Context) -> dict[str, Batch]:
         """Return the events of each output port. An event that fails anywhere is only a dead letter."""

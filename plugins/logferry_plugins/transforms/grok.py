@@ -43,6 +43,10 @@ class Grok(ParserTransform, name="grok"):
         Option("The time zone of times that have no offset, such as `Europe/Paris`. Default: the machine's."),
     ] = None
 
+    @property
+    def stateless(self) -> bool:
+        return True
+
     def check(self) -> Iterator[Problem]:
         yield from super().check()
         if not self.patterns:
@@ -50,12 +54,12 @@ class Grok(ParserTransform, name="grok"):
 
     def plan(self, plan: logferry.Plan) -> None:
         super().plan(plan)
-        definitions = {**self._read_pattern_files(plan), **self.definitions}
-        patterns = (self.patterns,) if isinstance(self.patterns, str) else self.patterns
+        self._definitions = {**self._read_pattern_files(plan), **self.definitions}
+        patterns = self._texts = (self.patterns,) if isinstance(self.patterns, str) else self.patterns
         self._compiled = []
         for number, text in enumerate(patterns, 1):
             try:
-                self._compiled.append(kernels.compile_grok(text, definitions, self.time_field))
+                self._compiled.append(kernels.compile_grok(text, self._definitions, self.time_field))
             except ValueError as error:
                 plan.report("patterns", f"pattern {number}: {error}" if patterns[1:] else str(error))
         if len(self._compiled) < len(patterns):
@@ -84,7 +88,12 @@ class Grok(ParserTransform, name="grok"):
     def open(self, context: logferry.Context) -> None:
         super().open(context)
         self._context = context
-        self._grok = kernels.Grok([each.pattern for each in self._compiled], self.merger, self.target)
+        # A pattern has scratch state, so each copy of the transform compiles its own.
+        compiled = self._compiled or [
+            kernels.compile_grok(text, self._definitions, self.time_field) for text in self._texts
+        ]
+        self._compiled = []
+        self._grok = kernels.Grok([each.pattern for each in compiled], self.merger, self.target)
 
     def parse(self, batch: logferry.Batch) -> tuple[logferry.Batch, logferry.Batch]:
         parsed, unmatched, gave_up = self._grok.parse(batch, self.parsed_field, self.keep_source)

@@ -31,6 +31,10 @@ class Mask(logferry.Transform, name="mask"):
     ] = ()
     replacement: Annotated[str, Option("The text that replaces each secret.")] = "***"
 
+    @property
+    def stateless(self) -> bool:
+        return True
+
     def check(self) -> Iterator[Problem]:
         if not self.keys and not self.patterns:
             yield Problem("", 'it hides nothing; add keys = ["password"], or patterns')

@@ -25,6 +25,10 @@ class Parse(ParserTransform, name="parse"):
         ),
     ] = None
 
+    @property
+    def stateless(self) -> bool:
+        return not self._format.TAKES_GIL
+
     def check(self) -> Iterator[Problem]:
         yield from super().check()
         if self.format not in kernels.FORMATS:

@@ -35,6 +35,10 @@ class Spl(logferry.Transform, name="spl"):
         ),
     ] = "sql"
 
+    @property
+    def stateless(self) -> bool:
+        return self._program.is_stateless
+
     def plan(self, plan: logferry.Plan) -> None:
         self._program = plan.program("program", self.program, self.dialect)
         plan.outputs.update(self._program.schemas)

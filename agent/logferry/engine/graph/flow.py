@@ -10,7 +10,7 @@ from logferry.config import Graph, Node, Output
 from logferry.engine.commit.step import Step
 from logferry.engine.graph.component_context import ComponentContext
 from logferry.engine.graph.stage import Stage
-from logferry.engine.runtime.failures import blame, close_with_a_warning
+from logferry.engine.runtime.failures import blame
 from logferry.state import State
 from logferry_native.events.batch import Batch
 from logferry_native.events.combine import branch, count_event_numbers, merge
@@ -59,13 +59,13 @@ class Flow:
                 if stage not in already_open:
                     with blame(stage.node.place):
                         stage.open(step)
-                    opened.callback(close_with_a_warning, stage.transform, stage.context.log)
+                    opened.callback(stage.close)
             opened.pop_all()
 
     def close(self, but: Collection[Stage] = ()) -> None:
         for stage in reversed(self.stages):
             if stage not in but:
-                close_with_a_warning(stage.transform, stage.context.log)
+                stage.close()
 
     def produce(self, stage: Stage, method: Callable[[], object], step: Step) -> dict[Output, Batch]:
         with blame(stage.node.place):

@@ -1,7 +1,7 @@
 """Calls a transform. If that raises, finds the events at fault and makes only those dead letters."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from logferry.api.components import MAIN, Transform
 from logferry.api.errors import Fatal, Retry
@@ -19,8 +19,11 @@ VANISHED = (
 class IsolatingCall:
     """One batch's way through one transform."""
 
-    def __init__(self, transform: Transform, context: ComponentContext, step: Step) -> None:
-        self._transform, self._context, self._step = transform, context, step
+    def __init__(
+        self, transform: Transform, apply: Callable[[ByPort], object], context: ComponentContext, step: Step
+    ) -> None:
+        """`apply` is the transform's `apply_ports`, or stands for it."""
+        self._transform, self._apply, self._context, self._step = transform, apply, context, step
         self.results: list[ByPort] = []
         self.put_back: list[tuple[str, Batch]] = []
         """The events that have to be given again, in order, with their ports."""
@@ -33,7 +36,7 @@ class IsolatingCall:
             return
         try:
             with self._context.calling_with(inputs):
-                result = self._transform.apply_ports(inputs)
+                result = self._apply(inputs)
         except Fatal:
             raise
         except BaseException as error:  # SystemExit and CancelledError too

@@ -157,7 +157,7 @@ class SourceRunner:
         return (
             name not in self._pipeline.paused
             and self.callbacks.has_room
-            and self._submitted - self._processed < MAX_WAITING_BATCHES
+            and self._submitted - self._processed < MAX_WAITING_BATCHES + self._pipeline.reads_ahead(name)
             and self._pipeline.has_room_after(name, logs)
         )
 

@@ -15,7 +15,9 @@ from logferry.engine.graph.call_size import CallSize, Suspicion
 from logferry.engine.graph.component_context import ComponentContext
 from logferry.engine.graph.isolation import ByPort, IsolatingCall, checked, runs_in_order
 from logferry.engine.graph.retrying import Retrying
+from logferry.engine.graph.slicing import Slicer
 from logferry.engine.graph.waiting import PREFIX, WaitingInput
+from logferry.engine.runtime.failures import close_with_a_warning
 from logferry.state import State
 from logferry.state.call_marks import Call, CallMark
 from logferry_native.events.batch import Batch
@@ -40,6 +42,7 @@ class Stage:
         self._mark = state.call_marks.of(node.place) if state else CallMark.unrecorded()
         self.size, self.suspicion = CallSize(), Suspicion(self._mark.interrupted)
         self.retrying = Retrying(context.log)
+        self.slicer: Slicer | None = None
         self._repeats = 0
         """How many of the first waiting events were in a call that raised."""
         self.busy_since: float | None = None
@@ -57,6 +60,13 @@ class Stage:
         self.transform._attach(self.context)
         self.transform.open(self.context)
         step.absorb(self.context.take_staged())
+        if self._is_live and self.transform.stateless:
+            self.slicer = Slicer(self.transform, self.context)
+
+    def close(self) -> None:
+        if self.slicer:
+            self.slicer.close()
+        close_with_a_warning(self.transform, self.context.log)
 
     def run(self, inputs: ByPort, step: Step) -> ByPort:
         for port, events in inputs.items():
@@ -141,7 +151,8 @@ class Stage:
         return not (left or self.suspicion.is_active or (is_stored and has_ended_a_run))
 
     def _call(self, inputs: ByPort, step: Step) -> IsolatingCall:
-        count, call = sum(map(len, inputs.values())), IsolatingCall(self.transform, self.context, step)
+        call = IsolatingCall(self.transform, (self.slicer or self.transform).apply_ports, self.context, step)
+        count = sum(map(len, inputs.values()))
         (port, first), *_ = inputs.items()
         event_id = first.event_ids()[0].encode() if count == 1 else b""
         strikes = self.suspicion.strikes_of(event_id) if count == 1 else 0

@@ -13,6 +13,8 @@ class Format:
     """The fields that it may give, besides `timestamp`, `severity` and those that the log names."""
     ORIGIN_FIELDS: ClassVar[tuple[str, ...]]
     """The origin fields that it replaces by default, since its header says where the line came from."""
+    TAKES_GIL: ClassVar[bool]
+    """Whether it may need the GIL for each line, so that more threads would gain nothing."""
 
     def __new__(cls, timezone: str | None = None) -> Self:
         """`timezone` is that of times with no offset. The default is the machine's."""

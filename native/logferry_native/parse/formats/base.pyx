@@ -40,6 +40,7 @@ cdef bint as_number(Slice text, Value* number) noexcept nogil:
 cdef class Format:
     FIELDS = ()
     ORIGIN_FIELDS = ()
+    TAKES_GIL = False
 
     def __cinit__(self, str timezone=None):
         assert len(self.FIELDS) <= MOST_FIELDS

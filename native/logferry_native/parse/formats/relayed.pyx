@@ -15,6 +15,7 @@ from logferry_native.parse.syslog.local_times import minute_near
 
 cdef class Relayed(Format):
     ORIGIN_FIELDS = ("host",)
+    TAKES_GIL = True
 
     def __cinit__(self, str timezone=None):
         self.times = TimeReader(lambda *parts: minute_near(self.now, self.zone, *parts), self.abbreviations)

@@ -37,6 +37,7 @@ cdef class Syslog(Format):
         "timestamp", "host", "app", "pid", "msgid", "counter", "sequence", "uptime", "location",
     )
     ORIGIN_FIELDS = ("host",)
+    TAKES_GIL = True
 
     cdef TimeReader times
     cdef StructuredDataReader structured_data

@@ -1,0 +1,143 @@
+"""Under a backlog, runs one call of a stateless transform as slices on several cores.
+
+A slice can only return events and count. If one does anything else, such as raise, warn or make a dead
+letter, all are discarded, and the transform itself gets the whole call. So failures have only one path.
+"""
+
+import copy
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
+
+from logferry.api.components import MAIN, Transform
+from logferry.api.context import Context
+from logferry.api.cores import cores
+from logferry.api.errors import explain
+from logferry.engine.graph.slice_policy import SlicePolicy
+from logferry.engine.runtime.failures import close_with_a_warning
+from logferry_native.events.batch import Batch, isolation
+from logferry_native.events.combine import cut, keeps_order, merge
+
+_READ_ONLY = {"name", "config_dir", "state_dir", "previewing", "once", "deadline", "now"}
+
+
+class NeedsWholeCall(Exception):
+    pass
+
+
+class SliceContext:
+    """The context of a copy of the transform. Nothing that is done with it has any effect."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self.counts, self.needs_whole_call = context, Counter[str](), False
+        self.log = logging.Logger(context.log.name, context.log.getEffectiveLevel())
+        self.log.addFilter(self.announce)
+
+    def count(self, what: str, number: int = 1) -> None:
+        self.counts[what] += number
+
+    def announce(self, message: object) -> bool:
+        self.needs_whole_call = True
+        return False  # as the log's filter, it drops the record
+
+    def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
+        self.needs_whole_call |= bool(events)
+
+    def on_success(self) -> None:
+        """This and `on_error` take the place of the call's `MapIsolation`."""
+
+    def on_error(self, batch: Batch, index: int, error: BaseException) -> None:
+        self.needs_whole_call = True
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _READ_ONLY:
+            return getattr(self._context, name)
+        self.needs_whole_call = True
+        raise NeedsWholeCall(f"it is stateless, yet uses context.{name}")
+
+
+class Sliced(NamedTuple):
+    """What came of one slice."""
+
+    outputs: Mapping[str, Batch]
+    counts: Counter[str]
+    cpu_seconds: float
+
+
+class Slicer:
+    """Only the stage's worker calls it. Any thread may read `is_slicing`."""
+
+    def __init__(self, transform: Transform, context: Context) -> None:
+        self._transform, self._context = transform, context
+        self._policy, self._can_copy = SlicePolicy(time.monotonic()), True
+        self._copies: deque[tuple[Transform, SliceContext]] = deque()
+        """A slice takes one out while it runs."""
+        self.is_slicing = False
+        """Whether the last call ran in slices."""
+
+    def apply_ports(self, inputs: Mapping[str, Batch]) -> Batch | Mapping[str, Batch]:
+        """Has the result and the effects of the transform's own `apply_ports`."""
+        count = sum(map(len, inputs.values()))
+        wanted = self._policy.slices_for(count, time.monotonic())
+        outputs = self._in_slices(inputs[MAIN], wanted) if wanted > 1 and inputs.keys() == {MAIN} else None
+        self.is_slicing = outputs is not None
+        if outputs is not None:
+            return outputs
+        began = time.thread_time()
+        result = self._transform.apply_ports(inputs)
+        self._policy.note_whole(count, time.thread_time() - began)
+        return result
+
+    def close(self) -> None:
+        while self._copies:
+            close_with_a_warning(self._copies.pop()[0], self._context.log)
+
+    def _in_slices(self, events: Batch, wanted: int) -> dict[str, Batch] | None:
+        threads = min(cores.count(), wanted)
+        if threads < 2 or not self._open_copies(threads):
+            return None
+        began = time.monotonic()
+        try:
+            slices = cores.map(self._apply, cut(events, wanted // threads * threads), threads)
+            ports = dict.fromkeys(port for each in slices for port in each.outputs)
+            outputs = {
+                port: merge(each.outputs[port] for each in slices if port in each.outputs) for port in ports
+            }
+        except BaseException:  # if it is the transform's, the whole call raises it again
+            self._policy.note_no_gain()
+            return None
+        cpu_seconds = sum(each.cpu_seconds for each in slices)
+        self._policy.note_sliced(len(events), cpu_seconds, time.monotonic() - began)
+        for each in slices:
+            for what, number in each.counts.items():
+                self._context.count(what, number)
+        return outputs
+
+    def _open_copies(self, count: int) -> bool:
+        while self._can_copy and len(self._copies) < count:
+            try:
+                transform, context = copy.copy(self._transform), SliceContext(self._context)
+                transform._attach(cast(Context, context))
+                transform.open(cast(Context, context))
+                self._copies.append((transform, context))
+            except BaseException as error:
+                self._can_copy = False
+                self._context.log.warning("it stays on one core, as a copy did not open: %s", explain(error))
+        return self._can_copy
+
+    def _apply(self, events: Batch) -> Sliced:
+        """Any thread may call it."""
+        transform, context = self._copies.pop()
+        token = isolation.set(cast(Any, context))
+        try:
+            context.counts, context.needs_whole_call, began = Counter(), False, time.thread_time()
+            result = transform.apply_ports({MAIN: events})
+            outputs = {MAIN: result} if isinstance(result, Batch) else dict(result.items())
+            if context.needs_whole_call or not all(keeps_order(each, events) for each in outputs.values()):
+                raise NeedsWholeCall
+            return Sliced(outputs, context.counts, time.thread_time() - began)
+        finally:
+            isolation.reset(token)
+            self._copies.append((transform, context))
