@@ -26,6 +26,8 @@ class Endpoint(ThreadingHTTPServer):
         self.arena = memoryview(b"")
         """Memory to keep bodies in. A growing heap would take the machine's warm pages, and on a virtual
         machine the shipper would then be charged for the first touch of cold ones."""
+        self.inflates = True
+        """False spares the CPU, and leaves `lines` without meaning for gzip."""
         self.count_events: Callable[[bytes], int] = _count_lines
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -70,7 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         time.sleep(self.server.delay)
         if status == 200:
-            body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
+            if self.headers["Content-Encoding"] == "gzip" and self.server.inflates:
+                body = gzip.decompress(body)
             with self.server.lock:
                 if self.server.keeps_bodies:
                     self.server.keep(body)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from whole_agent import workloads
+from whole_agent.cores import cores
 from whole_agent.kubernetes import pods_to_loki
 from whole_agent.one_shot import stores, table
 from whole_agent.shipper import shipper_for
@@ -89,6 +90,7 @@ SCENARIOS: dict[str, Callable[[], None]] = {
     "many-files": lambda: idle(10_000),
     "outage": outage,
     "kubernetes": pods_to_loki,
+    "cores": cores,
     "table": table,
     "stores": stores,
     "growth": growth,
