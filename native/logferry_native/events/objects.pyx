@@ -69,7 +69,7 @@ def _read_float(str spelling):
     return number if repr(number) == spelling else spelled(spelling)
 
 
-cdef object read_json = json.JSONDecoder(parse_int=_read_integer, parse_float=_read_float).decode
+cdef object read_json = json.JSONDecoder(parse_int=_read_integer, parse_float=_read_float).raw_decode
 
 
 cdef str to_str(Slice text):
@@ -105,7 +105,7 @@ cdef object to_python(Value value):
         return text
     if value.kind == NUMBER:
         return _read_float(text) if "." in text or "e" in text or "E" in text else _read_integer(text)
-    return read_json(text)
+    return read_json(text.lstrip())[0]
 
 
 cdef int keep_str(Arena* arena, object text, Slice* part) except -1:
