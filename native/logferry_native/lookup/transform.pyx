@@ -217,7 +217,7 @@ cdef class Lookup:
             while slots[at].entry and slots[at].hash != hash:
                 at = (at + 1) & mask
             prefetch(entry_at(self.state.table, slots[at].entry))
-            prefetch(entry_at(self.state.table, slots[at].entry) + 2)
+            prefetch(entry_at(self.state.table, slots[at].entry) + 6)  # The copy of a value reads past its end.
 
     cdef inline int prefetch_ahead(self, const Row* rows, size_t count, size_t index) except -1 nogil:
         """Prefetch the key, the slot and the entry of upcoming rows, in stages, since a large table misses
