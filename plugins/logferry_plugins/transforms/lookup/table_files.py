@@ -92,28 +92,44 @@ def _csv(head: list[str], rest: TextIO, columns: Sequence[str]) -> Iterator[Numb
         strict=True,
     )
 
-    def rows() -> Iterator[tuple[int, list[str]]]:
-        number, header_width = header_index + 2, len(header)
-        try:
-            for cells in reader:
-                if len(cells) > header_width and any(cell.strip() for cell in cells[header_width:]):
-                    raise BadTable(
-                        f"line {number} has more cells than the header; quote any value with {delimiter!r}"
-                    )
-                if cells != header and "".join(cells).strip():
-                    if len(cells) < width:
-                        raise BadTable(
-                            f"line {number} has fewer cells than the header; complete it, or remove it"
-                        )
-                    yield number, cells
-                number = header_index + 2 + reader.line_num
-        except csv.Error as error:
-            raise BadTable(f"line {number}: {error}; check its quotes") from None
+    def is_data(number: int, cells: list[str]) -> bool:
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise BadTable(
+                f"line {number} has more cells than the header; quote any value with {delimiter!r}"
+            )
+        if cells == header or not "".join(cells).strip():
+            return False
+        if len(cells) < width:
+            raise BadTable(f"line {number} has fewer cells than the header; complete it, or remove it")
+        return True
 
-    numbered = rows()
-    while part := dict(itertools.islice(numbered, ROWS_PER_BATCH)):
-        batch = logferry.Batch(itertools.repeat({}, len(part)))
+    first_line = header_index + 2
+    while True:
+        numbers, rows = [first_line + reader.line_num], []
+        try:
+            for cells in itertools.islice(reader, ROWS_PER_BATCH):
+                rows.append(cells)
+                numbers.append(first_line + reader.line_num)
+        except csv.Error as error:
+            list(map(is_data, numbers, rows))  # An earlier mistake is reported first.
+            raise BadTable(f"line {numbers[-1]}: {error}; check its quotes") from None
+        if not rows:
+            return
+        numbers.pop()
+        if not _are_regular(rows, header):
+            kept = list(map(is_data, numbers, rows))
+            numbers, rows = list(itertools.compress(numbers, kept)), list(itertools.compress(rows, kept))
+        batch = logferry.Batch(itertools.repeat({}, len(rows)))
         # Building the batch column by column costs half as much as making a dict for each row.
         for column, (index,) in indexes.items():
-            batch = batch.with_values(column, [cells[index].strip() for cells in part.values()])
-        yield list(part), batch
+            batch = batch.with_values(column, [cells[index].strip() for cells in rows])
+        if rows:
+            yield numbers, batch
+
+
+def _are_regular(rows: list[list[str]], header: list[str]) -> bool:
+    """Whether all are plainly data. This is much quicker than checking them one by one."""
+    if set(map(len, rows)) != {len(header)}:
+        return False
+    first_cells = [cells[0].strip() for cells in rows]
+    return all(first_cells) and header[0].strip() not in first_cells
