@@ -29,6 +29,8 @@ class Endpoint(ThreadingHTTPServer):
         self.inflates = True
         """False spares the CPU, and leaves `lines` without meaning for gzip."""
         self.count_events: Callable[[bytes], int] = _count_lines
+        self.respond: Callable[[str, int], bytes] = lambda path, count: b""
+        """The body of the response to a request of so many events."""
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -71,16 +73,20 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body) < size:
             return
         time.sleep(self.server.delay)
+        response = b""
         if status == 200:
             if self.headers["Content-Encoding"] == "gzip" and self.server.inflates:
                 body = gzip.decompress(body)
             with self.server.lock:
                 if self.server.keeps_bodies:
                     self.server.keep(body)
-                self.server.lines += self.server.count_events(body)
+                count = self.server.count_events(body)
+                self.server.lines += count
+            response = self.server.respond(self.path, count)
         self.send_response(status)
-        self.send_header("Content-Length", "0")
+        self.send_header("Content-Length", str(len(response)))
         self.end_headers()
+        self.wfile.write(response)
 
     def log_message(self, format: str, *args: object) -> None:
         pass

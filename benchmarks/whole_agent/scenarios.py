@@ -10,6 +10,7 @@ from whole_agent.cores import cores
 from whole_agent.kubernetes import pods_to_loki
 from whole_agent.one_shot import stores, table
 from whole_agent.shipper import shipper_for
+from whole_agent.sinks import sinks
 from whole_agent.soak import soak
 from whole_agent.trickle import trickle
 from whole_agent.variants import growth, variants
@@ -91,6 +92,7 @@ SCENARIOS: dict[str, Callable[[], None]] = {
     "outage": outage,
     "kubernetes": pods_to_loki,
     "cores": cores,
+    "sinks": sinks,
     "table": table,
     "stores": stores,
     "growth": growth,
