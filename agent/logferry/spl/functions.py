@@ -31,6 +31,7 @@ from logferry_native.spl.nodes import (
     Case,
     Coalesce,
     Compare,
+    EventId,
     ExprNode,
     FieldValue,
     Function,
@@ -247,7 +248,7 @@ BUILT_IN = {
         name: Definition(1, 1, functools.partial(_hash, name))
         for name in ("md5", "sha1", "sha256", "sha512", "xxhash64")
     },
-    "event_id": Definition(0, 0, functools.partial(_hash, "event_id")),
+    "event_id": Definition(0, 0, lambda x: EventId()),
     **{name: _native(function) for name, function in _NATIVE.items()},
     **{sign: _native(number_functions.OPERATORS[sign]) for sign in "+-*/%"},
     **{

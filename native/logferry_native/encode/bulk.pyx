@@ -9,13 +9,14 @@ from libc.string cimport memcmp
 
 from logferry_native.core.keys cimport add_key, name_of
 from logferry_native.core.memory cimport (
-    Buffer, Scratch, Slice, append, between, contents, is_same, keep_copy, take, to_bytes, view,
+    Buffer, BytesBuilder, Scratch, Slice, append, between, contents, is_same, keep_copy, reserve, take, view,
 )
 from logferry_native.core.rows cimport (
     JSON_NULL, NESTED, TEXT, Field, Row, Rows, Store, Value, as_value, drop_row, find_field, has_field, set_field,
     value_of,
 )
 from logferry_native.events.batch cimport Batch, derive
+from logferry_native.events.ids cimport EVENT_ID_SIZE, put_event_id
 from logferry_native.events.objects cimport key_for
 from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
 from logferry_native.json.writer cimport write_object
@@ -141,14 +142,14 @@ cdef inline bint is_renamed(Writer* w, const Field* field) noexcept nogil:
 
 
 def bulk_body(Batch batch not None, bytes action not None, dict renamings not None, reserved=()):
-    cdef Scratch body = Scratch(), bound = Scratch(), scratch = Scratch()
+    cdef BytesBuilder body = BytesBuilder(batch.size + batch.count * (len(action) + EVENT_ID_SIZE + 64))
+    cdef Scratch bound = Scratch(), scratch = Scratch()
     cdef Buffer* out = &body.buffer
     cdef Store store = derive(batch)
     cdef Rows* document = &store.rows
     cdef int timestamp_key = batch.key_of("timestamp"), at_timestamp = key_for(&document.keys, "@timestamp")
     cdef Timestamp sent
-    cdef bytes joined_ids = "".join(batch.event_ids()).encode()
-    cdef Slice ids = view(joined_ids), start = view(action), name, path
+    cdef Slice start = view(action), name, path
     cdef char* time_text = take(&document.arena, 32)
     cdef bytearray role_bytes = bytearray(batch.keys.count + 1)
     cdef char* roles = role_bytes
@@ -174,7 +175,8 @@ def bulk_body(Batch batch not None, bytes action not None, dict renamings not No
         for index in range(batch.count):
             row, has_renamed = &batch.rows[index], False
             append(out, start.data, start.size)
-            append(out, ids.data + 32 * index, 32)
+            put_event_id(reserve(out, EVENT_ID_SIZE), &row.meta)
+            out.size += EVENT_ID_SIZE
             append(out, b'"}}\n', 4)
             sent = time_to_send(row, timestamp_key, at_timestamp)
             size = put_timestamp(time_text, sent)
@@ -198,4 +200,4 @@ def bulk_body(Batch batch not None, bytes action not None, dict renamings not No
             write_object(out, &document.keys, document.fields, document.field_count)
             append(out, b"\n", 1)
             drop_row(document)
-    return to_bytes(contents(out))
+    return body.finish()

@@ -1,8 +1,7 @@
 """The batch: an immutable run of events, and what Python may do with one."""
 
 cimport cython
-from libc.stdint cimport uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint32_t
 from posix.time cimport CLOCK_MONOTONIC_COARSE, clock_gettime, timespec
 
 from logferry_native.core.keys cimport copy_keys, find_key, name_of
@@ -14,6 +13,7 @@ from logferry_native.core.rows cimport (
 from logferry_native.core.text cimport make_utf8
 from logferry_native.events.compact cimport copy_rows
 from logferry_native.events.dicts cimport DictMaker, RowMaker
+from logferry_native.events.ids cimport EVENT_ID_SIZE, put_event_id
 from logferry_native.events.objects cimport from_origin, from_python, key_for, to_origin, to_python, to_str
 from logferry_native.json.writer cimport write_rows
 
@@ -24,7 +24,7 @@ from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 
 from logferry_native.events.objects import naming_field
-from logferry_native.events.origin import Origin, event_id
+from logferry_native.events.origin import Origin
 
 isolation = ContextVar("isolation", default=None)
 
@@ -179,15 +179,12 @@ cdef class Batch:
         return [to_str(name_of(self.keys, key)) for key, is_used in enumerate(used) if is_used]
 
     def event_ids(self):
-        cdef const Metadata* meta
-        cdef uint64_t[4] identity
+        cdef char[EVENT_ID_SIZE] digits
         cdef size_t index
         ids = []
         for index in range(self.count):
-            meta = &self.rows[index].meta
-            memcpy(identity, meta.stream.id, 16)
-            identity[2], identity[3] = meta.offset, meta.branch
-            ids.append(event_id((<char*>identity)[:32]))
+            put_event_id(digits, &self.rows[index].meta)
+            ids.append(digits[:EVENT_ID_SIZE].decode("ascii"))
         return ids
 
     def with_values(self, str field not None, values):

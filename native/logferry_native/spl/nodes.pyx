@@ -4,12 +4,13 @@ cimport cython
 from libc.stdlib cimport free
 
 from logferry_native.core.keys cimport find_key
-from logferry_native.core.memory cimport keep, resize, view
+from logferry_native.core.memory cimport between, keep, resize, take, view
 from logferry_native.core.rows cimport NUMBER, Field, Value, find_field, value_of
-from logferry_native.events.objects cimport from_python, to_origin, to_python
+from logferry_native.events.ids cimport EVENT_ID_SIZE, put_event_id
+from logferry_native.events.objects cimport from_python, to_python
 from logferry_native.values.datum cimport (
-    BINARY, STRING, UNKNOWN, UNORDERED, compare, give_null, give_truth, load, make_integer, make_number,
-    make_text, make_truth, store,
+    BINARY, STRING, UNKNOWN, UNORDERED, compare, give_null, give_text, give_truth, load, make_integer,
+    make_number, make_text, make_truth, store,
 )
 
 from logferry_native.values.datum import EventFailed
@@ -273,8 +274,7 @@ cdef class PythonCall(Call):
 @cython.final
 cdef class EventId(ExprNode):
     cdef int evaluate(self, Scope* scope, Datum* out) except -1 nogil:
-        cdef Value value
-        with gil:
-            from_python(scope.arena, to_origin(&scope.row.meta).event_id, &value)
-        load(value, out)
+        cdef char* to = take(scope.arena, EVENT_ID_SIZE)
+        put_event_id(to, &scope.row.meta)
+        give_text(out, between(to, to + EVENT_ID_SIZE))
         return 0

@@ -9,10 +9,8 @@ import xxhash
 
 from logferry import Batch, Origin
 from logferry.api.schema import Schema
-from logferry.spl.functions import BUILT_IN
 from logferry.spl.programs import compile_expression
 from logferry_native.spl.functions.hashes import FUNCTIONS
-from logferry_native.spl.nodes import Call
 
 HASHES = {name: getattr(hashlib, name) for name in ("md5", "sha1", "sha256", "sha512")}
 HASHES["xxhash64"] = xxhash.xxh64
@@ -48,13 +46,12 @@ def test_event_id_agrees_with_the_origins():
         for bits in range(1000)
     ]
     batch = Batch([{}] * len(origins), origins)
-    assert values_of("event_id()", batch) == [origin.event_id for origin in origins]
+    assert values_of("event_id()", batch) == batch.event_ids() == [origin.event_id for origin in origins]
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("_hashlib").has_location, reason="OpenSSL may be hidden")
 def test_they_are_native():
-    assert FUNCTIONS.keys() == {*HASHES, "event_id"}
-    assert type(BUILT_IN["event_id"].make([])) is Call
+    assert FUNCTIONS.keys() == HASHES.keys()
 
 
 def test_python_stands_in_for_a_library_that_is_out_of_reach():

@@ -1,17 +1,15 @@
-"""Hash functions and event_id(), through the C libraries that Python's hashlib and xxhash have loaded.
+"""Hash functions, through the C libraries that Python's hashlib and xxhash have loaded.
 
 That needs no header and no further package. A build of either module may hide its library's symbols, so
 FUNCTIONS has only those that were found, and the compiler calls Python for the rest.
 """
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint8_t, uint64_t
 from posix.dlfcn cimport RTLD_NOW, dlopen, dlsym
 
 from logferry_native.core.memory cimport between, take
-from logferry_native.core.rows cimport Metadata
 from logferry_native.spl.nodes cimport Apply, define
-from logferry_native.values.datum cimport BINARY, Datum, Scope, fail, give_text
+from logferry_native.values.datum cimport BINARY, Datum, Scope, fail
 
 import importlib.util
 import os
@@ -24,13 +22,7 @@ cdef struct Digest:  # OpenSSL's MD5_Init and so on. Its EVP interface allocates
     size_t size
 
 
-cdef struct Hash128:
-    uint64_t low, high
-
-
-ctypedef uint32_t (*Xxh32)(const void*, size_t, uint32_t) noexcept nogil
 ctypedef uint64_t (*Xxh64)(const void*, size_t, uint64_t) noexcept nogil
-ctypedef Hash128 (*Xxh128)(const void*, size_t) noexcept nogil
 
 cdef Digest md5_digest, sha1_digest, sha256_digest, sha512_digest
 
@@ -46,9 +38,7 @@ cdef void* symbol(str module, str name) except? NULL:
     return dlsym(handle, encoded) if handle else NULL
 
 
-cdef Xxh32 xxh32 = <Xxh32>symbol("xxhash._xxhash", "XXH32")
 cdef Xxh64 xxh64 = <Xxh64>symbol("xxhash._xxhash", "XXH64")
-cdef Xxh128 xxh128 = <Xxh128>symbol("xxhash._xxhash", "XXH3_128bits")
 
 
 cdef int give_digest(const Digest* digest, Scope* scope, Datum* x, Datum* out) except -1 nogil:
@@ -86,28 +76,6 @@ cdef int xxhash64(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil
     return 0
 
 
-cdef inline void put_hex(char* to, uint64_t number, int digits) noexcept nogil:
-    """Write the number's last `digits` hex digits."""
-    cdef int index
-    for index in range(digits):
-        to[digits - 1 - index] = (<const char*>b"0123456789abcdef")[(number >> (4 * index)) & 15]
-
-
-cdef int event_id(Scope* scope, Datum* x, int count, Datum* out) except -1 nogil:
-    """The same id as `events.origin.event_id` gives."""
-    cdef const Metadata* meta = &scope.row.meta
-    cdef uint64_t[4] identity
-    cdef char* to = take(scope.arena, 32)
-    memcpy(identity, meta.stream.id, 16)
-    identity[2], identity[3] = meta.offset, meta.branch
-    cdef Hash128 whole = xxh128(identity, 32)
-    identity[2] >>= 16
-    put_hex(to, xxh32(identity, 22, 0), 8)
-    put_hex(to + 8, whole.high, 8)
-    put_hex(to + 16, whole.low, 16)
-    return give_text(out, between(to, to + 32))
-
-
 cdef int add_digest(str name, Apply function, Digest* digest, size_t size) except -1:
     cdef void** functions = <void**>digest
     for index, step in enumerate(("Init", "Update", "Final")):
@@ -125,5 +93,3 @@ add_digest("sha256", sha256, &sha256_digest, 32)
 add_digest("sha512", sha512, &sha512_digest, 64)
 if xxh64:
     FUNCTIONS["xxhash64"] = define(xxhash64, "y")
-if xxh32 and xxh128:
-    FUNCTIONS["event_id"] = define(event_id, "")
