@@ -12,6 +12,8 @@ import logferry
 from logferry import HttpOptions, Option, Problem, Reject, Retry, Secret, Url
 
 MAX_RESPONSE_SIZE = 256 << 20
+# The rest of a bulk response is seven eighths of its size.
+FILTER_PATH = "filter_path=errors,items.*.error,items.*.status"
 # The Elastic Common Schema name under which each of these fields is written.
 ECS_NAMES = {
     "file": "log.file.path",
@@ -148,9 +150,12 @@ class Elasticsearch(logferry.Sink, HttpOptions, name="elasticsearch"):
         raise next((failure for failure in failures if type(failure) is not Retry), failures[-1])
 
     def _post(self, body: bytes) -> logferry.HttpResponse:
-        path = f"/_bulk?pipeline={quote(self.pipeline, safe='')}" if self.pipeline else "/_bulk"
+        query = [f"pipeline={quote(self.pipeline, safe='')}"] if self.pipeline else []
+        if not re.search("(^|&)filter_path=", self._client.url.query):
+            query.append(FILTER_PATH)
+        url = self._client.url.joined("/_bulk", "&".join(query))
         return self._client.post(
-            path, body, "application/x-ndjson", self.compression, max_response_size=MAX_RESPONSE_SIZE
+            url, body, "application/x-ndjson", self.compression, max_response_size=MAX_RESPONSE_SIZE
         )
 
     def _verdicts(self, response: logferry.HttpResponse, count: int) -> Mapping[int, Retry | Reject]:

@@ -147,7 +147,8 @@ def test_a_2xx_whose_headers_are_cut_short_is_no_delivery(opened, receiver, kind
 )
 def test_the_query_is_kept(opened, receiver, kind, path):
     assert opened(kind, f"{receiver.url}/base/?pipeline=a%20b&to=/")() is None
-    assert [urlsplit(seen.path)[2:4] for seen in receiver.requests] == [(path, "pipeline=a%20b&to=/")]
+    sent = [urlsplit(seen.path.partition("&filter_path=")[0])[2:4] for seen in receiver.requests]
+    assert sent == [(path, "pipeline=a%20b&to=/")]
 
 
 @every_sink

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as otlp
 
 from logferry import Batch, kernels
-from logferry_plugins.sinks.elasticsearch import ECS_NAMES
+from logferry_plugins.sinks.elasticsearch import ECS_NAMES, FILTER_PATH
 from support.destinations import Elasticsearch, Otlp, SplunkHec, reply
 from support.receiver import Receiver
 from support.rig import free_port
@@ -75,11 +75,16 @@ def test_bulk_document(rig, receiver):
     cluster = Elasticsearch(receiver)
     assert send(rig, cluster, [EVENT], api_key="a2V5")
     (seen,) = receiver.requests
-    assert (seen.path, seen.headers["Authorization"]) == ("/_bulk", "ApiKey a2V5")
+    assert (seen.path, seen.headers["Authorization"]) == (f"/_bulk?{FILTER_PATH}", "ApiKey a2V5")
     assert json.loads(seen.body.splitlines()[0])["create"]["_index"] == "logs"
     assert cluster.documents == [
         {"message": "é", "@timestamp": WHEN, "host.name": "web-1", "log.file.path": "/a.log", "n": 3}
     ]
+
+
+def test_a_filter_path_in_the_url_is_the_only_one(rig, receiver):
+    assert send(rig, Elasticsearch(receiver), [EVENT], url=f"{receiver.url}?filter_path=errors,items")
+    assert [seen.path for seen in receiver.requests] == ["/_bulk?filter_path=errors,items"]
 
 
 def test_bulk_fails_over_and_stays_with_the_node_that_works(rig, receiver):
@@ -91,7 +96,7 @@ def test_bulk_fails_over_and_stays_with_the_node_that_works(rig, receiver):
         assert send(rig, cluster, [{"message": text} for text in "abc"], **options)
     assert (cluster.messages, len(unwell.requests)) == (list("abc"), 1)
     assert {(seen.path, seen.headers["X-Team"]) for seen in receiver.requests} == {
-        ("/_bulk?pipeline=a%26b", "web")
+        (f"/_bulk?pipeline=a%26b&{FILTER_PATH}", "web")
     }
 
 
