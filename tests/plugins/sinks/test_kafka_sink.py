@@ -1,9 +1,15 @@
 import json
 import ssl
+from contextlib import closing
+from types import SimpleNamespace
+from unittest import mock
 
+import confluent_kafka
 import pytest
 import trustme
 
+from logferry import Batch, Retry
+from logferry_plugins.sinks.kafka import sink as kafka_sink
 from support.destinations import Kafka
 from support.kafka_front import USER, KafkaFront
 from support.rig import free_port, numbered, wait_until
@@ -91,6 +97,53 @@ def test_only_a_record_that_is_too_large_alone_is_a_dead_letter(rig, kafka, larg
         assert send(rig, kafka, events, **options) == (True, len(large))
     values = [record.value().decode() for record in kafka.records()]
     assert front.refusals and set(values) == set(lines) and values[-1] == lines[-1]
+
+
+def opened(rig, kafka, **options):
+    configure(rig, kafka, [], **options)
+    sink = rig.load().graph.nodes["out"].component
+    sink.open(SimpleNamespace(log=mock.Mock()))
+    return closing(sink)
+
+
+def test_batches_grow_back_once_the_broker_takes_larger_ones(rig, kafka, monkeypatch):
+    batch = Batch([{"value": line} for line in numbered(0, 1000, width=50)])
+    options = {"batch_size": "100kB", "properties": {"compression.type": "none"}}
+    with (
+        KafkaFront(kafka.brokers[0], max_bytes=5000) as front,
+        opened(rig, kafka, brokers=front.brokers, **options) as sink,
+    ):
+        sink._producer = mock.Mock(wraps=sink._producer)
+
+        def flushes():
+            sink._producer.reset_mock()
+            assert sink.send_to(kafka.topic, batch) == {}
+            return sink._producer.flush.call_count
+
+        flushes()
+        front.max_bytes = 1 << 30
+        shrunk = flushes()
+        assert flushes() == shrunk > 4
+        monkeypatch.setattr(kafka_sink, "SECONDS_TO_GROW", 0)
+        counts = [flushes() for _ in range(12)]
+    assert counts == sorted(counts, reverse=True) and 1 < counts[0] < shrunk and counts[-1] == 1
+
+
+@pytest.mark.parametrize("outcome", [1, confluent_kafka.KafkaException()])
+def test_no_record_is_delivered_while_reports_are_due(rig, kafka, outcome):
+    with opened(rig, kafka) as sink:
+        sink._producer = mock.Mock(**{"flush.side_effect": [outcome]})
+        batch = Batch([{"value": "a"}, {"value": "b"}])
+        assert [type(verdict) for verdict in sink.send_to(kafka.topic, batch).values()] == [Retry] * 2
+        assert sink.send_to(kafka.topic, batch) == {}
+    assert len(kafka.records()) == 2
+
+
+def test_records_that_find_the_queue_full_are_retried(rig, kafka):
+    with opened(rig, kafka, properties={"queue.buffering.max.messages": 3}) as sink:
+        verdicts = sink.send_to(kafka.topic, Batch([{"value": text} for text in "abcde"]))
+    assert {index: type(verdict) for index, verdict in verdicts.items()} == {3: Retry, 4: Retry}
+    assert sorted(record.value() for record in kafka.records()) == [b"a", b"b", b"c"]
 
 
 @pytest.mark.parametrize("mechanism", [None, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])

@@ -4,7 +4,8 @@ import base64
 import json
 import re
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from itertools import repeat
+from typing import Literal
 
 import logferry
 
@@ -15,25 +16,21 @@ RECORD_OVERHEAD = 10
 
 Format = Literal["auto", "raw", "json"]
 Headers = list[tuple[str, str | bytes | None]]
+# The value, key, headers and time in ms, where 0 means now. A NamedTuple costs many times as much to make.
+Record = tuple[bytes | None, bytes | None, Headers | None, int]
 
 
-class Record(NamedTuple):
-    value: bytes | None
-    key: bytes | None
-    headers: Headers | None = None
-    millis: int = 0  # to librdkafka, 0 means now
-
-    @property
-    def size(self) -> int:
-        headers = sum(len(name) + len(value or "") for name, value in self.headers or ())
-        return RECORD_OVERHEAD + len(self.value or b"") + len(self.key or b"") + headers
+def size_of(record: Record) -> int:
+    value, key, headers, _ = record
+    size = RECORD_OVERHEAD + len(value or b"") + len(key or b"")
+    return size + sum(len(name) + len(text or "") for name, text in headers) if headers else size
 
 
 def records_of(batch: logferry.Batch, format: Format, template: str) -> list[Record]:
     """Return a record for each event. `template` is the text, with placeholders, that gave the topic."""
     keys, names = batch.texts("key"), set(batch.field_names())
     if "value" not in names and not names >= POSITION_FIELDS:
-        return list(map(Record, batch.to_ndjson().split(b"\n"), keys))
+        return list(zip(batch.to_ndjson().split(b"\n"), keys, repeat(None), repeat(0)))
     # A field that is a placeholder of the topic lives on in the topic's name.
     kept = RECORD_FIELDS.union(re.findall(r"\{(\w+)\}", template))
     kept_if_consumed = kept | POSITION_FIELDS
@@ -50,7 +47,7 @@ def records_of(batch: logferry.Batch, format: Format, template: str) -> list[Rec
             value = lines[index]
         # Other events get the time of sending, since Kafka's retention would soon delete an old log.
         records.append(
-            Record(value, key, headers, millis or 0) if is_raw or was_consumed else Record(value, key)
+            (value, key, headers, millis or 0) if is_raw or was_consumed else (value, key, None, 0)
         )
     return records
 

@@ -1,16 +1,18 @@
 import functools
 import math
 import re
+import time
 from collections.abc import Iterator
+from types import MethodType
 from typing import Annotated, Any
 
 import logferry
 from logferry import Option, Problem, Reject, Retry
 from logferry_plugins.kafka_options import KafkaOptions
-from logferry_plugins.sinks.kafka.records import Format, Record, records_of
+from logferry_plugins.sinks.kafka.records import Format, Record, records_of, size_of
 
 # Client properties that the user cannot override, because delivery depends on them.
-FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
+FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": True}
 # The partitioner is the Java client's, so that a key goes where other producers send it.
 DEFAULTS = {
     "message.timeout.ms": 15_000,
@@ -24,6 +26,8 @@ BATCH_ERRORS = (*SIZE_ERRORS, "INVALID_RECORD", "_INVALID_DIFFERENT_RECORD", "IN
 MISSING_TOPIC_ERRORS = ("_UNKNOWN_TOPIC", "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION")
 TIMEOUT_ERRORS = ("_MSG_TIMED_OUT", "_TIMED_OUT", "REQUEST_TIMED_OUT")
 PROBE_TIMEOUT = 1.0
+ANY_PARTITION = -1
+SECONDS_TO_GROW = 60
 
 
 class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
@@ -68,8 +72,8 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
     def open(self, context: logferry.Context) -> None:
         import confluent_kafka
 
-        self._flush_sizes: dict[str, float] = {}
-        """For each topic that has refused a batch for its size, the most bytes to produce at a time."""
+        self._flush_sizes: dict[str, tuple[float, float]] = {}
+        """For each topic that refused a large batch: the most bytes to send at once, and since when."""
         self._new_producer = functools.partial(
             confluent_kafka.Producer, self.client_config(context.log, DEFAULTS, FIXED)
         )
@@ -86,14 +90,14 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
         records = records_of(batch, self.format, "" if address == self.fallback else self.topic)
         verdicts: dict[int, Retry | Reject] = {}
         # A stack, with the next run to send on top.
-        runs = _runs_within(records, self._flush_sizes.get(address, math.inf))[::-1]
+        runs = _runs_within(records, self._flush_size(address))[::-1]
         smallest_refused, has_large_record = math.inf, False
         while runs:
             run = runs.pop()
             not_queued, failed = self._produce(address, records, run)
-            refused = [index for index in run if index in failed and failed[index].name() in BATCH_ERRORS]
+            refused = sorted(index for index, error in failed.items() if error.name() in BATCH_ERRORS)
             if any(failed[index].name() in SIZE_ERRORS for index in refused):
-                smallest_refused = min(smallest_refused, sum(records[index].size for index in refused))
+                smallest_refused = min(smallest_refused, sum(size_of(records[index]) for index in refused))
                 has_large_record |= len(run) == 1
             if len(run) > 1 and refused:
                 for index in refused:
@@ -105,8 +109,20 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
             if retry := next((v for v in verdicts.values() if isinstance(v, Retry)), None):
                 return verdicts | {index: retry for unsent in runs for index in unsent}
         if smallest_refused < math.inf and not has_large_record:
-            self._flush_sizes[address] = smallest_refused / 2
+            self._flush_sizes[address] = smallest_refused / 2, time.monotonic()
         return verdicts
+
+    def _flush_size(self, topic: str) -> float:
+        """Double a size that has held for a while: the topic's limit may rise, or records compress better."""
+        if topic not in self._flush_sizes:
+            return math.inf
+        size, since = self._flush_sizes.pop(topic)
+        if time.monotonic() - since >= SECONDS_TO_GROW:
+            size, since = 2 * size, time.monotonic()
+            if size >= self.batch_size:
+                return math.inf
+        self._flush_sizes[topic] = size, since
+        return size
 
     def _produce(
         self, topic: str, records: list[Record], run: list[int]
@@ -114,40 +130,43 @@ class Kafka(logferry.Sink, KafkaOptions, name="kafka"):
         """Send these records and wait. Return the client's own verdicts, and the reports' errors."""
         import confluent_kafka
 
-        # Every record starts as a retry, and counts as delivered only once its delivery report arrives.
-        verdicts: dict[int, Retry | Reject] = dict.fromkeys(run, Retry("Kafka gave no delivery report"))
+        verdicts: dict[int, Retry | Reject] = {}
         errors: dict[int, Any] = {}
 
         def report(index: int, error: Any, message: object = None) -> None:
-            del verdicts[index]
-            if error is not None:
-                errors[index] = error
+            errors[index] = error
 
+        produce, in_doubt = self._producer.produce, []
         for index in run:
             value, key, headers, millis = records[index]
+            on_error = MethodType(report, index)  # as functools.partial, at a third of the cost
             try:
-                self._producer.produce(
-                    topic,
-                    value,
-                    key,
-                    headers=headers or None,
-                    timestamp=millis,
-                    on_delivery=functools.partial(report, index),
-                )
+                if headers or millis:
+                    produce(
+                        topic, value, key, on_delivery=on_error, headers=headers or None, timestamp=millis
+                    )
+                else:
+                    produce(topic, value, key, ANY_PARTITION, on_error)  # keywords are slow to parse
             except BufferError:
+                in_doubt = run[run.index(index) :]
                 break
             except confluent_kafka.KafkaException as error:
                 if error.args[0].name() not in SIZE_ERRORS:
                     report(index, error.args[0])
+                    in_doubt = run[run.index(index) :]
                     break
                 verdicts[index] = _verdict(error.args[0])  # the client measures each record alone
+        # Only errors are reported to us, so the other records count as delivered once no report is due.
         try:
-            self._producer.flush()
-            is_broken = any(error.name() == "_FATAL" for error in errors.values())
+            has_every_report = self._producer.flush() == 0
         except confluent_kafka.KafkaException:
-            is_broken = True
-        result = dict(verdicts), dict(errors)
-        if is_broken:
+            has_every_report = False
+        unknown = Retry("Kafka gave no delivery report")
+        for index in in_doubt if has_every_report else run:
+            if index not in errors:
+                verdicts.setdefault(index, unknown)
+        result = verdicts, dict(errors)
+        if not has_every_report or any(error.name() == "_FATAL" for error in errors.values()):
             # A producer cannot recover from a fatal error, so replace it.
             self._producer = self._new_producer()
         return result
@@ -178,10 +197,10 @@ def _runs_within(records: list[Record], limit: float) -> list[list[int]]:
     runs: list[list[int]] = []
     size = math.inf
     for index, record in enumerate(records):
-        size += record.size
+        size += (own := size_of(record))
         if size > limit:
             runs.append([])
-            size = record.size
+            size = own
         runs[-1].append(index)
     return runs
 
@@ -192,9 +211,10 @@ def _with_successors(
     """Add the delivered records that follow a refused one of their key, so that a key's last stays last."""
     again, keys = set(refused), set()
     for index in run:
+        _, key, _, _ = records[index]
         if index in again:
-            keys.add(records[index].key)
-        elif records[index].key is not None and records[index].key in keys and index not in undelivered:
+            keys.add(key)
+        elif key is not None and key in keys and index not in undelivered:
             again.add(index)
     return sorted(again)
 
