@@ -29,6 +29,7 @@ _NAMES_BY_MODULE = {
     "framing.lines": ["Framer"],
     "lookup.transform": ["Lookup"],
     "mask.command": ["Mask"],
+    "encode.resp": ["hash_commands"],
     "encode.series": ["add_to_series", "read_series"],
     "encode.spool": ["pack", "unpack"],
     "encode.syslog": ["syslog_messages"],
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from logferry_native.encode.protobuf_bodies import OtlpFields as OtlpFields
     from logferry_native.encode.protobuf_bodies import otlp_body as otlp_body
     from logferry_native.encode.protobuf_bodies import sls_body as sls_body
+    from logferry_native.encode.resp import hash_commands as hash_commands
     from logferry_native.encode.series import add_to_series as add_to_series
     from logferry_native.encode.series import read_series as read_series
     from logferry_native.encode.spool import pack as pack

@@ -32,6 +32,7 @@ OWN_KERNELS = {
     "sinks.loki": "loki_stream",
     "sinks.metrics": "add_to_series read_series",
     "sinks.otlp": "OtlpFields otlp_body",
+    "sinks.redis_kv": "hash_commands",
     "sinks.sls": "RangeRouter sls_body",
     "sinks.splunk_hec": "hec_body",
     "sinks.syslog": "SyslogStyle syslog_messages",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import redis
 
 KEYS_PER_SCAN = 1000
+MULTI, EXEC = b"*1\r\n$5\r\nMULTI\r\n", b"*1\r\n$4\r\nEXEC\r\n"
 
 
 class RedisKv(logferry.KvSink, name="redis_kv"):
@@ -55,32 +56,27 @@ class RedisKv(logferry.KvSink, name="redis_kv"):
         self._redis.close()
 
     def write_rows(self, keys: list[str], rows: logferry.Batch) -> None:
-        names = [field.encode() for field in self.value_fields]
+        commands, count = logferry.kernels.hash_commands(
+            f"{self.collection}:".encode(),
+            keys,
+            rows,
+            self.value_fields,
+            replace=self.mode == "replace",
+            ttl_ms=round(self.ttl * 1000) if self.ttl else None,
+        )
         # Use a transaction, so that no reader sees a row between its DEL and its HSET.
-        commands: list[tuple[Any, ...]] = [(b"MULTI",)]
-        redis_keys = [f"{self.collection}:{key}".encode() for key in keys]
-        if self.mode == "replace":
-            commands.append((b"DEL", *redis_keys))
-        for key, redis_key, *values in zip(
-            keys, redis_keys, *map(rows.texts, self.value_fields), strict=True
-        ):
-            pairs = [item for pair in zip(names, values, strict=True) if pair[1] is not None for item in pair]
-            commands.append((b"HSET", redis_key, *(pairs or ("_key", key))))  # Redis has no empty hash
-            if self.ttl:
-                commands.append((b"PEXPIRE", redis_key, round(self.ttl * 1000)))
-        commands.append((b"EXEC",))
         with self._retry_on_error():
-            self._pipeline(commands)
+            self._transact(commands, count)
 
-    def _pipeline(self, commands: list[tuple[Any, ...]]) -> None:
-        """Send a MULTI ... EXEC transaction. redis-py's pipeline costs several times as much per command."""
+    def _transact(self, commands: bytes, count: int) -> None:
+        """Send `count` commands between MULTI and EXEC. redis-py's pipeline costs many times as much."""
         import redis
 
         pool: Any = self._redis.connection_pool
         connection = pool.get_connection()
         try:
-            connection.send_packed_command(connection.pack_commands(commands))
-            *_, results = [connection.read_response() for _ in commands]
+            connection.send_packed_command([MULTI, commands, EXEC])
+            *_, results = [connection.read_response() for _ in range(count + 2)]
         except BaseException as error:
             # Unread responses would be taken for those of the next commands.
             connection.disconnect()
