@@ -6,7 +6,7 @@ from libc.string cimport memcmp
 
 from logferry_native.core.keys cimport Keys, find_key, name_of
 from logferry_native.core.memory cimport (
-    Arena, Buffer, Scratch, Slice, append, between, contents, to_bytes, view,
+    Arena, Buffer, BytesBuilder, Scratch, Slice, append, between, contents, to_bytes, view,
 )
 from logferry_native.core.rows cimport BYTES, JSON_NULL, NESTED, TEXT, Field, Row, Store, Value, as_value, find_field, value_of
 from logferry_native.core.scan cimport find_either
@@ -199,7 +199,8 @@ cdef inline int write_severity(OtlpWriter* w, Value level, const Keys* names, co
 
 
 def otlp_body(Batch batch not None, Batch resource not None, OtlpFields fields not None, DistinctTimes times not None):
-    cdef Scratch body = Scratch(), scratch = Scratch(), whole = Scratch(), bodies = Scratch(), levels = Scratch()
+    cdef BytesBuilder body = BytesBuilder(batch.size + batch.size // 4)
+    cdef Scratch scratch = Scratch(), whole = Scratch(), bodies = Scratch(), levels = Scratch()
     cdef const char* numbers = fields.numbers
     cdef const Field* message
     cdef int log = batch.key_of("log")
@@ -247,4 +248,4 @@ def otlp_body(Batch batch not None, Batch resource not None, OtlpFields fields n
             end(w.out, record)
         end(w.out, part)
         end(w.out, resource_logs)
-    return to_bytes(contents(w.out))
+    return body.finish()

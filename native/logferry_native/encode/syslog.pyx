@@ -14,6 +14,7 @@ from logferry_native.core.memory cimport (
 from logferry_native.core.rows cimport (
     BYTES, JSON_NULL, NESTED, NUMBER, TEXT, Field, Row, Store, Value, find_field, value_of,
 )
+from logferry_native.core.scan cimport ByteSet, find_among, set_of
 from logferry_native.core.text cimport is_continuation, make_utf8, write_base64
 from logferry_native.events.batch cimport Batch
 from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_next
@@ -83,11 +84,9 @@ cdef int write_without_controls(Buffer* out, Slice text) except -1 nogil:
 
 
 cdef inline bint has_controls(Slice text) noexcept nogil:
-    cdef size_t index
-    cdef uint8_t lowest = 255
-    for index in range(text.size):
-        lowest = min(lowest, <uint8_t>text.data[index])
-    return lowest < 32
+    """The text must be padded."""
+    cdef ByteSet controls = set_of(32, 0, 0)
+    return find_among(text.data, text.data + text.size, &controls) < text.data + text.size
 
 
 @cython.final
