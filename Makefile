@@ -32,7 +32,8 @@ sanitize: $(VENV)/dev-installed
 # It needs clang and its runtime. With -j2, two targets run at once.
 FUZZ_SECONDS ?= 600
 FUZZED := build/fuzzed
-fuzz: $(addprefix fuzz-,framing kv json csv table regex spl syslog formats grok forward hec http otlp mask reduce spool)
+fuzz: $(addprefix fuzz-,framing kv json csv table regex spl syslog formats grok forward hec http otlp mask reduce spool \
+	groups series loki bodies)
 
 fuzz-%: $(FUZZED)/built
 	LD_PRELOAD=$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so \

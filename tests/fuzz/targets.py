@@ -8,6 +8,7 @@ import itertools
 import json
 import re
 import tempfile
+from array import array
 from contextlib import suppress
 from datetime import timezone
 from pathlib import Path
@@ -30,7 +31,7 @@ from logferry_plugins.sources.otlp import from_protobuf as otlp_protobuf
 from logferry_plugins.sources.syslog.frames import FrameDecoder
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
 from logferry_plugins.transforms.mask import Mask
-from support import dicts_twin, oracles, traces_twin
+from support import dicts_twin, loki, oracles, resp_twin, traces_twin
 from support.formats import SAMPLES
 from support.language import FakeContext
 from support.one_pass import check_one_pass
@@ -333,6 +334,78 @@ def reduce(data):
         assert len(kept.to_ndjson().splitlines()) + len(dropped) == len(batch)
 
 
+def _fields_of(data):
+    """Each line is an event's text, and its JSON if it has any."""
+    return kernels.parse_json(Batch([{"m": line} for line in data.splitlines()]), "m", keep_source=True)[0]
+
+
+def loki_entries(data):
+    choice, batch = data[:1].ljust(1)[0], _fields_of(data[2:])
+    times = kernels.DistinctTimes(bytearray(kernels.TIMES_SIZE))
+    body, nanos, sizes, _ = kernels.loki_stream(batch, b"{}", ["m"] * (choice & 1), bool(choice & 2), times)
+    (stream,) = loki.PushRequest.FromString(body).streams
+    assert len(stream.entries) == len(nanos) // 8 == len(batch)
+    assert [len(entry.line.encode()) for entry in stream.entries] == list(array("Q", sizes))
+    for entry in stream.entries:
+        names = [pair.name for pair in entry.metadata]
+        assert names == list(map(loki.normalized, names))
+
+
+def bodies(data):
+    batch = _fields_of(data)
+    bulk = kernels.bulk_body(batch, b'{"create":{"_id":"', {"host": "host.name"}, ["_id"])
+    for body, count in ((bulk, 2 * len(batch)), (kernels.hec_body(batch, b""), len(batch))):
+        assert len(list(map(oracles.strict_json, body.decode().split("\n")[:-1]))) == count
+    arguments = b"c:", batch.event_ids(), batch, batch.field_names(), True, len(data) % 3
+    assert kernels.hash_commands(*arguments) == resp_twin.hash_commands(*arguments)
+
+
+def _add_to_series(table, batch, buckets):
+    labels, limits = [(batch, "k"), (batch, "m")], {"max_series": 3, "now": 9, "idle_before": 5}
+    return kernels.add_to_series(table, len(batch), labels, (batch, "if"), (batch, "n"), buckets, **limits)
+
+
+def series(data):
+    """The bytes are a saved table, and also the events to add."""
+    batch = _fields_of(data)
+    for buckets in (None, [0.5, 10]):
+        with suppress(ValueError):
+            kernels.read_series(_add_to_series(data, batch, buckets)[0], buckets)
+        table, undecided, invalid, _ = _add_to_series(b"", batch, buckets)
+        found = kernels.read_series(table, buckets)
+        assert len(found) <= 4
+        assert sum(sum(numbers[1:]) for _, numbers in found) <= len(batch) - undecided - invalid
+
+
+FUNCTIONS = range(6)  # every accumulator
+
+
+def _groups_of(batch):
+    found = kernels.Groups(FUNCTIONS)
+    kernels.add_to_groups(batch, [(batch, "k")], [(batch, "n")] * len(FUNCTIONS), 1 << 60, 3, lambda _: found)
+    return found
+
+
+def _rows_of(found):
+    results = [(f"r{function}", function, function, 0.5) for function in FUNCTIONS]
+    return found.take_rows(1000, {}, ["k"], results, ORIGIN).to_ndjson()
+
+
+def groups(data):
+    """The bytes are a saved segment, and also events, whose rows must be the same once saved and loaded."""
+    with suppress(ValueError):
+        damaged = kernels.Groups(FUNCTIONS)
+        damaged.load(data)
+        _rows_of(damaged)
+    saved, loaded = _groups_of(_fields_of(data)), kernels.Groups(FUNCTIONS)
+    loaded.load(saved.segment()[0])
+    assert _rows_of(loaded) == _rows_of(saved)
+
+
+EVENT_LINES = (
+    b'{"k":"a","n":1.5,"if":true,"message":"x","a.b":{"c":[1],"":{"__d__":null}},"host":{"name":1},"_id":2}\n'
+    b'{"k":[1],"n":-7,"if":"true","timestamp":"2026-03-01T10:00:00.5Z","host":"\\u00e9","2":1e300}\n\xff'
+)
 PATH_PROGRAMS = [
     "extend m.k[-1] = x, x.k.a = m, a.b = 1, b[0].k = null, t.k = t",
     "project-away m.k[0].k.k, x.k[-1], b['k'] | project-rename x.y.z = m.k, m.k = a",
@@ -484,5 +557,12 @@ TARGETS = {
         ],
     ),
     "reduce": (reduce, [b"".join(b"2026-03-01T10:00:0%d.5Z|%d\n" % (n, n % 3) for n in range(9)), bytes(38)]),
+    "loki": (loki_entries, _choices(4, EVENT_LINES)),
+    "bodies": (bodies, [EVENT_LINES]),
+    "series": (
+        series,
+        [EVENT_LINES, *(_add_to_series(b"", _fields_of(EVENT_LINES), each)[0] for each in (None, [0.5, 10]))],
+    ),
+    "groups": (groups, [EVENT_LINES, _groups_of(_fields_of(EVENT_LINES)).segment()[0]]),
     "spool": (spool, [kernels.pack(Batch([{"a": 1, "b": b"x", "c": [None]}, {"a": 1, "d": "é"}]))]),
 }

@@ -23,7 +23,7 @@ class Groups:
         """
 
     def load(self, segment: bytes) -> None:
-        """Apply a segment. Give all that are needed, in order, and only what `segment` returned."""
+        """Apply a segment. Give all that are needed, in order. Raises ValueError if it is malformed."""
 
     def take_rows(
         self,

@@ -6,6 +6,7 @@ So saving costs time by the event and not by the table, and what precedes a comp
 """
 
 cimport cython
+from libc.math cimport isfinite
 from libc.stdint cimport UINT32_MAX, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -15,14 +16,14 @@ from logferry_native.core.memory cimport (
     to_bytes,
 )
 from logferry_native.core.rows cimport (
-    JSON_NULL, Field, Kind, Metadata, Row, Store, Value, end_row, find_field, set_field, true_value, value_of,
+    JSON_NULL, NESTED, Field, Kind, Metadata, Row, Store, Value, end_row, find_field, set_field, true_value, value_of,
 )
 from logferry_native.core.varints cimport read_bytes, read_number, read_text, write_number, write_text
 from logferry_native.events.batch cimport Batch, seal
 from logferry_native.events.objects cimport from_origin, from_python, key_for
 from logferry_native.reduce.accumulators cimport (
-    ABSENT, AVG, COUNT, DISTINCT, NOT_A_NUMBER, SUM, WHOLE, Form, Function, Sample, Word, accumulate, give_result,
-    has_sketch, hash_text, mix, sample_of, word_count,
+    ABSENT, AVG, COUNT, DISTINCT, FRACTIONAL, HASH, NOT_A_NUMBER, SUM, WHOLE, Form, Function, Sample, Word, accumulate,
+    give_result, has_sketch, hash_text, mix, sample_of, word_count,
 )
 from logferry_native.reduce.sketches cimport reserve_words, sketch_size, words_of
 from logferry_native.reduce.times cimport TimeReader, event_time, time_reader
@@ -80,8 +81,11 @@ cdef inline int read_sample(Slice* rest, Sample* sample) except -1:
     if head & 3 or not head:
         sample.form, sample.word.bits = <Form>(head & 3), head >> 2
         return 0
+    read_word(rest, &sample.word)
+    if head >> 2 > HASH or (head >> 2 == FRACTIONAL and not isfinite(sample.word.real)):
+        malformed()
     sample.form = <Form>(head >> 2)
-    return read_word(rest, &sample.word)
+    return 0
 
 
 @cython.final
@@ -211,6 +215,9 @@ cdef class Groups:
             if not has_sketch(self.accumulators[index].function):
                 for word in range(word_count(self.accumulators[index].function)):
                     read_number(rest, &words[word].bits)
+                # No real sum comes near the ends of its 128 bits, where an addition could overflow.
+                if self.accumulators[index].function == SUM and not -(1LL << 62) <= words[1].integer < 1LL << 62:
+                    malformed()
                 continue
             read_number(rest, &count)
             if count > rest.size // 8:
@@ -256,6 +263,8 @@ cdef class Groups:
             group[DIGEST].bits += origin
             for index in range(self.accumulator_count):
                 read_sample(&rest, &sample)
+                if sample.form == HASH and self.accumulators[index].function != DISTINCT:
+                    malformed()
                 accumulate(
                     self.accumulators[index].function, group + self.accumulators[index].offset, sample,
                     &self.sketch_bytes,
@@ -331,6 +340,8 @@ cdef int add_group_row(Store output, Scope* scope, Slice outputs, Slice key, con
             read_number(&key, &kind)
             if kind == JSON_NULL:
                 continue
+            if kind > NESTED:
+                malformed()
             read_text(&key, &value.text)
             value.kind = <Kind>kind
             keep(scope.arena, &value.text)
