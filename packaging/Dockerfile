@@ -5,7 +5,7 @@ COPY pyproject.toml setup.py README.md LICENSE /source/
 COPY agent /source/agent
 COPY plugins /source/plugins
 COPY native /source/native
-RUN python -m venv /opt/logferry && /opt/logferry/bin/pip install "/source[geoip,kafka,otlp,redis,s3,user-agent]"
+RUN python -m venv /opt/logferry && /opt/logferry/bin/pip install "/source[geoip,kafka,redis,s3,user-agent]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/logferry /opt/logferry

@@ -18,6 +18,7 @@ _NAMES_BY_MODULE = {
     "parse.grok.matcher": ["Grok"],
     "parse.forward": ["ForwardReader", "scan_msgpack"],
     "parse.hec": ["parse_hec"],
+    "parse.otlp.records": ["parse_otlp"],
     "parse.posted": ["parse_posted"],
     "parse.table": ["TableReader"],
     "parse.json": ["parse_json"],
@@ -98,6 +99,7 @@ if TYPE_CHECKING:
     from logferry_native.parse.kv.tokenizer import Tokenizer as Tokenizer
     from logferry_native.parse.merger import ORIGIN_FIELDS as ORIGIN_FIELDS
     from logferry_native.parse.merger import Merger as Merger
+    from logferry_native.parse.otlp.records import parse_otlp as parse_otlp
     from logferry_native.parse.posted import parse_posted as parse_posted
     from logferry_native.parse.syslog.local_times import minute_near as minute_near
     from logferry_native.parse.syslog.parser import FACILITIES as FACILITIES

@@ -25,9 +25,6 @@ from logferry_plugins.sources.forward import protocol as forward_protocol
 from logferry_plugins.sources.forward.connections import Connection as ForwardConnection
 from logferry_plugins.sources.forward.partials import PartialLines
 from logferry_plugins.sources.hec import events as hec_events
-from logferry_plugins.sources.otlp import events as otlp_events
-from logferry_plugins.sources.otlp import from_json as otlp_json
-from logferry_plugins.sources.otlp import from_protobuf as otlp_protobuf
 from logferry_plugins.sources.syslog.frames import FrameDecoder
 from logferry_plugins.transforms.lookup.table_files import BadTable, read_rows
 from logferry_plugins.transforms.mask import Mask
@@ -302,12 +299,12 @@ def http(data):
 
 
 def otlp(data):
-    for encoding in (otlp_json.JSON, otlp_protobuf.PROTOBUF):
+    for is_json in (True, False):
         try:
-            events = otlp_events.events_of(data, encoding)
-        except (ValueError, RecursionError):
+            events = kernels.parse_otlp(data, 1000, 1 << 20, is_json=is_json)
+        except ValueError:
             continue
-        assert len(written(events)) == len(events)
+        assert events is None or len(written(events)) == len(events)
 
 
 def spool(data):

@@ -40,6 +40,7 @@ OWN_KERNELS = {
     "sources.forward": "ForwardReader scan_msgpack",
     "sources.hec": "parse_hec",
     "sources.http": "parse_posted",
+    "sources.otlp": "parse_otlp",
     "sources.syslog": "SyslogParser minute_near",
     "transforms.aggregate": "Groups add_to_groups",
     "transforms.dedupe": "Dedupe",

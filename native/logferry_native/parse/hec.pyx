@@ -1,16 +1,20 @@
 """The envelopes of a Splunk HEC request to events. Nested values stay JSON, so they take only their size."""
 
 cimport cython
+from libc.math cimport rint
+from libc.stdint cimport int64_t
 
 from logferry_native.core.keys cimport add_key, find_key
-from logferry_native.core.memory cimport Scratch, Slice, between, contents, keep, keep_copy, to_bytes, view
+from logferry_native.core.memory cimport Scratch, Slice, between, contents, keep, keep_copy, take, to_bytes, view
 from logferry_native.core.rows cimport (
     JSON_NULL, NESTED, TEXT, Metadata, Rows, Store, Value, as_value, drop_row, end_row, set_field,
 )
+from logferry_native.core.text cimport is_digit, make_utf8
 from logferry_native.events.batch cimport Batch, seal
-from logferry_native.events.objects cimport from_python, key_for
+from logferry_native.events.objects cimport from_python, key_for, to_str
 from logferry_native.json.reader cimport FOUND, JsonReader, open_reader, read_first, read_next
 from logferry_native.json.writer cimport write_object
+from logferry_native.values.timestamps cimport Timestamp, put_timestamp
 
 cdef enum Member:
     EVENT
@@ -38,6 +42,26 @@ cdef inline const char* skip_space(const char* at, const char* end) noexcept:
     while at < end and at[0] in b" \t\r\n":
         at += 1
     return at
+
+
+cdef double read_number(Slice text) except? -1:
+    """Returns -1 if the text is no number."""
+    cdef int64_t digits = 0, scale = 0
+    cdef size_t index
+    if text.size <= 15:  # Both integers are then exact as doubles, so the division rounds as a parser would.
+        for index in range(text.size):
+            if is_digit(text.data[index]):
+                digits, scale = 10 * digits + (text.data[index] - c'0'), 10 * scale
+            elif text.data[index] == c'.' and index and not scale:
+                scale = 1
+            else:
+                break
+        else:
+            return <double>digits / (scale or 1) if text.size else -1
+    try:
+        return float(to_str(text))
+    except ValueError:
+        return -1
 
 
 @cython.final
@@ -79,7 +103,6 @@ cdef class Envelopes:
         return 0
 
     cdef int add_event(self, Slice envelope) except -1:
-        cdef Rows* rows = &self.events.rows
         cdef Value[<int>MEMBER_COUNT] given = self.defaults
         cdef Slice name
         cdef Value value
@@ -95,11 +118,48 @@ cdef class Envelopes:
             return BLANK_EVENT
         if not self.merge_attributes(&given[<int>FIELDS], given[<int>INDEX]):
             return BAD_FIELDS
+        self.make_timestamp(&given[<int>TIME])
+        return self.add_row(given)
+
+    cdef int read_lines(self, Slice text, size_t limit) except -1:
+        cdef Value[<int>MEMBER_COUNT] given = self.defaults
+        cdef const char* end = text.data + text.size
+        cdef const char* at = text.data
+        cdef const char* start
+        self.merge_attributes(&given[<int>FIELDS], given[<int>INDEX])
+        self.make_timestamp(&given[<int>TIME])
+        while at < end and self.events.rows.count < limit:
+            start = at
+            while at < end and at[0] not in b"\r\n":
+                at += 1
+            if at > start:
+                given[<int>EVENT] = as_value(between(start, at), TEXT)
+                make_utf8(self.reader.arena, &given[<int>EVENT].text)
+                self.add_row(given)
+            at += 1
+        return 0
+
+    cdef int add_row(self, const Value* given) except -1:
+        cdef Rows* rows = &self.events.rows
+        cdef int member
         for member in range(<int>INDEX):
-            if given[member].kind != JSON_NULL or member == TIME:
+            if given[member].kind != JSON_NULL:
                 set_field(rows, member, given[member])
         self.meta.position = self.meta.offset = rows.count
         return end_row(rows, &self.meta)
+
+    cdef int make_timestamp(self, Value* time) except -1:
+        """The time that a client gave, in the unit that its size implies, or else the present."""
+        cdef double epoch = -1 if time.kind == JSON_NULL else read_number(time.text), per_second = 1
+        cdef int64_t millis = self.meta.stream.read_at // 1_000_000
+        while per_second < 1e9 and epoch >= 1e11 * per_second:
+            per_second *= 1000
+        if 0 <= epoch < 1e11 * per_second:
+            millis = <int64_t>rint(epoch / per_second * 1000)
+        cdef char* text = take(self.reader.arena, 32)
+        cdef int size = put_timestamp(text, Timestamp(millis // 1000, millis % 1000 * 1_000_000))
+        time[0] = as_value(between(text, text + size), TEXT)
+        return 0
 
     cdef bint merge_attributes(self, Value* fields, Value index) except -1:
         """Add the index to `fields`. False if that is neither an object nor empty."""
@@ -113,7 +173,7 @@ cdef class Envelopes:
         elif fields.text.size and (fields.kind == TEXT or to_bytes(fields.text) not in EMPTY):
             return False
         if index.kind != JSON_NULL:
-            set_field(rows, key_for(&rows.keys, "index"), index)
+            set_field(rows, add_key(&rows.keys, view(b"index")), index)
         self.scratch.buffer.size = 0
         write_object(&self.scratch.buffer, &rows.keys, rows.fields, rows.field_count)
         fields[0] = as_value(contents(&self.scratch.buffer), NESTED)
@@ -121,11 +181,16 @@ cdef class Envelopes:
         return True
 
 
-def parse_hec(bytes body not None, defaults, size_t limit):
+def parse_hec(bytes body not None, defaults, size_t limit, *, bint is_raw=False):
     cdef Envelopes envelopes = Envelopes(defaults)
-    body = body.removeprefix(b"\xef\xbb\xbf").strip()
-    cdef bint in_array = body.startswith(b"[") and body.endswith(b"]")
+    body = body.removeprefix(b"\xef\xbb\xbf")
+    if not is_raw:
+        body = body.strip()
     cdef Slice text = view(body)
     keep_copy(envelopes.reader.arena, &text)
+    if is_raw:
+        envelopes.read_lines(text, limit)
+        return seal(envelopes.events), 0
+    cdef bint in_array = body.startswith(b"[") and body.endswith(b"]")
     fault = envelopes.read(between(text.data + in_array, text.data + text.size - in_array), in_array, limit)
     return seal(envelopes.events), fault

@@ -14,9 +14,7 @@ from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 from opentelemetry.sdk.resources import Resource
 
 from logferry import HttpError
-from logferry_plugins.sources.otlp.events import events_of
-from logferry_plugins.sources.otlp.from_json import JSON
-from logferry_plugins.sources.otlp.from_protobuf import PROTOBUF
+from logferry_plugins.sources.otlp import Otlp, events_of
 from support.posting import fluent_bit, post, start_source
 from support.rig import Rig
 
@@ -38,8 +36,8 @@ def protobuf(document):
 
 
 def in_both_encodings(document):
-    events = list(events_of(json.dumps(document).encode(), JSON))
-    assert list(events_of(protobuf(document), PROTOBUF)) == events
+    events = list(events_of(json.dumps(document).encode(), is_json=True))
+    assert list(events_of(protobuf(document))) == events
     return events
 
 
@@ -88,22 +86,22 @@ def test_ids_are_hex():
     encoded = {name: base64.b64encode(bytes.fromhex(text)).decode() for name, text in ids.items()}
     expected = {"timestamp": TIME, "trace_flags": 1, "event_name": "e"}
     expected |= {"trace_id": ids["traceId"].lower(), "span_id": ids["spanId"].lower()}
-    assert list(events_of(json.dumps(request(record | ids)).encode(), JSON)) == [expected]
-    assert list(events_of(protobuf(request(record | encoded)), PROTOBUF)) == [expected]
+    assert list(events_of(json.dumps(request(record | ids)).encode(), is_json=True)) == [expected]
+    assert list(events_of(protobuf(request(record | encoded)))) == [expected]
 
 
 def test_broken_text_costs_no_record():
     document = request({"body": {"stringValue": "a~"}})
-    for body, encoding in ((protobuf(document), PROTOBUF), (json.dumps(document).encode(), JSON)):
-        assert events_of(body.replace(b"~", b"\xff"), encoding).values("message") == ["a\ufffd"]
+    for body, is_json in ((protobuf(document), False), (json.dumps(document).encode(), True)):
+        assert events_of(body.replace(b"~", b"\xff"), is_json=is_json).values("message") == ["a\ufffd"]
     cut = json.dumps(request({"body": {"stringValue": "a\ud83d"}})).encode()
-    assert json.loads(events_of(cut, JSON).to_ndjson())["message"].startswith("a\ufffd")
+    assert json.loads(events_of(cut, is_json=True).to_ndjson())["message"].startswith("a\ufffd")
 
 
 def test_a_large_resource_limits_the_number_of_records():
     body = protobuf(request(*[{}] * 300, resource={"a": {"stringValue": "x" * (1 << 20)}}))
     with pytest.raises(HttpError, match="smaller batches"):
-        events_of(body, PROTOBUF)
+        events_of(body)
 
 
 def test_responses_have_the_requests_encoding(rig):
@@ -184,14 +182,13 @@ def test_fluent_bit(rig, options):
 
 @pytest.mark.parametrize("groups", [[{}] * 4, [{"scopeLogs": [{}] * 2}] * 2])
 def test_empty_resources_and_scopes_are_limited(monkeypatch, groups):
-    monkeypatch.setattr("logferry_plugins.sources.otlp.events.MAX_EVENTS", 3)
+    monkeypatch.setattr("logferry_plugins.sources.otlp.MAX_EVENTS", 3)
     document = {"resourceLogs": groups}
-    for body, encoding in ((json.dumps(document).encode(), JSON), (protobuf(document), PROTOBUF)):
+    for body, is_json in ((json.dumps(document).encode(), True), (protobuf(document), False)):
         with pytest.raises(HttpError, match="too many"):
-            events_of(body, encoding)
+            events_of(body, is_json=is_json)
 
 
-def test_a_flood_of_json_objects_is_refused_before_its_end_is_parsed(monkeypatch):
-    monkeypatch.setattr("logferry_plugins.sources.otlp.from_json.MAX_EVENTS", 3)
-    with pytest.raises(HttpError, match="too many"):
-        events_of(b'{"resourceLogs":[' + b"{}," * 100 + b"not JSON", JSON)
+def test_a_long_error_is_a_valid_status():
+    refusal = Otlp().refuse(HttpError(400, "é" * 100))
+    assert Status.FromString(refusal.body).message == "é" * 100

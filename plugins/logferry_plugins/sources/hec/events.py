@@ -1,11 +1,7 @@
 """Parses the body of an HTTP Event Collector (HEC) request into events."""
 
-import itertools
 import json
-import re
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 
 import logferry
 
@@ -44,30 +40,8 @@ def events_of(
     """
     query_size = sum(len(value.encode()) for value in defaults.values())
     limit = min(MAX_EVENTS, MAX_QUERY_COPIES_SIZE // max(query_size, 1))
-    if is_raw:
-        events, code = logferry.Batch(itertools.islice(_raw_events(body, defaults), limit + 1)), 0
-    else:
-        events, code = logferry.kernels.parse_hec(body, defaults, limit + 1)
-        events = events.with_values("timestamp", map(_timestamp, events.texts("timestamp")))
+    events, code = logferry.kernels.parse_hec(body, defaults, limit + 1, is_raw=is_raw)
     if len(events) > limit:
         subject = "A request" if limit == MAX_EVENTS else "A request with a query this long"
         raise logferry.HttpError(413, f"{subject} holds at most {limit} events")
     return events, HecResponse(400, code, _FAULTS[code], len(events)) if code else None
-
-
-def _raw_events(body: bytes, defaults: Mapping[str, str]) -> Iterator[logferry.Event]:
-    names = {"sourcetype": "source_type", "source": "source", "host": "host"}
-    shared: logferry.Event = {field: defaults[name] for name, field in names.items() if name in defaults}
-    shared["timestamp"] = _timestamp(defaults.get("time"))
-    shared["attributes"] = {"index": defaults["index"]} if "index" in defaults else {}
-    for line in re.finditer(r"[^\r\n]+", body.decode("utf-8-sig", "replace")):
-        yield {"body": line[0], **shared}
-
-
-def _timestamp(epoch: str | bytes | None) -> str:
-    """The time that a client gave, in the unit that its size implies, or else the present."""
-    with suppress(ValueError):
-        for per_second in (1, 10**3, 10**6, 10**9):
-            if epoch and 0 <= float(epoch) < 1e11 * per_second:
-                return logferry.format_timestamp(round(float(epoch) / per_second * 1000) * 1_000_000)
-    return logferry.format_timestamp(time.time_ns())

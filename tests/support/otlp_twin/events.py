@@ -7,9 +7,6 @@ from typing import Any, NamedTuple
 
 import logferry
 
-MAX_EVENTS = 500_000
-# The limit on the size of resources and scopes times their records, each of which gets a copy.
-MAX_COPIES_SIZE = 256 << 20
 ORIGIN_FIELDS = {
     "host.name": "host",
     "k8s.namespace.name": "namespace",
@@ -27,12 +24,6 @@ class Encoding(NamedTuple):
 
     decode: Callable[[bytes], Any]
     """From a body to an ExportLogsServiceRequest. Raises ValueError."""
-    resource_logs: Callable[[Any], Any]
-    """From an element of `resource_logs` to a ResourceLogs. Raises ValueError."""
-    scope_logs: Callable[[Any], Any]
-    """From an element of `scope_logs` to a ScopeLogs. Raises ValueError."""
-    record: Callable[[Any], Any]
-    """From an element of `log_records` to a LogRecord. Raises ValueError."""
     text: Callable[[Any], str]
     hex_id: Callable[[Any], str]
     value: Callable[[Any], object]
@@ -51,29 +42,13 @@ def json_number(number: float) -> float | str:
     return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
 
 
-def too_many() -> logferry.HttpError:
-    return logferry.HttpError(413, "The request has too many log records; send smaller batches")
-
-
 def _events(request: Any, encoding: Encoding) -> Iterator[logferry.Event]:
-    now, count, copies_size = time.time_ns(), 0, 0
-    if len(request.resource_logs) > MAX_EVENTS:
-        raise too_many()
-    scope_count = 0
-    for resource_logs in map(encoding.resource_logs, request.resource_logs):
-        scope_count += len(resource_logs.scope_logs)
-        if scope_count > MAX_EVENTS:
-            raise too_many()
+    now = time.time_ns()
+    for resource_logs in request.resource_logs:
         resource = _resource_fields(resource_logs.resource, encoding)
-        resource_size = len(repr(resource))
-        for scope_logs in map(encoding.scope_logs, resource_logs.scope_logs):
-            scope, records = _scope_fields(scope_logs.scope, encoding), scope_logs.log_records
-            count += len(records)
-            copies_size += len(records) * (resource_size + len(repr(scope)))
-            if count > MAX_EVENTS or copies_size > MAX_COPIES_SIZE:
-                raise too_many()
-            shared = resource | scope
-            for record in map(encoding.record, records):
+        for scope_logs in resource_logs.scope_logs:
+            shared = resource | _scope_fields(scope_logs.scope, encoding)
+            for record in scope_logs.log_records:
                 yield _event(record, shared, now, encoding)
 
 
@@ -119,7 +94,7 @@ def _event(record: Any, shared: logferry.Event, now: int, encoding: Encoding) ->
         event["event_name"] = encoding.text(record.event_name)
     event |= shared
     for name, value in attributes.items():
-        while event.setdefault(name, value) != value:
+        while repr(event.setdefault(name, value)) != repr(value):
             name += "_extracted"
     return event
 

@@ -1,18 +1,17 @@
-import importlib
 import json
-from collections.abc import Iterator
 from typing import Annotated, ClassVar
 
 import logferry
-from logferry import Address, HttpError, HttpReply, HttpRequest, Option, Problem
-from logferry_plugins.sources.otlp.events import events_of
-from logferry_plugins.sources.otlp.from_json import JSON
+from logferry import Address, HttpError, HttpReply, HttpRequest, Option
 
+MAX_EVENTS = 500_000
+# The limit on the size of resources and scopes times their records, each of which gets a copy.
+MAX_COPIES_SIZE = 256 << 20
 JSON_TYPE, PROTOBUF_TYPE = "application/json", "application/x-protobuf"
 
 
 class Otlp(logferry.HttpSource, name="otlp"):
-    """Receive OpenTelemetry logs (OTLP/HTTP, protobuf or JSON) at `/v1/logs`. It needs the `otlp` extra."""
+    """Receive OpenTelemetry logs (OTLP/HTTP, protobuf or JSON) at `/v1/logs`."""
 
     auto_timestamp = False
     content_encodings: ClassVar[tuple[str, ...]] = ("gzip", "zstd", "deflate")
@@ -25,21 +24,6 @@ class Otlp(logferry.HttpSource, name="otlp"):
         ),
     ] = Address("127.0.0.1:4318")
 
-    def check(self) -> Iterator[Problem]:
-        yield from super().check()
-        try:
-            importlib.import_module("logferry_plugins.sources.otlp.from_protobuf")
-        except ImportError:
-            yield Problem(
-                "", "it needs opentelemetry-proto; install it with: pip install opentelemetry-proto"
-            )
-
-    def open(self, context: logferry.Context) -> None:
-        from logferry_plugins.sources.otlp.from_protobuf import PROTOBUF, encode_status
-
-        self._protobuf, self._encode_status = PROTOBUF, encode_status
-        super().open(context)
-
     def screen(self, request: HttpRequest) -> HttpReply | None:
         if not request.path.rstrip("/").endswith("/v1/logs"):
             raise HttpError(404, "Only logs are received here, at /v1/logs")
@@ -50,9 +34,9 @@ class Otlp(logferry.HttpSource, name="otlp"):
         return None
 
     def decode(self, request: HttpRequest) -> HttpReply:
-        if _content_type(request) == JSON_TYPE:
-            return HttpReply(200, b"{}", JSON_TYPE, events=events_of(request.body, JSON))
-        return HttpReply(200, b"", PROTOBUF_TYPE, events=events_of(request.body, self._protobuf))
+        is_json = _content_type(request) == JSON_TYPE
+        events = events_of(request.body, is_json=is_json)
+        return HttpReply(200, b"{}" if is_json else b"", _content_type(request), events=events)
 
     def refuse(self, error: HttpError) -> HttpReply:
         """OTLP asks for a `google.rpc.Status`, in the request's encoding."""
@@ -63,7 +47,24 @@ class Otlp(logferry.HttpSource, name="otlp"):
         )
         if error.request and _content_type(error.request) == JSON_TYPE:
             return HttpReply(error.status, json.dumps({"message": text}).encode(), JSON_TYPE, headers)
-        return HttpReply(error.status, self._encode_status(text), PROTOBUF_TYPE, headers)
+        return HttpReply(error.status, _encode_status(text), PROTOBUF_TYPE, headers)
+
+
+def events_of(body: bytes, *, is_json: bool = False) -> logferry.Batch:
+    events = logferry.kernels.parse_otlp(body, MAX_EVENTS, MAX_COPIES_SIZE, is_json=is_json)
+    if events is None:
+        raise HttpError(413, "The request has too many log records; send smaller batches")
+    return events
+
+
+def _encode_status(text: str) -> bytes:
+    """A Status in protobuf, with only its `message`: the field's tag, its size as a varint, and the text."""
+    message = text.encode()
+    head, size = bytearray(b"\x12"), len(message)
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size]) + message
 
 
 def _content_type(request: HttpRequest) -> str:

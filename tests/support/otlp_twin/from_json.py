@@ -7,10 +7,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from logferry_plugins.sources.otlp.events import MAX_EVENTS, SEVERITIES, Encoding, json_number, too_many
+from support.otlp_twin.events import SEVERITIES, Encoding, json_number
 
-# Even an attribute with a short key and value takes more bytes than this for each object.
-_MIN_OBJECT_SIZE = 16
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 # The specification asks for numbers, but protobuf's own printers write names unless they are told not to.
 _SEVERITY_NUMBERS = {
@@ -87,17 +85,8 @@ class _Request(_Message):
 
 
 def _decode(body: bytes) -> _Request:
-    objects_left = MAX_EVENTS + len(body) // _MIN_OBJECT_SIZE
-
     def without_nulls(members: dict[str, Any]) -> dict[str, Any]:
-        """It also stops a flood of empty records, before they fill the memory."""
-        nonlocal objects_left
-        objects_left -= 1
-        if objects_left < 0:
-            raise too_many()
-        if None in members.values():
-            return {name: value for name, value in members.items() if value is not None}
-        return members
+        return {name: value for name, value in members.items() if value is not None}
 
     # Unlike msgspec's parser, this one takes the half surrogate pair that cutting text can leave.
     document = json.loads(body.decode("utf-8-sig", "replace"), object_hook=without_nulls)
@@ -130,8 +119,4 @@ def _attributes(pairs: Iterable[_KeyValue]) -> dict[str, Any]:
     return {pair.key: _value(pair.value) for pair in pairs}
 
 
-def _as_it_is(decoded: object) -> object:
-    return decoded
-
-
-JSON = Encoding(_decode, _as_it_is, _as_it_is, _as_it_is, str, str.lower, _value, _attributes)
+JSON = Encoding(_decode, str, str.lower, _value, _attributes)

@@ -1,0 +1,1 @@
+"""OpenTelemetry log requests to events."""

@@ -1,0 +1,3 @@
+from logferry_native.core.memory cimport Scratch
+
+cdef Scratch to_protobuf(bytes body)
