@@ -8,6 +8,7 @@ from collections.abc import Callable
 from whole_agent import workloads
 from whole_agent.cores import cores
 from whole_agent.kubernetes import pods_to_loki
+from whole_agent.listeners import listeners
 from whole_agent.one_shot import stores, table
 from whole_agent.shipper import shipper_for
 from whole_agent.sinks import sinks
@@ -97,5 +98,6 @@ SCENARIOS: dict[str, Callable[[], None]] = {
     "stores": stores,
     "growth": growth,
     "variants": variants,
+    "listeners": listeners,
     "soak": soak,
 }
