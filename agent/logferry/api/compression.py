@@ -13,6 +13,7 @@ _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # deflate, with no flags, time o
 # A body of several pieces is a sign of a backlog. Smaller pieces would compress less well.
 GZIP_PIECE = 256 << 10
 MIN_GZIP_PIECES = 4
+READ_SIZE = 3 << 20  # under the size from which malloc maps memory
 
 
 def compress(data: bytes, compression: Compression) -> bytes:
@@ -55,7 +56,7 @@ def decompress(data: bytes, compression: str, size: int) -> bytes:
         if compression == "zstd":
             return _unzstd(data, size)
         if compression == "gzip":
-            return bytes(igzip.GzipFile(fileobj=io.BytesIO(data)).read(size))
+            return _read(igzip.GzipFile(fileobj=io.BytesIO(data)), size)
         stream = isal_zlib.decompressobj()
         inflated = stream.decompress(data, size)
         if len(inflated) < size and (stream.unused_data or not stream.eof):
@@ -63,6 +64,15 @@ def decompress(data: bytes, compression: str, size: int) -> bytes:
         return inflated
     except (OSError, EOFError, isal_zlib.error):  # type: ignore[misc]
         raise ValueError(f"its {compression} data is invalid") from None
+
+
+def _read(file: io.BufferedIOBase, size: int) -> bytes:
+    """One large read would map that much fresh memory, and pay a page fault for each page that it fills."""
+    whole = io.BytesIO(file.read(min(size, READ_SIZE)))
+    whole.seek(0, io.SEEK_END)
+    while piece := file.read(min(size - whole.tell(), READ_SIZE)):
+        whole.write(piece)
+    return whole.getvalue()
 
 
 def _gzip(data: bytes) -> bytes:
@@ -94,7 +104,7 @@ def _zstd(data: bytes) -> bytes:
 def _unzstd(data: bytes, size: int) -> bytes:
     zstd = _zstd_module()
     try:
-        return bytes(zstd.ZstdFile(io.BytesIO(data)).read(size))
+        return _read(zstd.ZstdFile(io.BytesIO(data)), size)
     except zstd.ZstdError as error:
         raise OSError from error
 

@@ -1,5 +1,6 @@
 """Reads one client's requests and writes the responses. h11 does the parsing."""
 
+import functools
 import http
 import select
 import time
@@ -120,8 +121,6 @@ class Connection:
     def _send_reply(self, reply: HttpReply, *, has_body: bool) -> None:
         is_read = self._parser.their_state is h11.DONE
         headers = {
-            "Server": "logferry",
-            "Date": formatdate(usegmt=True),
             "Content-Type": reply.content_type,
             "X-Content-Type-Options": "nosniff",
             **reply.headers,
@@ -129,9 +128,7 @@ class Connection:
         }
         if reply.status != 204:
             headers["Content-Length"] = str(len(reply.body))
-        head = h11.Response(
-            status_code=reply.status, headers=list(headers.items()), reason=_PHRASES.get(reply.status, "")
-        )
+        head = _response_head(reply.status, tuple(headers.items()), int(time.time()))
         self._send(head, h11.Data(reply.body if has_body else b""), h11.EndOfMessage())
 
     def _send(self, *events: h11.Event) -> None:
@@ -153,6 +150,13 @@ class Connection:
         data = self._client.socket.recv(size)
         self._client.note_received(len(data))
         return data
+
+
+@functools.lru_cache(maxsize=16)
+def _response_head(status: int, headers: tuple[tuple[str, str], ...], now: int) -> h11.Response:
+    """It is cached because checking the headers is a large part of a small request's cost."""
+    fields = {"Server": "logferry", "Date": formatdate(now, usegmt=True)} | dict(headers)
+    return h11.Response(status_code=status, headers=list(fields.items()), reason=_PHRASES.get(status, ""))
 
 
 def _is_writable(client: Client) -> bool:

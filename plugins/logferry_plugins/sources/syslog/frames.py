@@ -7,6 +7,7 @@ on which comes first: a NUL, or a line that starts another message.
 
 import re
 from collections.abc import Iterator
+from itertools import repeat
 
 # The "<" of the priority is required, since a plain line may also start with a number.
 _LENGTH = re.compile(rb"([1-9]\d{0,9}) <")
@@ -30,6 +31,7 @@ class FrameDecoder:
     def feed(self, data: bytes) -> Iterator[tuple[bytes, str]]:
         """Yield each message with "", or each piece of an oversized one with "first", "middle" or "last"."""
         self._buffer += data
+        yield from zip(self._take_plain_lines(), repeat(""))
         text, at = self._buffer, 0
         while at < len(text):
             if self._remaining is None and not self._in_pieces:
@@ -62,6 +64,21 @@ class FrameDecoder:
             self._remaining = self._remaining - (end - at) if is_cut and self._remaining is not None else None
             at = end
         del text[:at]
+
+    def _take_plain_lines(self) -> list[bytes]:
+        """The fast path: take all the whole lines at once, if each is a message that starts with "<"."""
+        if not self._ends_at_line_feed or self._remaining is not None or self._in_pieces:
+            return []
+        end = self._buffer.rfind(b"\n", self._searched)
+        if end < 0 or self._buffer[0] != ord("<") or self._buffer.find(0, 0, end) >= 0:
+            return []
+        lines = bytes(self._buffer[:end]).split(b"\n")
+        # If the first and the last in byte order start with "<", all do.
+        if min(lines)[:1] + max(lines)[:1] != b"<<" or max(map(len, lines)) > self._max_message_size:
+            return []
+        del self._buffer[: end + 1]
+        self._searched = 0
+        return lines
 
     def _find_nul(self, at: int) -> int | None:
         """Return where the message ends, or a place past the size limit, if its sender ends with NULs.
