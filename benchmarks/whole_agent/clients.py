@@ -13,7 +13,8 @@ from msgspec.msgpack import Ext, encode
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 HOST, TOKEN, TIMEOUT = "127.0.0.1", "t0ken", 60
-SECONDS, NANOS, TIME = 1_790_000_000, 123_456_789, "2026-09-21T14:13:20.123Z"
+SECONDS, NANOS = int(time.time()), 123_456_789
+TIME = time.strftime("%Y-%m-%dT%H:%M:%S.123Z", time.gmtime(SECONDS))
 FIELDS = {"level": "info", "service": "checkout", "method": "GET", "status": 200, "user": "u1234"}
 DOCKER = {"container_id": "ab" * 32, "container_name": "/web", "source": "stdout"}
 ACK = {"chunk": "c"}

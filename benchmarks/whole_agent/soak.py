@@ -1,4 +1,4 @@
-"""Twenty minutes of rotations, outages and reloads. Every line must arrive once."""
+"""Twenty minutes of rotations, outages and reloads. Every line and every event must arrive once."""
 
 import gzip
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from whole_agent import workloads
 from whole_agent.shipper import Shipper, shipper_for
+from whole_agent.soak_listeners import listener_soak
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 20))
 FILES, LINES_PER_ROUND, ROUNDS_PER_SECOND, KEPT_ARCHIVES = 10, 100, 10, 3
@@ -42,9 +43,16 @@ def _tally(shipper: Shipper, arrivals: bytearray) -> None:
 def soak() -> None:
     rng, arrivals = random.Random(1), bytearray()
     texts = [line for line, _ in workloads.lines("kv", LINES_PER_ROUND, seed=1)]
-    with shipper_for("logferry", "kv") as shipper:
+    with listener_soak() as listeners, shipper_for("logferry", "kv") as shipper:
         logs = [shipper.logs / f"app{number}.log" for number in range(FILES)]
+        config = shipper.work / "logferry.toml"
+        files_config = config.read_text()
+        config.write_text(files_config + listeners.config(0))
+        logs[0].write_text("number=0\n")
+        arrivals.append(0)
         shipper.start()
+        shipper.wait_for(1)  # a file that is rotated before the agent starts is not its to read
+        listeners.start()
         assert shipper.process
         began = time.monotonic()
         for round_number in range(int(MINUTES * 60 * ROUNDS_PER_SECOND)):
@@ -54,24 +62,29 @@ def soak() -> None:
                 arrivals += bytes(LINES_PER_ROUND)
             seconds, tenths = divmod(round_number, ROUNDS_PER_SECOND)
             shipper.endpoint.status = 503 if 10 <= seconds % CYCLE_SECONDS < 10 + OUTAGE_SECONDS else 200
+            listeners.set_down(shipper.endpoint.status != 200)
             if seconds and not tenths:
                 _rotate(logs[seconds % FILES], seconds, rng)
+                listeners.tally()
             if seconds % 25 == 24 and not tenths:
-                config = shipper.work / "logferry.toml"
-                kept = config.read_text().partition("timeout = ")[0]
-                config.write_text(f'{kept}timeout = "{30 + seconds}s"\n')
+                config.write_text(f'{files_config}timeout = "{30 + seconds}s"\n{listeners.config(seconds)}')
                 shipper.process.send_signal(signal.SIGHUP)
             _tally(shipper, arrivals)
             if (round_number + 1) % (CYCLE_SECONDS * ROUNDS_PER_SECOND) == 0:
                 figures = f"{shipper.megabytes():.1f} MB, {shipper.descriptors()} descriptors"
                 print(f"soak: minute {(seconds + 1) // 60}: {figures}", flush=True)
             time.sleep(max(0, began + (round_number + 1) / ROUNDS_PER_SECOND - time.monotonic()))
-        shipper.endpoint.status, deadline = 200, time.monotonic() + 60
+        shipper.endpoint.status = 200
+        listeners.finish(timeout=90)
+        deadline = time.monotonic() + 60
         while shipper.endpoint.lines < len(arrivals) and time.monotonic() < deadline:
             time.sleep(1)
         _tally(shipper, arrivals)
         lost, once = arrivals.count(0), arrivals.count(1)
         print(
             f"soak: {len(arrivals):,} lines, {lost} lost, {len(arrivals) - lost - once} repeated, "
-            f"{shipper.peak_megabytes():.0f} MB peak"
+            f"{shipper.peak_megabytes():.0f} MB peak; "
+            f"{shipper.megabytes():.1f} MB and {shipper.descriptors()} descriptors at the end"
         )
+        if lost:
+            print((shipper.work / "output").read_text(errors="replace"))
