@@ -86,5 +86,5 @@ def soak() -> None:
             f"{shipper.peak_megabytes():.0f} MB peak; "
             f"{shipper.megabytes():.1f} MB and {shipper.descriptors()} descriptors at the end"
         )
-        if lost:
+        if lost:  # the log tells a loss from a backlog that is still being read
             print((shipper.work / "output").read_text(errors="replace"))

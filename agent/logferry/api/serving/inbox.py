@@ -33,8 +33,10 @@ class Inbox:
         pending = _Pending(request)
         self._queue.append(pending)
         self._feed.wake()
+        # One that has left the queue may have been emitted, and a refusal would make the client repeat it.
+        is_too_late = self._is_closed and pending in self._queue.copy()
         try:
-            return pending.outcome.result(0 if self._is_closed else COMMIT_TIMEOUT)
+            return pending.outcome.result(0 if is_too_late else COMMIT_TIMEOUT)
         except futures.TimeoutError:
             with suppress(ValueError):
                 self._queue.remove(pending)
