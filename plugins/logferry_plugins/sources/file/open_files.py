@@ -44,6 +44,11 @@ class OpenFiles:
         self._idle.pop(inode, None)
         if not generation.needs_reading:
             self._idle[inode] = generation
+        if self._is_over_limit:
+            self._close_some(generation)
+
+    def _close_some(self, generation: Generation) -> None:
+        inode = generation.file.inode
         while self._is_over_limit and self._idle:
             oldest = next(iter(self._idle))
             other = self._idle.pop(oldest)

@@ -80,10 +80,11 @@ class Turns:
             self._unfinished[log] = dict.fromkeys(sorted(self._unfinished[log], key=reading_order))
         unfinished, ready, finished = self._unfinished[log], [], []
         for generation in unfinished:
-            if not _holds_up_later_ones(generation):
+            can_be_read = _can_be_read(generation)
+            if not (can_be_read or _is_sought(generation)):
                 finished.append(generation)
                 continue
-            if _can_be_read(generation) and not generation.cursor.pending_commits:
+            if can_be_read and not generation.cursor.pending_commits:
                 ready.append(generation)
             # app.log.1042 and app.log.1043 may be the logs of two processes that write side by side.
             if not (generation.state is State.LIVE and generation.cursor.is_growing):
@@ -94,13 +95,16 @@ class Turns:
             self._queue[log] = None
         elif not unfinished:
             del self._unfinished[log]
-        return sorted(ready, key=lambda each: each.cursor.last_read)
+        return sorted(ready, key=lambda each: each.cursor.last_read) if len(ready) > 1 else ready
 
 
 def _can_be_read(generation: Generation) -> bool:
     return generation.needs_reading and not generation.cursor.has_failed
 
 
+def _is_sought(generation: Generation) -> bool:
+    return generation.state is State.MISSING and (generation.unread > 0 or generation.may_have_grown)
+
+
 def _holds_up_later_ones(generation: Generation) -> bool:
-    is_sought = generation.state is State.MISSING and (generation.unread > 0 or generation.may_have_grown)
-    return is_sought or _can_be_read(generation)
+    return _is_sought(generation) or _can_be_read(generation)

@@ -124,7 +124,7 @@ class Reader:
     def is_finished(self, generation: Generation) -> bool:
         """All of it has been read, and no writer is likely to add to it."""
         file = generation.file
-        if generation.needs_reading or generation.state is not State.ROTATED:
+        if generation.state is not State.ROTATED or generation.needs_reading:
             return False
         # A writer cannot have a copy open, and a copy is made after the generation was first seen.
         is_a_copy = generation.packed or 0 < generation.began < file.created
