@@ -19,7 +19,7 @@ from logferry_plugins.sources.file.history import History
 from logferry_plugins.sources.file.open_files import OpenFiles
 from logferry_plugins.sources.file.order import reading_order
 from logferry_plugins.sources.file.problems import Problems
-from logferry_plugins.sources.file.reader import GRACE, Reader
+from logferry_plugins.sources.file.reader import GRACE, MAX_TURNS_PER_BATCH, Reader
 from logferry_plugins.sources.file.records import load_catalog, save_changes
 from logferry_plugins.sources.file.scan import Scan
 from logferry_plugins.sources.file.tracker import MOVED_GRACE, Tracker
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 MAX_HELD_BYTES = 16 << 20
 BACKPRESSURE_WAIT = 0.05
+# Seconds from a sweep until each file that it found changed is read, or else checked.
+MAX_WAIT_FOR_CHECK = 0.2
 # A log with no more than this unread is live, and is read even while other logs' history has filled a spool.
 LIVE_SIZE = 256 << 10
 
@@ -130,6 +132,7 @@ class Tailer:
             self._caught_up_at = now
         elif feed.ready(0 if sampler.jobs else BACKPRESSURE_WAIT):
             self._emit(self._reader.read())
+            self._read_other_changed(now + MAX_WAIT_FOR_CHECK)
         elif is_sweeping and feed.ready_for(""):
             self._emit(
                 self._reader.read(list(filter(feed.ready_for, self._reader.turns.nearly_read(LIVE_SIZE))))
@@ -194,6 +197,14 @@ class Tailer:
     def _note_change(self, generation: Generation) -> None:
         self._changed[generation] = None
         self._reader.note_change(generation)
+
+    def _read_other_changed(self, deadline: float) -> None:
+        """Read the changed logs that one batch had no turn for, which saves checking them first."""
+        for _ in range((len(self._changed) - 1) // MAX_TURNS_PER_BATCH):
+            left = min(deadline - time.monotonic(), BACKPRESSURE_WAIT)
+            if left <= 0 or not self._reader.turns or not self._feed.ready(left):
+                return
+            self._emit(self._reader.read())
 
     def _check_changed(self) -> None:
         """While reading is held up, changed files are still opened, and a truncation is still noticed."""

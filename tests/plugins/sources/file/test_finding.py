@@ -182,3 +182,16 @@ def test_a_huge_backlog_starves_no_other_file(rig):
     rig.configure()
     rig.run_once()
     assert rig.messages().index("small") < 20_000
+
+
+def test_more_logs_can_change_at_once_than_a_batch_has_turns(rig, monkeypatch):
+    for module in ("reader", "tailer"):
+        monkeypatch.setattr(f"logferry_plugins.sources.file.{module}.MAX_TURNS_PER_BATCH", 4)
+    logs = [rig.logs / f"{number}x.log" for number in range(30)]
+    rig.configure()
+    rig.start()
+    for turn in range(6):
+        for log in logs:
+            rig.write([f"{log.name} {turn}"], log)
+        rig.wait_for((turn + 1) * len(logs))
+    assert sorted(rig.messages()) == sorted(f"{log.name} {turn}" for log in logs for turn in range(6))
