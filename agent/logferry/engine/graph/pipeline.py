@@ -70,7 +70,7 @@ class Pipeline:
 
     def reads_ahead(self, source: str) -> bool:
         """Whether it may submit one more batch, since the cores that run slices would idle while it reads."""
-        return any(stage.slicer and stage.slicer.is_slicing for stage in self._stages_after.get(source, ()))
+        return any(stage.slicer and stage.slicer.has_backlog for stage in self._stages_after.get(source, ()))
 
     def is_working(self, *, once: bool) -> bool:
         return any(worker.is_working(once=once) for worker in self._workers)

@@ -5,7 +5,8 @@ BUSY_SHARE, WINDOW = 0.2, 0.05
 # With less CPU time than this for an event, or for a slice, handing over and joining cost much of the gain.
 MIN_EVENT_TIME, SLICE_TIME = 200e-9, 0.0005
 MAX_SLICES = 32
-MAX_PAUSE = 64
+# Slices are paused, for at most so many calls, when they take this much longer than a whole call.
+MAX_PAUSE, SLOWER = 64, 1.2
 
 
 class SlicePolicy:
@@ -23,10 +24,12 @@ class SlicePolicy:
             pays = self._cpu_seconds >= BUSY_SHARE * elapsed and event_time >= MIN_EVENT_TIME
             self._event_time = event_time if pays else 0.0
             self._since, self._events, self._cpu_seconds = now, 0, 0.0
-        if self._calls_to_skip:
-            self._calls_to_skip -= 1
-            return 1
         return max(1, min(int(events * self._event_time / SLICE_TIME), events, MAX_SLICES))
+
+    def may_try(self) -> bool:
+        """Ask once for each call that could be cut."""
+        self._calls_to_skip -= 1
+        return self._calls_to_skip < 0
 
     def note_whole(self, events: int, cpu_seconds: float) -> None:
         self._note_work(events, cpu_seconds)
@@ -34,7 +37,7 @@ class SlicePolicy:
 
     def note_sliced(self, events: int, cpu_seconds: float, seconds: float) -> None:
         self._note_work(events, cpu_seconds)
-        if seconds < events * self._whole_event_time:
+        if seconds < SLOWER * events * self._whole_event_time:
             self._pause //= 2
         else:  # the other cores are taken, or the slices wait for the GIL
             self.note_no_gain()

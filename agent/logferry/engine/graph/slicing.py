@@ -67,24 +67,26 @@ class Sliced(NamedTuple):
 
 
 class Slicer:
-    """Only the stage's worker calls it. Any thread may read `is_slicing`."""
+    """Only the stage's worker calls it. Any thread may read `has_backlog`."""
 
     def __init__(self, transform: Transform, context: Context) -> None:
         self._transform, self._context = transform, context
         self._policy, self._can_copy = SlicePolicy(time.monotonic()), True
         self._copies: deque[tuple[Transform, SliceContext]] = deque()
         """A slice takes one out while it runs."""
-        self.is_slicing = False
-        """Whether the last call ran in slices."""
+        self.has_backlog = False
+        """Whether, at the last call, it had work for several cores and the process could use them."""
 
     def apply_ports(self, inputs: Mapping[str, Batch]) -> Batch | Mapping[str, Batch]:
         """Has the result and the effects of the transform's own `apply_ports`."""
         count = sum(map(len, inputs.values()))
         wanted = self._policy.slices_for(count, time.monotonic())
-        outputs = self._in_slices(inputs[MAIN], wanted) if wanted > 1 and inputs.keys() == {MAIN} else None
-        self.is_slicing = outputs is not None
-        if outputs is not None:
-            return outputs
+        threads = min(cores.count(), wanted) if wanted > 1 and inputs.keys() == {MAIN} else 1
+        self.has_backlog = threads > 1
+        if self.has_backlog and self._policy.may_try() and self._open_copies(threads):
+            outputs = self._in_slices(inputs[MAIN], wanted // threads * threads, threads)
+            if outputs is not None:
+                return outputs
         began = time.thread_time()
         result = self._transform.apply_ports(inputs)
         self._policy.note_whole(count, time.thread_time() - began)
@@ -94,13 +96,10 @@ class Slicer:
         while self._copies:
             close_with_a_warning(self._copies.pop()[0], self._context.log)
 
-    def _in_slices(self, events: Batch, wanted: int) -> dict[str, Batch] | None:
-        threads = min(cores.count(), wanted)
-        if threads < 2 or not self._open_copies(threads):
-            return None
+    def _in_slices(self, events: Batch, count: int, threads: int) -> dict[str, Batch] | None:
         began = time.monotonic()
         try:
-            slices = cores.map(self._apply, cut(events, wanted // threads * threads), threads)
+            slices = cores.map(self._apply, cut(events, count), threads)
             ports = dict.fromkeys(port for each in slices for port in each.outputs)
             outputs = {
                 port: merge(each.outputs[port] for each in slices if port in each.outputs) for port in ports

@@ -7,7 +7,8 @@ def slices_of_calls(events, event_time, gap, speed_up=2.0, calls=1000):
     """Runs the policy on a simulated clock, with `gap` seconds between calls."""
     policy, now, slices = SlicePolicy(0.0), 0.0, []
     for _ in range(calls):
-        slices.append(policy.slices_for(events, now))
+        wanted = policy.slices_for(events, now)
+        slices.append(wanted if wanted > 1 and policy.may_try() else 1)
         seconds = work = events * event_time
         if slices[-1] == 1:
             policy.note_whole(events, work)
@@ -32,7 +33,7 @@ def test_calls_stay_whole(events, event_time, gap):
 
 
 def test_slices_that_gain_nothing_are_tried_seldom():
-    slices = slices_of_calls(6000, 700e-9, gap=0.001, speed_up=0.9)
+    slices = slices_of_calls(6000, 700e-9, gap=0.001, speed_up=0.7)
     assert 1 <= sum(count > 1 for count in slices[-10 * MAX_PAUSE :]) <= 10
 
 
