@@ -11,7 +11,7 @@ from whole_agent.contenders import program
 from whole_agent.endpoint import Endpoint
 from whole_agent.shipper import ALL_CORES
 
-LINES, BLOCK, RUNS = 2_000_000, 100_000, 5
+LINES, BLOCK, RUNS = 2_000_000, 100_000, 3
 CONFIG = """
 state_dir = "state"
 sources.app = {{ type = "file", paths = ["{log}"] }}

@@ -3,7 +3,7 @@
 # A transform has a backlog if it used this share of a core in the last window of at least so many seconds.
 BUSY_SHARE, WINDOW = 0.2, 0.05
 # With less CPU time than this for an event, or for a slice, handing over and joining cost much of the gain.
-MIN_EVENT_TIME, SLICE_TIME = 200e-9, 0.0005
+MIN_EVENT_TIME, SLICE_TIME = 200e-9, 0.0003
 MAX_SLICES = 32
 # Slices are paused, for at most so many calls, when they take this much longer than a whole call.
 MAX_PAUSE, SLOWER = 64, 1.2
