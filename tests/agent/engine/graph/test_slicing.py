@@ -252,8 +252,10 @@ def test_reloads_and_a_restart_under_a_backlog_lose_and_repeat_nothing(rig, forc
     rig.start()
     for number in range(1, 4):
         rig.write(lines[(number - 1) * 20_000 : number * 20_000])
+        rig.wait_for((number - 1) * 20_000 + 100)
         rig.configure({}, spl(f"extend a = {number}"), max_cores=1 + number % 3)
         assert rig.reload() == [] and cores.count() == 1 + number % 3
     rig.stop()
     assert rig.run_once().ok
-    assert rig.messages() == lines and forced["kept"]
+    assert rig.messages() == lines
+    assert forced["kept"]
