@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from logferry.engine import agent
 from logferry.engine.commit import commit_log
-from logferry.engine.delivery import eviction, pacing, sink_queue
+from logferry.engine.delivery import eviction, pacing, room
 from logferry.engine.graph import retrying
 from support.receiver import Receiver
 from support.rig import Rig
@@ -39,7 +39,7 @@ def hurry(monkeypatch):
     monkeypatch.setattr(pacing, "FIRST_DELAY", 0.005)
     monkeypatch.setattr(pacing, "MAX_DELAY", 0.05)
     monkeypatch.setattr(eviction, "DEAD_AFTER", 0.1)
-    monkeypatch.setattr(sink_queue, "DROP_AFTER", 0.5)
+    monkeypatch.setattr(room, "DROP_AFTER", 0.5)
     monkeypatch.setattr(commit_log, "COMMIT_INTERVAL", 0.02)
     monkeypatch.setattr(commit_log, "SPOOL_AFTER", 0.05)
     monkeypatch.setattr(agent, "WATCH_INTERVAL", 0.1)

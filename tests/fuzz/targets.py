@@ -19,7 +19,7 @@ from logferry import Batch, EncodingError, Schema, Secret, kernels
 from logferry.api.language import BadProgram
 from logferry.kernels import Separator
 from logferry.spl.programs import compile_program
-from logferry_native.events.combine import cut, merge
+from logferry_native.events.combine import BatchBuilder, cut, merge
 from logferry_native.parse.syslog.local_times import minute_near
 from logferry_plugins.sources.forward import protocol as forward_protocol
 from logferry_plugins.sources.forward.connections import Connection as ForwardConnection
@@ -42,6 +42,10 @@ def written(batch):
     """Check that the batch encodes as JSON in UTF-8, and the same after a trip through the spool."""
     output = measured(batch).to_ndjson()
     assert kernels.unpack(kernels.pack(batch)).to_ndjson() == batch.compact().to_ndjson() == output
+    builder = BatchBuilder()
+    for part in batch[:1], batch[1:]:
+        builder.add(part)
+    assert builder.finish().to_ndjson() == output
     return [oracles.strict_json(line) for line in output.decode().split("\n")[:-1]]
 
 

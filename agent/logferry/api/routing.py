@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from logferry.api.language import Expression
 from logferry_native.events.batch import Batch
 
 MAX_VALUE_LENGTH = 200
+MAX_CACHED_DESTINATIONS = 1024
 _PIECE = re.compile(r"\{\{|\}\}|\{((?:[^{}']|'[^']*')+)\}|[{}]|[^{}]+")
 # How Vector and Promtail write a field. Read as escaped braces, it would send every event to one place.
 _FOREIGN_FIELD = re.compile(r"\{\{ +\.?([A-Za-z_][\w.]*) +\}\}")
@@ -56,6 +58,7 @@ class Template:
     ) -> None:
         self.literals, self._expressions, self._order = literals, expressions, order
         self._escape, self._validate, self._fallback = escape, validate, fallback
+        self._destination = functools.lru_cache(MAX_CACHED_DESTINATIONS)(self._fill_in)
 
     @property
     def is_fixed(self) -> bool:
@@ -76,34 +79,40 @@ class Template:
         for text, expression in self._expressions.items():
             values = expression.assign(values, f"\0{text}", alone=len(self._expressions) == 1)
         firsts, groups = group_by(batch, values, [f"\0{text}" for text in self._expressions])
-        routed: dict[Destination, list[Batch]] = {}
-        columns = {
-            text: (firsts.values(f"\0{text}"), firsts.texts(f"\0{text}")) for text in self._expressions
-        }
-        for index, group in enumerate(groups):
-            chosen = {
-                text: None if isinstance(kinds[index], list | dict) else texts[index]
-                for text, (kinds, texts) in columns.items()
-            }
-            routed.setdefault(self._destination(chosen), []).append(group)
-        return {destination: merge(parts) for destination, parts in routed.items()}
+        columns = [_names_in(firsts, f"\0{text}") for text in self._expressions]
+        routed: dict[Destination, Batch] = {}
+        shared: dict[Destination, list[Batch]] = {}
+        for names, group in zip(zip(*columns, strict=True), groups, strict=True):
+            try:
+                destination = self._destination(names)
+                self._validate(destination.address)
+            except ValueError as error:
+                destination = self._unroutable(error)
+            if routed.setdefault(destination, group) is not group:
+                shared.setdefault(destination, [routed[destination]]).append(group)
+        routed.update((destination, merge(parts)) for destination, parts in shared.items())
+        return routed
 
-    def _destination(self, values: Mapping[str, bytes | None]) -> Destination:
-        try:
-            address = self.literals[0]
-            for text, literal in zip(self._order, self.literals[1:], strict=True):
-                value = values[text]
-                if not value or value in (b".", b"..") or len(value) > MAX_VALUE_LENGTH:
-                    raise ValueError(f"{{{text}}} is missing, empty, too long or not a name")
-                address += self._escape(value) + literal
-            self._validate(address)
-        except ValueError as error:
-            if self._fallback is not None:
-                return Destination(self._fallback, "the fallback")
-            return Destination("", problem=f"it cannot be routed: {error}")
-        return Destination(
-            address, ", ".join((value or b"").decode(errors="replace") for value in values.values())
-        )
+    def _fill_in(self, values: tuple[bytes | None, ...]) -> Destination:
+        """`values` has one for each distinct expression. Raises ValueError."""
+        address, by_text = self.literals[0], dict(zip(self._expressions, values, strict=True))
+        for text, literal in zip(self._order, self.literals[1:], strict=True):
+            value = by_text[text]
+            if not value or value in (b".", b"..") or len(value) > MAX_VALUE_LENGTH:
+                raise ValueError(f"{{{text}}} is missing, empty, too long or not a name")
+            address += self._escape(value) + literal
+        return Destination(address, ", ".join((value or b"").decode(errors="replace") for value in values))
+
+    def _unroutable(self, error: ValueError) -> Destination:
+        if self._fallback is not None:
+            return Destination(self._fallback, "the fallback")
+        return Destination("", problem=f"it cannot be routed: {error}")
+
+
+def _names_in(batch: Batch, field: str) -> list[bytes | None]:
+    """Each event's value as text. A list or a map names nothing."""
+    pairs = zip(batch.values(field), batch.texts(field), strict=True)
+    return [None if isinstance(value, (list, dict)) else text for value, text in pairs]
 
 
 class Shards:

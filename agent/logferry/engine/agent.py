@@ -185,7 +185,11 @@ class Agent:
     def _warn_of_full_stores(self) -> None:
         for sink, queue in self._commit_log.queues.items():
             is_failing = any(lane.failing_since for lane in queue.lanes())
-            if is_failing and queue.is_spool_full and not (queue.limits.drops_when_full or queue.has_room()):
+            if (
+                is_failing
+                and queue.room.is_spool_full
+                and not (queue.limits.drops_when_full or queue.room.takes_more())
+            ):
                 log.warning("sinks.%s: the spool is full, so reading waits; raise spool_size to go on", sink)
         if self._commit_log.dead_letters_full:
             log.warning(

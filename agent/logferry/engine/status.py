@@ -158,7 +158,7 @@ def _add_stage(status: ComponentStatus, stage: Stage, topology: Topology) -> Non
 def _add_queue(status: ComponentStatus, queue: SinkQueue) -> None:
     status.outputs = {MAIN: Traffic(queue.delivered, queue.delivered_size)}
     status.retries, status.undelivered = queue.retries, queue.undelivered
-    status.spool_size, status.spool_limit = queue.spool_size, int(queue.limits.spool)
+    status.spool_size, status.spool_limit = queue.room.spool_size, int(queue.limits.spool)
     status.lag_seconds, status.dropped = queue.lag, queue.dropped
     status.is_batching = status.undelivered > 0 and queue.lag < queue.limits.batch_wait
     if failure := queue.failure():

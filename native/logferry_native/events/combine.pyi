@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from typing import final
 
 from logferry_native.events.batch import Batch
 
@@ -16,6 +17,16 @@ def cut(batch: Batch, count: int) -> list[Batch]:
 
 def keeps_order(made: Batch, given: Batch) -> bool:
     """Whether the positions in `made` never fall, and lie between the first and the last in `given`."""
+
+@final
+class BatchBuilder:
+    """Like `concat`, but it copies the events as they come, and so keeps no other batch's memory alive."""
+
+    def add(self, batch: Batch) -> int:
+        """Returns how many more bytes of memory the builder now takes."""
+
+    def finish(self) -> Batch:
+        """Return the events, and leave the builder empty."""
 
 def branch(batch: Batch, way: int) -> Batch:
     """The same events, with ids that differ for each `way`."""

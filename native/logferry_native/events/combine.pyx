@@ -1,5 +1,6 @@
 """Cuts, concatenates and merges batches, and tags their events."""
 
+cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport qsort
 
@@ -10,6 +11,7 @@ from logferry_native.core.rows cimport (
     set_event_number, set_input_port,
 )
 from logferry_native.events.batch cimport Batch, derive, pick_from, seal
+from logferry_native.events.compact cimport add_copies
 
 
 cdef bint translate_keys(Keys* keys, const Keys* theirs, uint32_t* ids) except -1 nogil:
@@ -144,6 +146,34 @@ def keeps_order(Batch made not None, Batch given not None):
         and made.rows[made.count - 1].meta.position <= given.rows[given.count - 1].meta.position
         and is_in_order(made)
     )
+
+
+@cython.final
+cdef class BatchBuilder:
+    """It keeps the GIL, since it is meant for small batches."""
+
+    cdef Store store
+    cdef size_t nbytes
+
+    def __cinit__(self):
+        self.store = Store()
+
+    def add(self, Batch batch not None):
+        cdef Scratch scratch = Scratch()
+        cdef Rows* rows = &self.store.rows
+        cdef size_t index, first = rows.count, nbytes_before = self.nbytes
+        if first + batch.count > rows.capacity:
+            grow_rows(rows, first + max(batch.count, first // 2))
+        add_copies(rows, batch.rows, batch.count, batch.keys, &scratch.buffer)
+        for index in range(first, rows.count):
+            rows.items[index].meta.position = index
+        self.nbytes = self.store.own_bytes()
+        return self.nbytes - nbytes_before
+
+    def finish(self):
+        cdef Batch batch = seal(self.store)
+        self.store, self.nbytes = Store(), 0
+        return batch
 
 
 cdef Store pick_all(Batch batch):

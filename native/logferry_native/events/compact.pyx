@@ -4,7 +4,7 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from logferry_native.core.keys cimport Keys, add_key, name_of
-from logferry_native.core.memory cimport LONG_VALUE, Arena, Scratch, Slice, keep, reserve, take
+from logferry_native.core.memory cimport LONG_VALUE, Arena, Buffer, Scratch, Slice, keep, reserve, take
 from logferry_native.core.rows cimport Field, Row, Rows, Store, Stream, grow_rows, new_row, value_of
 from logferry_native.core.scan cimport prefetch, put_padded
 
@@ -65,17 +65,28 @@ cdef inline int copy_row(Rows* rows, const Row* row, const Row* before, const Ke
     return 0
 
 
+cdef int add_copies(Rows* copies, const Row* rows, size_t count, const Keys* keys, Buffer* scratch) except -1 nogil:
+    cdef size_t index, ids_size = keys.count * sizeof(int)
+    cdef int* ids = <int*>memset(reserve(scratch, ids_size), -1, ids_size)
+    # One destination's rows lie far apart in memory, so the processor does not prefetch them.
+    for index in range(min(count, <size_t>2 * ROWS_AHEAD)):
+        prefetch_lines(rows[index].fields)
+    for index in range(min(count, <size_t>ROWS_AHEAD)):
+        if rows[index].count:
+            prefetch_lines(rows[index].fields.data)
+    for index in range(count):
+        if index + 2 * ROWS_AHEAD < count:
+            prefetch_lines(rows[index + 2 * ROWS_AHEAD].fields)
+        if index + ROWS_AHEAD < count and rows[index + ROWS_AHEAD].count:
+            prefetch_lines(rows[index + ROWS_AHEAD].fields.data)
+        copy_row(copies, &rows[index], &rows[index - 1] if index else NULL, keys, ids)
+    return 0
+
+
 cdef Store copy_rows(const Row* rows, size_t count, const Keys* keys):
     cdef Store store = Store()
     cdef Scratch scratch = Scratch()
-    cdef size_t index, ids_size = keys.count * sizeof(int)
-    cdef int* ids = <int*>memset(reserve(&scratch.buffer, ids_size), -1, ids_size)
     with nogil:
         grow_rows(&store.rows, count)
-        for index in range(count):
-            # One destination's rows lie far apart in memory, so the processor does not prefetch them.
-            if index + 2 * ROWS_AHEAD < count and rows[index + ROWS_AHEAD].count:
-                prefetch_lines(rows[index + 2 * ROWS_AHEAD].fields)
-                prefetch_lines(rows[index + ROWS_AHEAD].fields.data)
-            copy_row(&store.rows, &rows[index], &rows[index - 1] if index else NULL, keys, ids)
+        add_copies(&store.rows, rows, count, keys, &scratch.buffer)
     return store

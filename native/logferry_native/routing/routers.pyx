@@ -5,8 +5,8 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from logferry_native.core.keys cimport add_key, name_of
-from logferry_native.core.memory cimport Scratch, Slice, append, append_byte, contents, is_same, reserve, view
-from logferry_native.core.rows cimport JSON_NULL, Field, Row, Store, add_row, branch_off, find_field, value_of
+from logferry_native.core.memory cimport Buffer, Scratch, Slice, append, append_byte, contents, is_same, reserve, view
+from logferry_native.core.rows cimport JSON_NULL, Field, Row, Store, branch_off, find_field, grow_rows, value_of
 from logferry_native.events.batch cimport Batch, pick_from, seal
 
 from logferry_native.events.origin import Origin
@@ -70,21 +70,24 @@ cdef list split(Batch batch, const uint32_t* groups, size_t group_count):
     cdef Scratch scratch = Scratch()
     cdef size_t* starts = <size_t*>reserve(&scratch.buffer, (group_count + 1) * sizeof(size_t))
     cdef Store store = pick_from(batch)
-    cdef size_t index
+    cdef Batch part
+    cdef size_t index, start = 0
     with nogil:
+        grow_rows(&store.rows, batch.count)
+        store.rows.count = batch.count
         memset(starts, 0, (group_count + 1) * sizeof(size_t))
         for index in range(batch.count):
             starts[groups[index] + 1] += 1
-            add_row(&store.rows, &batch.rows[index])
         for index in range(group_count):
             starts[index + 1] += starts[index]
         for index in range(batch.count):
             store.rows.items[starts[groups[index]]] = batch.rows[index]
             starts[groups[index]] += 1
-    ordered, parts, start = seal(store), [], 0
+    parts = [None] * <Py_ssize_t>group_count
     for index in range(group_count):
-        parts.append(ordered[start:starts[index]] if starts[index] > start else None)
-        start = starts[index]
+        if starts[index] > start:
+            parts[index] = part = seal(store)
+            part.rows, part.count, start = &store.rows.items[start], starts[index] - start, starts[index]
     return parts
 
 
@@ -103,12 +106,21 @@ cdef inline bint agree(const Row* this, const Row* that, const int* keys, size_t
     return True
 
 
+cdef inline int append_nibbles(Buffer* buffer, Slice text) except -1 nogil:
+    cdef char* to = reserve(buffer, 2 * text.size)
+    cdef size_t index
+    for index in range(text.size):
+        to[2 * index], to[2 * index + 1] = c'a' + (<uint8_t>text.data[index] >> 4), c'a' + (text.data[index] & 15)
+    buffer.size += 2 * text.size
+    return 0
+
+
 def group_by(Batch batch not None, Batch values not None, fields):
     cdef Scratch scratch = Scratch(), bound = Scratch(), joined = Scratch()
     cdef uint32_t* groups = room_for_groups(scratch, batch)
     cdef Store seen = Store()
     cdef const Field* field
-    cdef size_t index, column, byte
+    cdef size_t index, column, known
     cdef int key
     if values.count != batch.count:
         raise ValueError("there is one row of values for each event")
@@ -129,12 +141,11 @@ def group_by(Batch batch not None, Batch values not None, fields):
                 field = find_field(&values.rows[index], (<int*>bound.buffer.data)[column])
                 append_byte(&joined.buffer, c'0' + field.kind if field else c'-')
                 # Encoded as ASCII, since add_key would repair invalid UTF-8 and so merge groups.
-                for byte in range(field.size if field else 0):
-                    append_byte(&joined.buffer, c'a' + (<uint8_t>field.data[byte] >> 4))
-                    append_byte(&joined.buffer, c'a' + (field.data[byte] & 15))
-            byte = seen.keys.count
+                if field:
+                    append_nibbles(&joined.buffer, value_of(field).text)
+            known = seen.keys.count
             groups[index] = add_key(&seen.rows.keys, contents(&joined.buffer))
-            if groups[index] == byte:
+            if groups[index] == known:
                 with gil:
                     firsts.append(index)
     return values.take(firsts), split(batch, groups, seen.keys.count)

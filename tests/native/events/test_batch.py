@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from logferry import Batch, concat, kernels
 from logferry_native.encode.spool import pack, unpack
-from logferry_native.events.combine import branch, cut, keeps_order, merge
+from logferry_native.events.combine import BatchBuilder, branch, cut, keeps_order, merge
 from logferry_native.spl.commands.reshape import Reshape
 from support.strategies import ORIGIN, events, frame_all, measured
 
@@ -149,6 +149,19 @@ def test_an_event_of_more_than_4_gib_has_its_size():
     copies = [(f"{number:04}", "a") for number in range(4096)]
     large, _, _ = Reshape(copies, ["a"]).run(Batch([{"a": "x" * 2**20}]))
     assert large.size == 4096 * (2**20 + len(',"0000":""')) + 3
+
+
+@given(st.lists(batches, max_size=5))
+def test_a_builder_gives_what_concat_does(lists):
+    builder, parts = BatchBuilder(), [Batch(each) for each in lists]
+    memory = sum(builder.add(part) for part in parts)
+    expected = concat(parts).to_ndjson(), origins(concat(parts))
+    del parts
+    built = measured(builder.finish())
+    assert (built.to_ndjson(), origins(built)) == expected
+    assert built.positions() == list(range(len(built)))
+    assert memory == (built.nbytes if lists else 0)
+    assert not builder.finish()
 
 
 def test_a_compact_part_outlives_its_batch_and_is_small():

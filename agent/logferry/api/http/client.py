@@ -59,6 +59,7 @@ class HttpClient:
         self.server = f"{self.url.scheme}://{self.url.netloc}"
         self._transport, self._site = Transport(tls, Duration(timeout)), Site(self.url)
         self._headers, self._token, self._username, self._password = headers or {}, token, username, password
+        self._checked_headers: Mapping[str, str] = {}
 
     def close(self) -> None:
         self._transport.close()
@@ -135,10 +136,9 @@ class HttpClient:
             self._resolve(url),
             {"User-Agent": "logferry", **(headers or {}), **self._own_headers()},
         )
-        for name, value in headers.items():
-            # libcurl would send a line break as it is, and so let a value add headers.
-            if not HEADER_NAME.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
-                raise ValueError(f"cannot send the header {name!r}: it takes printable ASCII, on one line")
+        if headers != self._checked_headers:
+            _check_headers(headers)
+            self._checked_headers = headers
         try:
             return self._transport.request(self._site, method, url, body, headers, max_response_size, receive)
         except TransportError as error:
@@ -203,13 +203,22 @@ class HttpClient:
             )
         elif self.url.userinfo:
             headers["Authorization"] = _basic(*self.url.credentials)
-        return headers | {name: value.reveal().strip() for name, value in self._headers.items()}
+        for name, secret in self._headers.items():
+            headers[name] = secret.reveal().strip()
+        return headers
 
 
 def content_headers(content_type: str, compression: Compression) -> dict[str, str]:
     return {"Content-Type": content_type} | (
         {} if compression == "none" else {"Content-Encoding": compression}
     )
+
+
+def _check_headers(headers: Mapping[str, str]) -> None:
+    for name, value in headers.items():
+        # libcurl would send a line break as it is, and so let a value add headers.
+        if not HEADER_NAME.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
+            raise ValueError(f"cannot send the header {name!r}: it takes printable ASCII, on one line")
 
 
 def _basic(username: str, password: str) -> str:

@@ -119,7 +119,9 @@ class HttpSink(Sink, HttpOptions):
         return self._shards is not None or not self._templates[0].is_fixed
 
     def route(self, batch: Batch) -> Routed:
-        *shards, keyless = self._shards.split(batch) if self._shards else (batch, None)
+        if not self._shards:
+            return self._templates[0].split(batch) if batch else {}
+        *shards, keyless = self._shards.split(batch)
         routed = [
             template.split(part) for template, part in zip(self._templates, shards, strict=True) if part
         ]
@@ -127,8 +129,11 @@ class HttpSink(Sink, HttpOptions):
             routed.append({Destination(self.fallback.reveal(), "the fallback"): keyless})
         elif keyless:
             routed.append({Destination("", problem="it cannot be routed: its shard_key is null"): keyless})
-        destinations = dict.fromkeys(destination for parts in routed for destination in parts)
-        return {d: merge(parts[d] for parts in routed if d in parts) for d in destinations}
+        groups: dict[Destination, list[Batch]] = {}
+        for parts in routed:
+            for destination, part in parts.items():
+                groups.setdefault(destination, []).append(part)
+        return {destination: merge(parts) for destination, parts in groups.items()}
 
     def send_to(self, address: str, batch: Batch) -> Mapping[int, Retry | Reject] | None:
         client = self._client = self._client_for(address)

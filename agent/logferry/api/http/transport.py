@@ -63,8 +63,9 @@ class Transport:
     ) -> HttpResponse:
         """Of two headers whose names differ only in case, the later is sent."""
         request = site, method, url, body, headers, max_response_size, receive
+        handle = self._pinned.get(url.address, self._handle) if self._pinned else self._handle
         try:
-            return self._pinned.get(url.address, self._handle).request(*request)
+            return handle.request(*request)
         except TransportError as error:
             if error.code not in _UNTRUSTED_ERRORS or url.scheme != "https" or not self._renew_pin(site, url):
                 raise
@@ -90,6 +91,7 @@ class _Handle:
         self._watchdog = Watchdog(timeout)
         self._site: Site | None = None
         self._has_tls_options = False
+        self._headers: Mapping[str, str] | None = None
         self._lines: list[bytes] = []
         self._body, self._max_body_size = bytearray(), 0
         self._stream: Stream | None = None
@@ -123,7 +125,8 @@ class _Handle:
         curl = self._curl
         if site is not self._site:
             self._switch_to(site)
-        self._set_headers(headers)
+        if headers != self._headers:
+            self._set_headers(headers)
         curl.setopt(pycurl.URL, str(url))
         curl.setopt(pycurl.CUSTOMREQUEST, method)
         if body is None:
@@ -182,12 +185,14 @@ class _Handle:
             self._curl.setopt(option, value)
 
     def _set_headers(self, headers: Mapping[str, str]) -> None:
+        self._headers = None
         by_name = {name.lower(): (name, value) for name, value in headers.items()}
         # libcurl joins these cookies with the server's, in one header.
         self._curl.setopt(pycurl.COOKIE, by_name.pop("cookie", (None, None))[1])
         # To libcurl, "Name;" is a header with no value, and "Name:" removes one of its own.
         lines = [f"{name}: {value}" if value else f"{name};" for name, value in by_name.values()]
         self._curl.setopt(pycurl.HTTPHEADER, [*lines, "Expect:"])
+        self._headers = dict(headers)
 
     def _switch_to(self, site: Site) -> None:
         if site.uses_tls and not self._has_tls_options:

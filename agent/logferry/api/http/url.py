@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 
 from logferry.api.options import Problem
 
-MAX_CACHED_URLS = 256
+MAX_CACHED_URLS = 1024
 _URL = re.compile(
     r"(?P<scheme>https?)://(?:(?P<userinfo>[^/?#\\]*)@)?"
     r"(?P<host>\[[0-9a-f:.]+(?:%[\w.~-]+)?\]|[\w.~-]+)(?::(?P<port>[0-9]{0,5}))?"

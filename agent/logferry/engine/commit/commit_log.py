@@ -81,14 +81,16 @@ class CommitLog:
         )
 
     def spare_disk_space(self) -> int:
-        return self._state.spare_space(sum(queue.spool_room for queue in self.queues.values()))
+        return self._state.spare_space(sum(queue.room.left_in_spool for queue in self.queues.values()))
 
-    def add(self, step: Step, deliveries: Mapping[str, EventsByLane]) -> None:
+    def add(self, step: Step, deliveries: Mapping[str, EventsByLane], *, has_lingered: bool = False) -> None:
         """Append a step, and queue its events for the sinks that `deliveries` names."""
         with self._lock:
             step.touches.update(deliveries)
             for sink, events in deliveries.items():
-                step.chunks += self.queues[sink].add(events, self._chunk_ids, replayed=bool(step.replayed))
+                step.chunks += self.queues[sink].add(
+                    events, self._chunk_ids, replayed=bool(step.replayed), has_lingered=has_lingered
+                )
             for callback in step.on_delivery:
                 callback.chunks.update(chunk.id for chunk in step.chunks)
             for letter in step.dead_letters:
@@ -115,7 +117,7 @@ class CommitLog:
 
     def make_room_if_due(self) -> None:
         """Call it now and then: time alone can make a full spool give up events."""
-        if any(queue.is_spool_full for queue in self.queues.values()):
+        if any(queue.room.is_spool_full for queue in self.queues.values()):
             self._backpressure.recheck()
         if any(map(eviction.must_make_room, self.queues.values())):
             with self._lock:
@@ -152,10 +154,11 @@ class CommitLog:
     def _new_queue(self, sink: str, spools: Mapping[SpoolKey, SpoolSummary]) -> SinkQueue:
         return SinkQueue(sink, self._state, spools, self._on_queue_change)
 
-    def _on_queue_change(self) -> None:
+    def _on_queue_change(self, queue: SinkQueue) -> None:
         with self._lock:
             self._wake_committer()
-        self._backpressure.recheck()
+        if not queue.room.is_memory_full:  # or the sources would wake only to wait again
+            self._backpressure.recheck()
 
     @property
     def _uncommitted_dead_letters_size(self) -> int:
@@ -207,7 +210,7 @@ class CommitLog:
         return time.monotonic() - step.begun > SPOOL_AFTER
 
     def _commit_what_is_due(self) -> None:
-        undelivered = sum(queue.uncommitted_size for queue in self.queues.values())
+        undelivered = sum(queue.room.uncommitted_size for queue in self.queues.values())
         if self._state.has_space(undelivered):
             try:
                 self._commit(self._is_due)

@@ -41,18 +41,13 @@ def lanes_of(sink: Sink, events: Batch, batch_number: int) -> EventsByLane:
     if not has_many_lanes(sink):
         return {SHARED_LANE: (events, None)}
     seed = batch_number % sink.requests_in_flight
-    routed: dict[int, dict[Destination, Batch]] = {}
+    lanes: dict[int, tuple[Batch, Route | None]] = {}
     for destination, part in sink.route(events).items():
-        key = xxhash.xxh3_64_intdigest(destination.address.encode(errors="surrogatepass"), seed) >> 1 | 1
-        routed.setdefault(key, {})[destination] = part
-    return {
-        key: (
-            # A copy, so that one slow destination does not keep the whole batch in memory.
-            events if len(routed) == 1 else merge(parts.values()).compact(),
-            Route(sink, *parts) if len(parts) == 1 else None,
+        key = xxhash.xxh3_64_intdigest(destination.address.encode("utf-8", "surrogatepass"), seed) >> 1 | 1
+        lanes[key] = (
+            (merge([lanes[key][0], part]), None) if key in lanes else (part, Route(sink, destination))
         )
-        for key, parts in routed.items()
-    }
+    return lanes if len(lanes) != 1 else {key: (events, route) for key, (_, route) in lanes.items()}
 
 
 class MissingDestinations:
@@ -124,6 +119,8 @@ class Dispatcher:
 
     def _renew_if_secrets_changed(self) -> Retry | None:
         """A sink may have used a secret in `plan` or `open`, so a changed secret needs a new instance."""
+        if not self._secrets:
+            return None
         revealed = [secret.reveal() for secret in self._secrets]
         if revealed == self._revealed:
             return None
@@ -169,14 +166,19 @@ class Dispatcher:
     def _send(self, destination: Destination, events: Batch) -> SendResult:
         if destination.problem:
             return Reject(destination.problem, certain=True)
+        dead_letters = self._context.begin_request(events)
         try:
-            with self._context.sending(events) as dead_letters:
-                verdicts = self._sink.send_to(destination.address, events)
+            verdicts = self._sink.send_to(destination.address, events)
         except Fatal:
             raise
         except BaseException as error:  # SystemExit and CancelledError too
             # Without its traceback, which would keep the request's body alive.
             return self._labelled(destination, verdict_of(error).with_traceback(None))
+        finally:
+            self._context.end_request()
+        if verdicts is None and not dead_letters:
+            self._missing.found(destination.address)
+            return {}
         verdicts = {} if verdicts is None else verdicts
         if not isinstance(verdicts, Mapping) or not all(
             index in range(len(events)) and isinstance(verdict, Retry | Reject)

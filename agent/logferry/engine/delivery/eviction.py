@@ -32,7 +32,7 @@ def make_room(queue: SinkQueue) -> None:
         if (excess := _excess(queue)) > 0:
             _drop_oldest(queue, excess + int(queue.limits.spool * STEP))
     elif lane := _dead_lane(queue):
-        excess = queue.spool_size + queue.uncommitted_size - int(queue.limits.spool * (1 - STEP))
+        excess = queue.room.spool_size + queue.room.uncommitted_size - int(queue.limits.spool * (1 - STEP))
         reason = f"its destination filled the spool while others worked: {lane.last_error}"
 
         def may_go_on() -> bool:
@@ -49,7 +49,7 @@ def make_room(queue: SinkQueue) -> None:
 def do_without_spool(queue: SinkQueue) -> None:
     """Call it when a commit could not write to the spool."""
     queue.flush()
-    if queue.limits.drops_when_full and queue.uncommitted_size and queue.failure():
+    if queue.limits.drops_when_full and queue.room.uncommitted_size and queue.failure():
         queue.drop_unspooled()
         _log_of(queue).warning(
             'new events cannot be spooled, so they are dropped, as when_full = "drop" asks'
@@ -78,8 +78,8 @@ def move_to_dead_letters(queue: SinkQueue, reason: str, timeout: float, limit: i
             lane.resets += 1
             moved += _evict(queue, lane, lane.waiting if limit is None else limit - moved, reason, may_go_on)
         finally:
-            queue.release(lane)
-            queue.wake_claimers()
+            queue.table.release(lane)
+            queue.table.wake_claimers()
     return moved
 
 
@@ -102,15 +102,15 @@ def _claim(queue: SinkQueue, lane: Lane, deadline: float) -> bool:
 
     lane.is_wanted = True
     try:
-        return queue.claim(once_free) is not None
+        return queue.table.claim(once_free) is not None
     finally:
         lane.is_wanted = False
-        queue.wake_claimers()
+        queue.table.wake_claimers()
 
 
 def _excess(queue: SinkQueue) -> int:
     """Events in a request or parked cannot be dropped, so newer ones are not dropped in their place."""
-    if queue.spool_size <= queue.limits.spool or not queue.is_dropping():
+    if queue.room.spool_size <= queue.limits.spool or not queue.room.is_dropping():
         return 0
     waiting = sum(lane.spool_size * lane.waiting // max(lane.undelivered, 1) for lane in queue.lanes())
     return waiting - queue.limits.spool
@@ -118,7 +118,7 @@ def _excess(queue: SinkQueue) -> int:
 
 def _dead_lane(queue: SinkQueue) -> Lane | None:
     """The failing destination with the most of a full spool, if another has worked since it failed."""
-    if not (queue.limits.is_routed and queue.is_spool_full and _may_evict(queue)):
+    if not (queue.limits.is_routed and queue.room.is_spool_full and _may_evict(queue)):
         return None
     lanes = queue.lanes()
     worked_at = max((lane.delivered_at for lane in lanes if not lane.failing_since), default=0.0)

@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from logferry.api.components import Sink
 from logferry.api.routing import Destination
 from logferry.state.store import ChunkRef, SpoolKey
@@ -21,7 +23,7 @@ ALL_LOGS = 0
 """The key of a lane's only queue, where the order between logs is kept too."""
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True):
     """The destination that a sink chose for a chunk. It is valid only for that instance of the sink."""
 
     sink: Sink
@@ -46,13 +48,16 @@ class Chunk:
         """The size of its row in the spool, or 0 if it has none."""
         self.is_cut = False
         """A part of it has been put back, so two threads may hold spans of it."""
-        self._settled = bytearray(len(events))
+        self._settled: bytearray | None = None
+        """A flag for each event, while only some are settled."""
 
     def settle(self, start: int, stop: int) -> None:
-        self._settled[start:stop] = b"\1" * (stop - start)
         self.left -= stop - start
-        if not self.left:
-            self.events = _NO_EVENTS
+        if self.left:
+            self._settled = self._settled or bytearray(self.count)
+            self._settled[start:stop] = b"\1" * (stop - start)
+        else:
+            self.events, self._settled = _NO_EVENTS, None
 
     @property
     def is_forgotten(self) -> bool:
@@ -63,10 +68,12 @@ class Chunk:
         self.events, self.memory = _NO_EVENTS, 0
 
     def unsettled_spans(self) -> list[Span]:
+        if self._settled is None:
+            return [Span(self, 0, self.left)] if self.left else []
         return [Span(self, *run.span()) for run in re.finditer(b"\0+", self._settled)]
 
     def unsettled(self) -> Batch:
-        if self.left == len(self.events):
+        if self._settled is None:
             return self.events
         return self.events.take(index for index, settled in enumerate(self._settled) if not settled)
 
@@ -88,11 +95,12 @@ class Span(NamedTuple):
     @property
     def events(self) -> Batch:
         whole = self.chunk.events
-        return whole if self.length == len(whole) else whole[self.start : self.stop]
+        return whole if self.stop - self.start == len(whole) else whole[self.start : self.stop]
 
     @property
     def size(self) -> int:
-        return self.chunk.size if self.length == self.chunk.count else self.events.size
+        chunk, start, stop = self
+        return chunk.size if stop - start == chunk.count else self.events.size
 
     @property
     def mean_size(self) -> int:
@@ -100,7 +108,8 @@ class Span(NamedTuple):
         return self.chunk.size * self.length // max(self.chunk.count, 1)
 
     def cut(self, count: int) -> tuple[Span, Span]:
-        return self._replace(stop=self.start + count), self._replace(start=self.start + count)
+        chunk, start, stop = self
+        return Span(chunk, start, start + count), Span(chunk, start + count, stop)
 
 
 class LogQueue:
@@ -135,6 +144,26 @@ class LogQueue:
             return chunk.ref
         return self.first_on_disk or (self.in_memory[0].ref if self.in_memory else None)
 
+    def append(self, chunk: Chunk) -> Chunk:
+        self.in_memory.append(chunk)
+        self.lane.uncommitted_chunks += 1
+        self.add_undelivered(chunk.left)
+        self.add_waiting(chunk.left, chunk.size)
+        return chunk
+
+    def settle(self, chunk: Chunk, start: int, stop: int) -> None:
+        """Settle some events of a held chunk. With its last event, the log leaves its lane."""
+        lane = self.lane
+        chunk.settle(start, stop)
+        self.add_undelivered(start - stop)
+        if not chunk.left:
+            del self.held[chunk.id]
+            self.sent_early.pop(chunk.id, None)
+            lane.held_memory -= chunk.memory
+            lane.replayed_chunks.discard(chunk.id)
+        if not self.undelivered:
+            del lane.logs[self.key]
+
     def hold(self, chunk: Chunk) -> Span:
         self.held[chunk.id] = chunk
         self.lane.held_memory += chunk.memory
@@ -151,7 +180,8 @@ class LogQueue:
 
     def add_waiting(self, count: int, size: int) -> None:
         self.waiting += count
-        size = max(size, -self.waiting_size) if self.waiting else -self.waiting_size
+        if not self.waiting or size < -self.waiting_size:
+            size = -self.waiting_size
         self.waiting_size += size
         self.lane.waiting += count
         self.lane.waiting_size += size
@@ -177,6 +207,8 @@ class Lane:
         """It is failing only for events that others have passed."""
         self.delivered_at = self.last_request_took = 0.0
         self.waits_for_batch = False
+        self.has_lingered = False
+        """Some of its waiting events were gathered, and so have had their wait for others."""
         self.replayed_chunks: set[int] = set()
         """The ids of chunks whose events were dead letters before."""
         self.claimed_at: float | None = None
@@ -187,6 +219,12 @@ class Lane:
         """How often its parked events were put back by someone other than its sender."""
         self.taking = threading.RLock()
         """Held while events are taken from the spool, or evicted. Take it before the queue's lock."""
+
+    def log_for(self, key: int) -> LogQueue:
+        log = self.logs.get(key)
+        if log is None:
+            log = self.logs[key] = LogQueue(self, key)
+        return log
 
     @property
     def is_behind(self) -> bool:

@@ -10,6 +10,11 @@ from logferry.api.object_sink import ObjectSink
 MEMORY_FOR_ALL_SINKS = 4 << 20
 MIN_MEMORY_PER_SINK = 2 << 20
 MEMORY_PER_REQUEST = 3 << 20
+# A routed sink gets this much more for each lane, so that many destinations do not mean tiny requests.
+MEMORY_PER_LANE = 96 << 10
+# Routing cuts a batch into small parts, and a request costs as much CPU as hundreds of events. So a routed
+# sink waits this many seconds for more events.
+LINGER = 0.1
 
 
 class QueueLimits(NamedTuple):

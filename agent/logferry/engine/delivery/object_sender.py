@@ -45,7 +45,7 @@ class ObjectSender:
     def take_turn(self, dispatcher: Dispatcher) -> Wait:
         """Make one upload. Returns how long to wait before the next turn."""
         lane, queue = self._lane, self._queue
-        manifest = queue.manifest(lane)
+        manifest = queue.manifests.of(lane)
         upload = Upload(self._sink, lane, queue, manifest)
         if upload.problem:
             self._log.warning("an event went to the dead letters: %s", upload.problem)

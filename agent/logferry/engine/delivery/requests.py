@@ -1,7 +1,6 @@
 """Cuts a lane's events into requests, sharing each between its logs."""
 
 import math
-from collections import Counter
 
 from logferry.api.components import Sink
 from logferry.engine.delivery.lane import Lane, LogQueue, Route, Span
@@ -21,16 +20,16 @@ class Request:
         return sum(span.length for span in self.spans)
 
     def events(self) -> Batch:
-        return concat(span.events for span in self.spans)
+        return concat([span.events for span in self.spans])
 
     def route(self) -> Route | None:
         first = self.spans[0].chunk.route
-        return first if all(span.chunk.route == first for span in self.spans) else None
+        return first if first is None or all(span.chunk.route == first for span in self.spans) else None
 
     def counts(self) -> Counts:
-        counts: Counter[int] = Counter()
-        for span in self.spans:
-            counts[span.chunk.log.key] += span.length
+        counts: dict[int, int] = {}
+        for chunk, start, stop in self.spans:
+            counts[chunk.log.key] = counts.get(chunk.log.key, 0) + stop - start
         return counts
 
     def singles(self) -> list[Span]:
@@ -49,6 +48,14 @@ class RequestBuilder:
         self._size = self._events = self._memory = 0
 
     def build(self) -> Request:
+        if sum(self._left.values()) <= self._max_events:
+            self._spans = self._queue.take_all(self._lane, self._left, self._max_size, self._max_memory)
+        if not self._spans:
+            self._share_between_logs()
+        self._spans.sort(key=lambda span: span.chunk.id)
+        return Request(self._spans)
+
+    def _share_between_logs(self) -> None:
         logs = self._queue.oldest_first(self._lane, self._left)
         if len(logs) > 1 and (
             self._lane.waiting_size > self._max_size or self._lane.waiting > self._max_events
@@ -56,8 +63,6 @@ class RequestBuilder:
             # Half goes to the logs with the least backlog, so that live lines pass another log's history.
             self._fill(sorted(logs, key=lambda log: log.waiting), share=0.5)
         self._fill(logs, share=1)
-        self._spans.sort(key=lambda span: span.chunk.id)
-        return Request(self._spans)
 
     def _fill(self, logs: list[LogQueue], share: float) -> None:
         max_size, max_events = int(self._max_size * share), self._max_events * share

@@ -15,7 +15,7 @@ from logferry.api.object_sink import ObjectSink
 from logferry.config import Node
 from logferry.engine.delivery.dispatch import Dispatcher, MissingDestinations, has_many_lanes
 from logferry.engine.delivery.lane import Lane
-from logferry.engine.delivery.limits import MEMORY_FOR_ALL_SINKS
+from logferry.engine.delivery.limits import LINGER, MEMORY_FOR_ALL_SINKS
 from logferry.engine.delivery.moves import FOR_EVENTS, Wait
 from logferry.engine.delivery.object_sender import ObjectSender
 from logferry.engine.delivery.sender import Sender
@@ -25,9 +25,6 @@ from logferry.engine.runtime.threads import Gate
 MAX_THREADS = 16
 # Each upload of an object holds megabytes.
 MAX_UPLOADS = 4
-# Routing cuts a batch into small parts, and a request costs as much CPU as a thousand events. So a routed
-# sink waits this many seconds for more events.
-LINGER = 0.1
 # A `batch_size` above the default is waited for while a backlog is being read, for this many seconds at most.
 MAX_BULK_WAIT, BULK_SIZE = 2.0, 256 << 10
 
@@ -69,7 +66,8 @@ class LaneScheduler:
         with closing(Dispatcher(self._node, self.context, self._missing)) as dispatcher:
             if not gate.pass_after(dispatcher.open) or not (queue := self._find_queue()):
                 return
-            while lane := queue.claim(functools.partial(self._choose, queue)):
+            choose = functools.partial(self._choose, queue)
+            while lane := queue.table.claim(choose):
                 schedule, was_failing = self._schedules[lane], lane.failing_since is not None
                 if schedule.sender is None or schedule.resets != lane.resets:
                     schedule.sender = self._new_sender(lane, queue)
@@ -80,15 +78,15 @@ class LaneScheduler:
                     self._busy -= 1
                     if was_failing:
                         self._busy_failing -= 1
-                queue.release(lane)
+                queue.table.release(lane)
                 if self._halted:  # the sink that replaces this one may be waiting for the lane
-                    queue.wake_claimers()
+                    queue.table.wake_claimers()
 
     def halt(self) -> None:
         """Start no new request. Those in flight are allowed to finish."""
         self._halted = True
         if queue := self._find_queue():
-            queue.wake_claimers()
+            queue.table.wake_claimers()
 
     def _new_sender(self, lane: Lane, queue: SinkQueue) -> Sender | ObjectSender:
         if isinstance(self._sink, ObjectSink):
@@ -102,11 +100,12 @@ class LaneScheduler:
         with self._lock:
             self._sync_schedules(lanes)
             now, soonest = time.monotonic(), math.inf
-            may_linger = len(self._schedules) > 1 and self._sink.is_routed and queue.has_spare_memory
+            may_linger = len(self._schedules) > 1 and queue.limits.is_routed and queue.room.has_spare_memory
             for lane, schedule in self._schedules.items():
+                if not lane.undelivered or lane.claimed_at or lane.is_wanted:
+                    continue
                 # Failing destinations may hang, so they get half of the threads at most.
-                may_hang = lane.failing_since is not None and self._busy_failing >= self._max_threads // 2
-                if not lane.undelivered or lane.claimed_at or lane.is_wanted or may_hang:
+                if lane.failing_since is not None and self._busy_failing >= self._max_threads // 2:
                     continue
                 due = self._due(queue, lane, schedule, now, may_linger)
                 if due <= now:
@@ -121,10 +120,10 @@ class LaneScheduler:
             has_news = wait.ends_for_new_events and lane.added_at >= schedule.turn_began_at
             return 0.0 if has_news else wait.until
         sink, size = self._sink, lane.waiting_size
-        may_linger = may_linger and not lane.on_disk
+        may_linger = may_linger and not (lane.on_disk or lane.has_lingered)
         is_bulk = sink.batch_size > MEMORY_FOR_ALL_SINKS and size >= BULK_SIZE
         is_full = size >= sink.batch_size or lane.waiting >= (sink.batch_events or math.inf)
-        if not (sink.batch_wait or may_linger or is_bulk) or is_full or queue.is_spool_full:
+        if not (sink.batch_wait or may_linger or is_bulk) or is_full or queue.room.is_spool_full:
             return 0.0
         if schedule.oldest_at is None:
             age = lane.age
@@ -154,6 +153,6 @@ class LaneScheduler:
         self._busy += 1
         if lane.failing_since is not None:
             self._busy_failing += 1
-        if has_many_lanes(self._sink) and self._busy == self._threads < self._max_threads:
+        if self._busy == self._threads < self._max_threads and has_many_lanes(self._sink):
             self._threads += 1
             self._spawn(functools.partial(self.run, Gate(is_open=True)))

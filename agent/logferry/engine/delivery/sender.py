@@ -161,7 +161,7 @@ class Sender:
         return self._policy.failed(time.monotonic(), move, error, sent)
 
     def _deliver(self, spans: Sequence[Span], *, is_progress: bool = True) -> None:
-        if is_progress:
+        if is_progress and self._lane.failing_since:
             self._queue.clear_failure(self._lane)
         self._queue.settle(spans)
         if self._has_warned and is_progress and not self.has_trouble:

@@ -1,7 +1,5 @@
 """The `logferry.Context` of one of a sink's threads."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from logferry.api.components import MAIN
@@ -22,14 +20,13 @@ class SinkContext:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._shared, name)
 
-    @contextmanager
-    def sending(self, request: Batch) -> Iterator[dict[int, Reject]]:
-        """Yield the verdicts that `dead_letter` makes within the block, by index in `request`."""
+    def begin_request(self, request: Batch) -> dict[int, Reject]:
+        """Returns where `dead_letter` puts its verdicts until `end_request`, by index in `request`."""
         self._request, self._verdicts = request, {}
-        try:
-            yield self._verdicts
-        finally:
-            self._request, self._indexes = None, {}
+        return self._verdicts
+
+    def end_request(self) -> None:
+        self._request, self._indexes = None, {}
 
     def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
         if self._request is None:

@@ -6,25 +6,18 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from logferry.api.components import Sink
 from logferry.api.errors import Fatal
 from logferry.engine.delivery.lane import ALL_LOGS, SHARED_LANE, Chunk, EventsByLane, Lane, LogQueue, Span
+from logferry.engine.delivery.lane_table import LaneTable
 from logferry.engine.delivery.limits import QueueLimits
-from logferry.engine.delivery.manifests import Manifest
+from logferry.engine.delivery.manifests import Manifest, Manifests
 from logferry.engine.delivery.progress import Failure, Progress
+from logferry.engine.delivery.room import Room
 from logferry.state import DeadLetter, State
-from logferry.state.store import MANIFESTS, ChunkRef, SpoolKey, SpoolSummary
+from logferry.state.store import ChunkRef, SpoolKey, SpoolSummary
 from logferry_native.events.batch import Batch
 from logferry_native.routing.routers import group_by_log
-
-MAX_LANES = 256
-DROP_AFTER = 3.0
-# A full spool takes this much more of events that may get through, and as much again from live logs.
-SPOOL_OVERDRAFT = 32 << 20
-# A log with less than this waiting, and less than a quarter of the spool, has no backlog.
-LIVE_SIZE = 256 << 10
 
 
 class Snapshot(NamedTuple):
@@ -43,43 +36,40 @@ class SinkQueue:
     """
 
     def __init__(
-        self, name: str, state: State, spools: Mapping[SpoolKey, SpoolSummary], on_change: Callable[[], None]
+        self,
+        name: str,
+        state: State,
+        spools: Mapping[SpoolKey, SpoolSummary],
+        on_change: Callable[["SinkQueue"], None],
     ) -> None:
         self.name, self._state, self._on_change = name, state, on_change
-        self.limits, self.progress = QueueLimits(), Progress()
         self._lock = threading.RLock()
-        self._lane_ready = threading.Condition(self._lock)
-        self._lanes: dict[int, Lane] = {}
+        self.table, self.progress = LaneTable(name, self._lock), Progress()
+        self.room = Room(self.table, self._lock)
         self._outdated: dict[int, Chunk] = {}
         """Chunks whose row in the spool holds events that have since been settled."""
         self._dead_letters: list[DeadLetter] = []
-        self._all_parked = False
-        self._uncommitted_memory = 0
-        self._untaken_memory = 0
-        """Memory of the chunks that are neither spooled nor held."""
-        self.spool_size = self.uncommitted_size = self.uncommitted_dead_letters_size = 0
+        self.uncommitted_dead_letters_size = 0
         self.delivered = self.delivered_size = self.retries = self.dead_letter_count = self.dropped = 0
-        self.flushed_at = self._full_since = self._last_full_at = -math.inf
+        self.flushed_at = -math.inf
         for key, spool in spools.items():
             self._add_spooled(key, spool)
-        self._manifests: dict[int, Manifest] = {}
-        self._unsaved: dict[tuple[str, str], bytes | None] = {}
-        for lane_key, value in state.saved(MANIFESTS + name).items():
-            if int(lane_key) in self._lanes:
-                self._manifests[int(lane_key)] = msgspec.convert(value, Manifest)
-            else:
-                self._unsaved[MANIFESTS + name, lane_key] = None
+        self.manifests = Manifests(name, state, self.table.by_key)
+
+    @property
+    def limits(self) -> QueueLimits:
+        return self.room.limits
 
     def set_limits(self, sink: Sink, sink_count: int, dead_letters_limit: int) -> None:
-        self.limits = QueueLimits.of(sink, sink_count, dead_letters_limit)
+        self.room.limits = QueueLimits.of(sink, sink_count, dead_letters_limit)
 
     def lanes(self) -> list[Lane]:
         with self._lock:
-            return list(self._lanes.values())
+            return list(self.table.by_key.values())
 
     def lanes_oldest_first(self) -> list[Lane]:
         with self._lock:
-            return sorted(self._lanes.values(), key=lambda lane: -lane.age)
+            return sorted(self.table.by_key.values(), key=lambda lane: -lane.age)
 
     @property
     def undelivered(self) -> int:
@@ -89,82 +79,58 @@ class SinkQueue:
     def lag(self) -> float:
         """Seconds since the oldest undelivered event was queued."""
         with self._lock:
-            return max([0.0, *(lane.age for lane in self._lanes.values())])
+            return max([0.0, *(lane.age for lane in self.table.by_key.values())])
 
     def failure(self) -> Failure | None:
         """Since when, and why, the sink or one of its destinations makes no useful progress."""
         return self.progress.failure(self.lanes())
 
     @property
-    def is_spool_full(self) -> bool:
-        return not self._spool_has_room(0)
-
-    @property
-    def spool_room(self) -> int:
-        """The disk space that the spool may still take."""
-        with self._lock:
-            return max(self.limits.spool - self.spool_size, self.uncommitted_size)
-
-    @property
     def dead_letters_size(self) -> int:
         """Those of all components that are stored, and those of this sink that are about to be."""
         return self.uncommitted_dead_letters_size + self._state.dead_letters_size
 
-    def is_dropping(self) -> bool:
-        """Call it when the spool is full. A sink that works first gets a moment to catch up with a burst."""
-        if not self.limits.drops_when_full:
-            return False
-        with self._lock:
-            now = time.monotonic()
-            if now - self._last_full_at > DROP_AFTER:
-                self._full_since = now
-            self._last_full_at = now
-            return now - self._full_since >= DROP_AFTER or any(
-                lane.failing_since for lane in self._lanes.values()
-            )
-
-    def has_room(self, logs: Iterable[int] | None = None) -> bool:
-        """Whether it can take more events: any, or those of these logs."""
-        if self._uncommitted_memory >= self.limits.memory:
-            return False
-        if self._spool_has_room(0) or self.is_dropping():
-            return True
-        with self._lock:
-            return self._needs_other_events() or (logs is not None and self._are_live(logs))
-
-    @property
-    def has_spare_memory(self) -> bool:
-        """Events can wait for a larger request without holding back the sources."""
-        return self._untaken_memory < self.limits.memory * 3 // 4
-
     def flush(self) -> None:
         """Let the events that are queued now go without waiting for their batch to fill."""
         self.flushed_at = time.monotonic()
-        self.wake_claimers()
+        self.table.wake_claimers()
 
     # For the commit log
 
-    def add(self, events_by_lane: EventsByLane, ids: Iterator[int], *, replayed: bool) -> list[Chunk]:
-        chunks, queued_at = [], time.time_ns()
+    def add(
+        self, events_by_lane: EventsByLane, ids: Iterator[int], *, replayed: bool, has_lingered: bool
+    ) -> list[Chunk]:
+        chunks, queued_at, now, limits = list[Chunk](), time.time_ns(), time.monotonic(), self.limits
         with self._lock:
             for key, (events, route) in events_by_lane.items():
-                lane = self._lane_for(key)
+                lane = self.table.lane_for(key)
+                lane.has_lingered = has_lingered or (lane.has_lingered and lane.waiting > 0)
+                lane.added_at, lane.waits_for_batch = now, limits.batch_wait > 0 or limits.spools_everything
                 # Chunks that mix logs must not be overtaken, so the lane has one queue while it holds any.
-                is_whole = self.limits.keeps_whole_order or ALL_LOGS in lane.logs
-                memory = events.nbytes
+                is_whole = limits.keeps_whole_order or ALL_LOGS in lane.logs
+                memory, count = events.nbytes, len(events)
                 for log_key, part in ({ALL_LOGS: events} if is_whole else group_by_log(events)).items():
-                    log, share = self._log_for(lane, log_key), memory * len(part) // len(events)
-                    chunks.append(Chunk(ChunkRef(next(ids), queued_at), log, part, share, route))
-                    self._add_in_memory(chunks[-1], replayed)
-                lane.added_at = time.monotonic()
-                lane.waits_for_batch = self.limits.batch_wait > 0 or self.limits.spools_everything
-            self._all_parked = False
-            self._lane_ready.notify()
+                    log, share = lane.log_for(log_key), memory * len(part) // count
+                    chunks.append(log.append(Chunk(ChunkRef(next(ids), queued_at), log, part, share, route)))
+            for chunk in chunks if replayed else ():
+                chunk.lane.replayed_chunks.add(chunk.id)
+            room, memory = self.room, sum([chunk.memory for chunk in chunks])
+            room.uncommitted_memory += memory
+            room.untaken_memory += memory
+            room.uncommitted_size += sum([chunk.size for chunk in chunks])
+            room.all_parked = False
+            self.table.wake_one_claimer()
         return chunks
+
+    def add_gathered_memory(self, memory: int) -> None:
+        with self._lock:
+            self.room.gathered_memory += memory
+        if memory < 0:
+            self._on_change(self)
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._outdated or self._dead_letters or self._unsaved)
+        return bool(self._outdated or self._dead_letters or self.manifests.unsaved)
 
     @property
     def needs_commit_now(self) -> bool:
@@ -173,13 +139,21 @@ class SinkQueue:
         Or an upload waits for its manifest.
         """
         with self._lock:
-            if self._unsaved and any(self._unsaved.values()):
+            room, lanes = self.room, self.table
+            if self.manifests.is_awaited:
                 return True
-            if self.is_spool_full and any(not chunk.left for chunk in self._outdated.values()):
+            if (
+                self._outdated
+                and room.is_spool_full
+                and any(not each.left for each in self._outdated.values())
+            ):
                 return True
-            filling = self._uncommitted_memory > self.limits.memory // 2
-            return filling and any(
-                lane.is_behind and lane.uncommitted_chunks for lane in self._lanes.values()
+            # This is asked after every request, so the lanes are searched only if one can be behind.
+            limits = room.limits
+            return (
+                bool(room.spool_size or lanes.failing or limits.batch_wait or limits.spools_everything)
+                and room.uncommitted_memory > room.memory_limit // 2
+                and any(lane.uncommitted_chunks and lane.is_behind for lane in lanes.by_key.values())
             )
 
     def snapshot(self, new_chunks: Iterable[Chunk]) -> Snapshot:
@@ -187,56 +161,27 @@ class SinkQueue:
         with self._lock:
             chunks = [*self._outdated.values(), *new_chunks]
             unsettled = {chunk: chunk.unsettled() for chunk in chunks}
-            return Snapshot(unsettled, self._dead_letters.copy(), self._unsaved.copy())
+            return Snapshot(unsettled, self._dead_letters.copy(), self.manifests.unsaved.copy())
 
     def mark_committed(self, snapshot: Snapshot, stored_sizes: Mapping[int, int]) -> None:
         with self._lock:
             for chunk, events in snapshot.unsettled.items():
                 self._mark_stored(chunk, len(events), stored_sizes[chunk.id])
-            for key, value in snapshot.saved.items():
-                if self._unsaved[key] == value:
-                    del self._unsaved[key]
+            self.manifests.mark_committed(snapshot.saved)
             del self._dead_letters[: len(snapshot.dead_letters)]
             self.uncommitted_dead_letters_size -= sum(letter.size for letter in snapshot.dead_letters)
 
-    # For the scheduler
-
-    def claim(self, choose: Callable[[Mapping[int, Lane]], Lane | float | None]) -> Lane | None:
-        """Wait until `choose` returns a lane, and reserve that for the calling thread.
-
-        `choose` runs under the lock. It may also return the seconds to wait, or None to give up.
-        """
-        with self._lock:
-            while (choice := choose(self._lanes)) is not None:
-                if isinstance(choice, Lane):
-                    choice.claimed_at = time.monotonic()
-                    self._lane_ready.notify()  # an idle thread takes over the wait for the other lanes
-                    return choice
-                self._lane_ready.wait(None if choice == math.inf else choice)
-        return None
-
-    def release(self, lane: Lane) -> None:
-        with self._lock:
-            lane.claimed_at = None
-
-    def wake_claimers(self) -> None:
-        with self._lock:
-            self._lane_ready.notify_all()
-
     # For whoever uploads a lane's objects
-
-    def manifest(self, lane: Lane) -> Manifest | None:
-        return self._manifests.get(lane.key)
 
     def set_manifest(self, lane: Lane, manifest: Manifest | None) -> None:
         with self._lock:
-            self._set_manifest(lane, manifest)
-        self._on_change()
+            self.manifests.set(lane, manifest)
+        self._on_change(self)
 
     def is_stored(self, lane: Lane, spans: Iterable[Span]) -> bool:
         """Whether the lane's manifest is committed, and these events too if the disk has room for them."""
         with self._lock:
-            if (MANIFESTS + self.name, str(lane.key)) in self._unsaved:
+            if self.manifests.is_unsaved(lane):
                 return False
             if all(span.chunk.stored_size for span in spans):
                 return True
@@ -245,9 +190,9 @@ class SinkQueue:
     def settle_object(self, spans: Sequence[Span]) -> None:
         """One commit must take all of an object's events and its manifest, or a part could replace it."""
         with self._lock:
-            self._set_manifest(spans[0].chunk.lane, None)
+            self.manifests.set(spans[0].chunk.lane, None)
             self._settle_delivered(spans)
-        self._on_change()
+        self._on_change(self)
 
     def note_answer(self, lane: Lane) -> None:
         """The upload in flight has made progress."""
@@ -307,6 +252,22 @@ class SinkQueue:
                 self.restore_events(span.chunk)
             return span
 
+    def take_all(self, lane: Lane, counts: Mapping[int, int], size: int, memory: int) -> list[Span]:
+        """Take all of these logs' events in one go, as a lane that keeps up can.
+
+        It takes none unless each log has just that many, in memory, and they fit this size and memory.
+        """
+        with lane.taking, self._lock:
+            chunks: list[Chunk] = []
+            for key, count in counts.items():
+                log = lane.logs.get(key)
+                if not log or log.waiting != count or log.on_disk or log.put_back or log.sent_early:
+                    return []
+                chunks += log.in_memory
+            if sum([chunk.size for chunk in chunks]) > size or sum([each.memory for each in chunks]) > memory:
+                return []
+            return [chunk.log.hold(self._pop_in_memory(chunk.log)) for chunk in chunks]
+
     def put_back(self, spans: Sequence[Span]) -> None:
         """The spans must be in order, and older than the events that wait in their logs."""
         with self._lock:
@@ -351,7 +312,7 @@ class SinkQueue:
         """The events were delivered."""
         with self._lock:
             self._settle_delivered(spans)
-        self._on_change()
+        self._on_change(self)
 
     def dead_letter(self, span: Span, dead_letters: Sequence[DeadLetter]) -> None:
         with self._lock:
@@ -359,13 +320,13 @@ class SinkQueue:
             self._dead_letters += dead_letters
             self.dead_letter_count += len(dead_letters)
             self.uncommitted_dead_letters_size += sum(letter.size for letter in dead_letters)
-        self._on_change()
+        self._on_change(self)
 
     def drop(self, span: Span) -> None:
         with self._lock:
             self._settle(span)
             self.dropped += span.length
-        self._on_change()
+        self._on_change(self)
 
     def drop_unspooled(self) -> None:
         """Drop the waiting events that are only in memory."""
@@ -381,22 +342,24 @@ class SinkQueue:
                     for span in spans:
                         self._settle(span)
                         self.dropped += span.length
-        self._on_change()
+        self._on_change(self)
 
     def note_failure(self, lane: Lane, reason: str, *, is_unavailable: bool, is_healthy: bool) -> None:
         with self._lock:
             if lane.is_healthy and not is_healthy:
-                lane.failing_since = None
+                self.clear_failure(lane)
             if lane.undelivered:
                 lane.failing_since, lane.last_error = lane.failing_since or time.monotonic(), reason
                 lane.is_unavailable, lane.is_healthy = is_unavailable, is_healthy
+                self.table.failing.add(lane)
             self.retries += 1
-            self._all_parked = lane.undelivered > 0 and not lane.waiting
-        self._on_change()
+            self.room.all_parked = lane.undelivered > 0 and not lane.waiting
+        self._on_change(self)
 
     def clear_failure(self, lane: Lane) -> None:
         with self._lock:
             lane.failing_since, lane.is_unavailable = None, False
+            self.table.failing.discard(lane)
 
     def _take_next(self, log: LogQueue) -> Span | None:
         while True:
@@ -422,96 +385,29 @@ class SinkQueue:
                 if span.length:
                     return span
                 self._settle(span)  # all of it is damaged
-            self._on_change()
+            self._on_change(self)
 
     # Called with the lock held
 
-    def _spool_has_room(self, overdraft: int) -> bool:
-        # Events in memory count too, so that the commit that spools them always has room.
-        with self._lock:
-            return self.spool_size + self.uncommitted_size < self.limits.spool + overdraft
-
-    def _needs_other_events(self) -> bool:
-        """Only new events can show whether parked ones are at fault, or whether another destination works."""
-        may_find_others = self.limits.is_routed and any(lane.failing_since for lane in self._lanes.values())
-        return (self._all_parked or may_find_others) and self._spool_has_room(SPOOL_OVERDRAFT)
-
-    def _are_live(self, logs: Iterable[int]) -> bool:
-        """Whether these logs' events could pass the backlog of others."""
-        lanes, live_size = self._lanes.values(), min(LIVE_SIZE, self.limits.spool // 4)
-        is_down = not self.limits.is_routed and any(lane.is_unavailable for lane in lanes)
-        if (
-            is_down
-            or any(ALL_LOGS in lane.logs for lane in lanes)
-            or not self._spool_has_room(2 * SPOOL_OVERDRAFT)
-        ):
-            return False
-        return all(
-            lane.logs[log].waiting_size < live_size for log in logs for lane in lanes if log in lane.logs
-        )
-
     def _add_spooled(self, key: SpoolKey, spool: SpoolSummary) -> None:
-        lane = self._lanes.setdefault(key.lane, Lane(self.name, key.lane))
-        log = self._log_for(lane, key.log)
+        lane = self.table.own_lane(key.lane)
+        log = lane.log_for(key.log)
         log.first_on_disk = spool.first
         log.add_on_disk(spool.chunks)
         log.add_undelivered(spool.events)
         log.add_waiting(spool.events, spool.size)
         lane.has_overflow = key.lane == SHARED_LANE
         lane.spool_size += spool.size
-        self.spool_size += spool.size
-
-    def _add_in_memory(self, chunk: Chunk, replayed: bool) -> None:
-        chunk.log.in_memory.append(chunk)
-        chunk.log.add_undelivered(chunk.left)
-        chunk.log.add_waiting(chunk.left, chunk.size)
-        chunk.lane.uncommitted_chunks += 1
-        if replayed:
-            chunk.lane.replayed_chunks.add(chunk.id)
-        self._uncommitted_memory += chunk.memory
-        self._untaken_memory += chunk.memory
-        self.uncommitted_size += chunk.size
-
-    def _lane_for(self, key: int) -> Lane:
-        if key not in self._lanes and key != SHARED_LANE:
-            shared = self._lanes.get(SHARED_LANE)
-            # This destination may have events in the shared lane, and a new lane would overtake them.
-            if shared and shared.undelivered and shared.has_overflow:
-                return shared
-            if len(self._lanes) >= MAX_LANES:
-                self._lanes = {
-                    other: lane for other, lane in self._lanes.items() if lane.undelivered or lane.spool_size
-                }
-            if len(self._lanes) >= MAX_LANES:
-                shared = self._lane_for(SHARED_LANE)
-                shared.has_overflow = True
-                return shared
-        if key not in self._lanes:
-            self._lanes[key] = Lane(self.name, key)
-        return self._lanes[key]
-
-    @staticmethod
-    def _log_for(lane: Lane, key: int) -> LogQueue:
-        if key not in lane.logs:
-            lane.logs[key] = LogQueue(lane, key)
-        return lane.logs[key]
+        self.room.spool_size += spool.size
 
     def _pop_in_memory(self, log: LogQueue) -> Chunk:
-        self._untaken_memory -= log.in_memory[0].memory
+        self.room.untaken_memory -= log.in_memory[0].memory
         log.lane.uncommitted_chunks -= 1
         return log.in_memory.popleft()
 
-    def _set_manifest(self, lane: Lane, manifest: Manifest | None) -> None:
-        encoded = msgspec.msgpack.encode(manifest) if manifest else None
-        self._unsaved[MANIFESTS + self.name, str(lane.key)] = encoded
-        if manifest:
-            self._manifests[lane.key] = manifest
-        else:
-            del self._manifests[lane.key]
-
     def _settle_delivered(self, spans: Sequence[Span]) -> None:
         for span in spans:
-            self.delivered += span.length
+            self.delivered += span.stop - span.start
             self.delivered_size += span.size
             self._settle(span)
         lane, now = spans[0].chunk.lane, time.monotonic()
@@ -519,29 +415,21 @@ class SinkQueue:
         self.progress.note_delivery()
 
     def _settle(self, span: Span) -> None:
-        chunk, log, lane = span.chunk, span.chunk.log, span.chunk.lane
-        chunk.settle(span.start, span.stop)
-        log.add_undelivered(-span.length)
+        chunk, start, stop = span
+        chunk.log.settle(chunk, start, stop)
         if chunk.stored_size:
             self._outdated[chunk.id] = chunk
         elif not chunk.left:
             self._free_reservation(chunk)
-        if not chunk.left:
-            del log.held[chunk.id]
-            log.sent_early.pop(chunk.id, None)
-            lane.held_memory -= chunk.memory
-            lane.replayed_chunks.discard(chunk.id)
-        if not log.undelivered:
-            del lane.logs[log.key]
-        if not lane.undelivered:
-            self.clear_failure(lane)
+        if not chunk.lane.undelivered and chunk.lane.failing_since:
+            self.clear_failure(chunk.lane)
 
     def _mark_stored(self, chunk: Chunk, count: int, size: int) -> None:
         """A commit wrote `count` of the chunk's events. Some of those may have been settled meanwhile."""
         log = chunk.log
         if not chunk.stored_size and chunk.left:
             self._free_reservation(chunk)
-        self.spool_size += size - chunk.stored_size
+        self.room.spool_size += size - chunk.stored_size
         chunk.lane.spool_size += size - chunk.stored_size
         chunk.stored_size = size
         if chunk.left == count:
@@ -554,5 +442,5 @@ class SinkQueue:
             log.first_on_disk = log.first_on_disk or chunk.ref
 
     def _free_reservation(self, chunk: Chunk) -> None:
-        self._uncommitted_memory -= chunk.memory
-        self.uncommitted_size -= chunk.size
+        self.room.uncommitted_memory -= chunk.memory
+        self.room.uncommitted_size -= chunk.size

@@ -199,7 +199,7 @@ class Pipeline:
         return worker
 
     def _sinks_have_room(self, name: str, logs: Collection[int] | None = None) -> bool:
-        return all(queue.has_room(logs) for queue in self._queues_after.get(name, ()))
+        return all(queue.room.takes_more(logs) for queue in self._queues_after.get(name, ()))
 
     def _update_paused(self) -> None:
         pausing = [stage.node for stage in self.stages.values() if stage.context.pauses_inputs]

@@ -2,7 +2,6 @@
 
 import queue
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from logferry.api.components import Sink
 from logferry.api.errors import Fatal
 from logferry.config import Output
 from logferry.engine.commit.commit_log import CommitLog
+from logferry.engine.commit.gathering import Gatherer
 from logferry.engine.commit.step import DeliveryCallback, Step
 from logferry.engine.delivery.dispatch import lanes_of
 from logferry.engine.graph.flow import Flow, Replayed
@@ -50,7 +50,7 @@ class Worker:
         self.inbox: queue.SimpleQueue[Work | Callable[[], object] | None] = queue.SimpleQueue()
         """A function is called between two steps. None ends the thread."""
         self._next_ticks: dict[Stage, float] = {}
-        self._batches_given: Counter[str] = Counter()
+        self._gatherer = Gatherer(commit_log)
         self.input_has_ended = self._is_in_a_step = False
         self._undelivered: list[DeliveryCallback] = []
         """The `on_delivery` of batches that a transform has not got through yet."""
@@ -67,6 +67,8 @@ class Worker:
                     work = self.inbox.get(timeout=self._do_what_is_due())
                 except queue.Empty:
                     continue
+                if not isinstance(work, Work):
+                    self._gatherer.flush()
                 if work is None:
                     return
                 if isinstance(work, Work):
@@ -75,6 +77,7 @@ class Worker:
                     work()
                 del work  # so that an idle agent does not keep its last batch in memory
         finally:
+            self._gatherer.flush()
             self.flow.close()
 
     def is_working(self, *, once: bool) -> bool:
@@ -196,13 +199,13 @@ class Worker:
         for name, events in flow.run(step, dict(work.emitted), work.replayed or {}).items():
             node = flow.graph.nodes[name]
             assert isinstance(node.component, Sink)
-            self._batches_given[name] += 1
             with blame(node.place):
-                deliveries[name] = lanes_of(node.component, events, self._batches_given[name])
+                deliveries[name] = lanes_of(node.component, events, self._gatherer.batches_given[name])
         step.touches = {*flow.stage_names, *(output.component for output in work.emitted)}
         self._defer_on_delivery(step)
-        self._commit_log.add(step, deliveries)
+        self._gatherer.add(step, deliveries, may_wait=bool(work.enters_at) and not self.input_has_ended)
         if any(stage.suspicion.is_active and stage.waiting.count for stage in flow.stages):
+            self._gatherer.flush()
             with suppress(WriteFailed):  # the commit log reports a failing disk
                 self._commit_log.commit_everything()
         self._is_in_a_step = False

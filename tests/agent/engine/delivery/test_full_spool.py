@@ -29,7 +29,7 @@ def test_a_best_effort_sink_drops_its_oldest_events_and_holds_up_no_other(rig, h
     queue = queue_of(rig, "cheap")
     try:
         rig.wait_for(len(lines))
-        wait_until(lambda: rig.spooled() == queue.undelivered and queue.spool_size < 1_100_000)
+        wait_until(lambda: rig.spooled() == queue.undelivered and queue.room.spool_size < 1_100_000)
     finally:
         is_back.set()
     wait_until(lambda: not queue.undelivered)
@@ -39,7 +39,7 @@ def test_a_best_effort_sink_drops_its_oldest_events_and_holds_up_no_other(rig, h
 
 
 def test_a_best_effort_sink_that_keeps_up_drops_nothing(rig, monkeypatch):
-    monkeypatch.setattr("logferry.engine.delivery.sink_queue.DROP_AFTER", 30)
+    monkeypatch.setattr("logferry.engine.delivery.room.DROP_AFTER", 30)
     rig.write(numbered(0, 100_000))
     rig.configure(sink={"spool_size": "1kB", "when_full": "drop", "batch_wait": "1h"})
     assert rig.run_once().ok
@@ -56,7 +56,7 @@ def test_a_dead_destination_makes_way_only_if_another_works(rig, receiver, dead)
     )
     rig.start()
     if dead == "a":
-        wait_until(lambda: receiver.count == 10_000 and queue_of(rig).spool_size <= 200_000)
+        wait_until(lambda: receiver.count == 10_000 and queue_of(rig).room.spool_size <= 200_000)
     else:
         wait_until(lambda: queue_of(rig).retries > 30)
     rig.stop()
@@ -78,11 +78,11 @@ def test_live_lines_pass_history_that_has_filled_the_spool(rig, refuses):
     rig.write(["old"] * 500_000, rig.logs / "history.log")
     rig.configure(sink={"spool_size": "100kB", "batch_events": 3})
     rig.start()
-    wait_until(lambda: queue_of(rig).is_spool_full)
+    wait_until(lambda: queue_of(rig).room.is_spool_full)
     for line in numbered(0, 3):
         rig.write([line])
         wait_until(lambda line=line: line in rig.messages())
-    assert queue_of(rig).is_spool_full and queue_of(rig).undelivered < 200_000
+    assert queue_of(rig).room.is_spool_full and queue_of(rig).undelivered < 200_000
 
 
 def test_a_log_and_its_rotations_keep_their_order_in_a_backlog(rig):

@@ -171,7 +171,7 @@ def test_every_good_event_arrives_and_only_bad_ones_are_dead_letters(world_of, m
     assert set(dead) >= world.bad and len(set(dead)) == len(dead)
     assert set(dead) == world.bad or may_misjudge
     assert set(destination.accepted) | set(dead) == set(world.written)
-    assert world.queue.spool_size == world.queue.uncommitted_size == 0
+    assert world.queue.room.spool_size == world.queue.room.uncommitted_size == 0
     if sink["idempotent"]:
         last_writes = reversed(dict.fromkeys(reversed(destination.accepted)))
         assert [key for key in last_writes if key not in dead] == [key for key in good if key not in dead]

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from logferry.engine.delivery import dispatch, sink_queue
+from logferry.engine.delivery import dispatch, lane_table
 from support.receiver import Receiver
 from support.rig import free_port, wait_until
 
@@ -94,13 +94,25 @@ def test_a_lasting_404_is_final_only_while_others_succeed(rig, receiver, monkeyp
 
 
 def test_destinations_beyond_the_limit_lose_nothing_and_keep_their_order(rig, receiver, monkeypatch):
-    monkeypatch.setattr(sink_queue, "MAX_LANES", 4)
+    monkeypatch.setattr(lane_table, "MAX_LANES", 4)
     rig.given = [
         [{"app": n % 20, "n": n} for n in range(start, start + 100)] for start in range(0, 1000, 100)
     ]
     rig.configure({"type": "given"}, sink={"type": "http", "url": receiver.url + "/{app}"})
     assert rig.run_once().ok
     assert by_path(receiver) == {f"/{app}": list(range(app, 1000, 20)) for app in range(20)}
+
+
+def test_among_many_one_that_is_down_holds_up_no_other_and_all_keep_their_order(rig, receiver):
+    apps = "abcdefghijklmnop"
+    write(rig, range(48_000), apps)
+    tail_routed(rig, receiver, lambda body: 503 if b'"app":"a"' in body else 200)
+    wait_until(lambda: (receiver.count, rig.spooled()) == (45_000, 3000))
+    write(rig, range(48_000, 64_000), apps)
+    rig.stop()
+    receiver.answer = lambda body: 200
+    assert rig.run_once().ok
+    assert by_path(receiver) == {f"/{app}": list(range(at, 64_000, 16)) for at, app in enumerate(apps)}
 
 
 def test_a_key_keeps_to_its_shard_in_order(rig, receiver):
