@@ -5,6 +5,7 @@ import re
 import socket
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from http.client import HTTPConnection
@@ -43,6 +44,8 @@ class Case(NamedTuple):
     encode: Callable[[clients.Messages], bytes]
     events_per_send: int
     sends: int
+    connections: int = 1
+    """How many clients share the sends. Each waits for its response before it sends again."""
 
 
 hec_client = partial(HttpClient, path="/services/collector/event")
@@ -53,10 +56,13 @@ CASES = {
     "http-ndjson": Case(HTTP, HttpClient, clients.ndjson, 1000, 300),
     "http-array": Case(HTTP, HttpClient, clients.json_array, 1000, 300),
     "http-small": Case(HTTP, HttpClient, clients.ndjson, 10, 2000),
+    "http-small-16": Case(HTTP, HttpClient, clients.ndjson, 10, 8000, connections=16),
     "hec": Case(HEC, hec_client, clients.hec, 1000, 300),
     "otlp-protobuf": Case(OTLP, otlp_client, clients.otlp_protobuf, 512, 300),
+    "otlp-protobuf-16": Case(OTLP, otlp_client, clients.otlp_protobuf, 512, 640, connections=16),
     "otlp-json": Case(OTLP, partial(HttpClient, path="/v1/logs"), clients.otlp_json, 512, 300),
     "otlp-small": Case(OTLP, otlp_client, clients.otlp_protobuf, 10, 2000),
+    "otlp-small-16": Case(OTLP, otlp_client, clients.otlp_protobuf, 10, 8000, connections=16),
     "forward-message": Case(FORWARD, ForwardClient, clients.forward_messages, 5000, 100),
     "forward": Case(FORWARD, ForwardClient, clients.forward, 5000, 100),
     "forward-gzip": Case(FORWARD, ForwardClient, clients.forward_gzip, 5000, 100),
@@ -97,15 +103,21 @@ def _count(name: str, metrics_port: int) -> int:
     return -1
 
 
+def _send_share(case: Case, port: int, data: bytes) -> None:
+    with closing(case.client(port)) as client:
+        for _ in range(case.sends // case.connections):
+            client.send(data)
+
+
 def _measure(name: str, case: Case, data: bytes) -> str:
     port, metrics_port, events = free_port(), free_port(), case.sends * case.events_per_send
-    with shipper_for(name, "plain") as shipper, closing(case.client(port)) as client:
+    with shipper_for(name, "plain") as shipper, ThreadPoolExecutor(case.connections) as pool:
         _configure(shipper, case.listener, port, metrics_port)
         shipper.start()
         shipper.wait_until(lambda: _count(name, metrics_port) == 0)
         before = shipper.cpu_seconds()
-        for _ in range(case.sends):
-            client.send(data)
+        for sending in [pool.submit(_send_share, case, port, data) for _ in range(case.connections)]:
+            sending.result()
         shipper.wait_until(lambda: _count(name, metrics_port) >= events)
         spent = shipper.cpu_seconds() - before
         if (count := _count(name, metrics_port)) != events:
