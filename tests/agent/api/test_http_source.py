@@ -1,10 +1,12 @@
 import gzip
 import http.client
 import json
+import re
 import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
@@ -12,6 +14,7 @@ import pytest
 import trustme
 
 import logferry
+from logferry.api.serving.parsing import format_head
 from support.rig import free_port, wait_until
 from support.servers import program
 
@@ -56,6 +59,16 @@ class Site:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=20)) as client:
             client.request(method, path, body, headers or {})
             return client.getresponse().status
+
+    def exchange(self, data, send_size=1 << 20):
+        """The status of each response."""
+        with self.connect() as client:
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            for start in range(0, len(data), send_size):
+                client.sendall(data[start : start + send_size])
+                time.sleep(0.0002)
+            client.shutdown(socket.SHUT_WR)
+            return list(map(int, re.findall(rb"HTTP/1.1 (\d+)", client.makefile("rb").read())))
 
     def curl(self, *options, scheme="http"):
         command = [program("curl"), "-so/dev/null", "-w%{http_code}", "-d1", *options]
@@ -129,6 +142,55 @@ def test_continue_upgrade_and_pipelining(rig, site):
     assert rig.messages() == [1, 1, 2, 3]
 
 
+POST = b"POST / HTTP/1.1\r\nHost: h\r\n"
+CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
+UPGRADE = POST + b"Connection: Upgrade\r\nUpgrade: h2c\r\n"
+
+
+def test_requests_are_framed_alike_however_they_are_cut(rig, site):
+    requests = [
+        CHUNKED + b'2;a=b\r\n"a\r\n6\r\n"\r\n\r\n \r\n0\r\nTrailer: x\r\n\r\n',
+        UPGRADE + b"Transfer-Encoding: chunked\r\n\r\n1\r\n1\r\n0\r\n\r\n",
+        UPGRADE + b"Content-Length: 1 \r\n\r\n2",
+        b"POST / HTTP/1.1\nHost: h\nEmpty:\nContent-Length: 1\n\n3",
+        POST + b"Connection: close\r\nContent-Length: 1\r\n\r\n4",
+    ]
+    site.start()
+    for size in (1, 7, 1000):
+        assert site.exchange(b"".join(requests), size) == [200] * 5
+    rig.wait_for(15)
+    assert rig.messages() == ["a", 1, 2, 3, 4] * 3
+
+
+def test_bad_framing_is_refused_and_ends_the_connection(rig, site):
+    refusals = {
+        POST + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n1\r\n0\r\n\r\n": 400,
+        UPGRADE + b"Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n1\r\n1\r\n0\r\n\r\n": 400,
+        POST + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\n11": 400,
+        POST + b"Content-Length: +1\r\n\r\n1": 400,
+        POST + b"Content-Length: 0_1\r\n\r\n1": 400,
+        POST + b"Content-Length : 1\r\n\r\n1": 400,
+        POST + b"Host: other\r\nContent-Length: 1\r\n\r\n1": 400,
+        POST + b"Transfer-Encoding: gzip, chunked\r\n\r\n1\r\n1\r\n0\r\n\r\n": 501,
+        POST + b"A: " + b"a" * 70_000 + b"\r\n\r\n": 431,
+        CHUNKED + b"1\r\n11\r\n0\r\n\r\n": 400,
+        CHUNKED + b"1\n1\n0\n\n": 400,
+        CHUNKED + b"1\r\n1\r\n0\r\nA: " + b"a" * 200_000 + b"\r\n\r\n": 431,
+        b"POST / HTTP/1.1\r\nContent-Length: 1\r\n\r\n1": 400,
+        b"POST /\r\n\r\n": 400,
+        b"\x16\x03\x01": 400,
+    }
+    site.start()
+    for request, status in refusals.items():
+        assert site.exchange(request + HEAD % 1 + b"1") == [status], request[:100]
+    assert rig.messages() == []
+
+
+def test_a_response_header_cannot_start_another():
+    with pytest.raises(ValueError, match="'Location' has a character"):
+        format_head(200, (("Location", "/\r\nSet-Cookie: a"),), 0, True, 0)
+
+
 def test_the_response_waits_for_the_commit(rig, site):
     rig.answer = lambda name, batch: {0: logferry.Retry("down")}
     site.start()
@@ -181,5 +243,5 @@ def test_the_socket_survives_a_reload(rig, site):
 
 
 def test_nothing_is_imported_until_it_is_used():
-    code = "import sys, logferry; assert not {'h11', 'logferry.api.http_source'} & set(sys.modules)"
+    code = "import sys, logferry; assert not {'httptools', 'logferry.api.http_source'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
