@@ -94,6 +94,10 @@ class Context(Protocol):
         It runs on the thread that commits, so it must only set a flag, and not raise.
         """
 
+    @property
+    def has_staged(self) -> bool:
+        """False if `discard_staged` would have nothing to forget. Always true once `state` has been used."""
+
     def discard_staged(self) -> None:
         """Forget what a source has saved since its last `emit`, as after input that it could not read."""
 

@@ -15,7 +15,7 @@ from logferry.api.plan import Plan
 from logferry.api.secret import Secret
 from logferry.api.serving.access import ServerTls, check_access, check_token
 from logferry.api.serving.connection import Limits
-from logferry.api.serving.inbox import Inbox
+from logferry.api.serving.inbox import Decoded, Inbox
 from logferry.api.serving.inflating import inflate
 from logferry.api.serving.messages import Events, HttpError, HttpReply, HttpRequest, busy, plain_refusal
 from logferry.api.serving.server import HttpServer
@@ -24,6 +24,7 @@ from logferry_native.events.batch import Batch
 
 # What code raises when it takes apart a body that has another shape than it expects.
 _BAD_INPUT = (Reject, ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+_OK = HttpReply()
 
 
 class HttpSource(Source):
@@ -94,7 +95,7 @@ class HttpSource(Source):
     def run(self, feed: Feed) -> None:
         for listener in self.__listeners:
             feed.emit(Batch())  # so that a refused request cannot discard what `open` saved
-            inbox = Inbox(feed, self.__decode)
+            inbox = Inbox(feed, self.__context, self.__decode)
             handle = functools.partial(self.__handle, inbox)
             limits = Limits(self.max_connections, self.max_body_size, self.timeout)
             server = HttpServer(listener.socket, limits, self.__context.log, handle, self.refuse, self.__tls)
@@ -125,12 +126,13 @@ class HttpSource(Source):
             return self.refuse(outcome)
         return outcome
 
-    def __decode(self, request: HttpRequest) -> HttpReply | HttpError:
+    def __decode(self, request: HttpRequest) -> Decoded | HttpError:
         try:
             body = inflate(request.body, _encoding_of(request), self.max_inflated_size)
-            result = self.decode(request._replace(body=body))
-            reply = result if isinstance(result, HttpReply) else HttpReply(events=result)
-            return reply if isinstance(reply.events, Batch) else reply._replace(events=Batch(reply.events))
+            result = self.decode(request if body is request.body else request._replace(body=body))
+            if isinstance(result, HttpReply):
+                return _as_batch(result.events), result._replace(events=())
+            return _as_batch(result), _OK
         except Fatal:
             raise
         except (Exception, SystemExit) as error:
@@ -142,6 +144,10 @@ class HttpSource(Source):
             if isinstance(error, Retry | OSError | MemoryError):
                 return busy()
             return HttpError(400, reason) if isinstance(error, _BAD_INPUT) else HttpError(500, "Server error")
+
+
+def _as_batch(events: Events) -> Batch:
+    return events if isinstance(events, Batch) else Batch(events)
 
 
 def _encoding_of(request: HttpRequest) -> str:

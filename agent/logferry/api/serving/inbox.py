@@ -1,73 +1,140 @@
-"""Passes requests from the connections' threads to the source's thread, and the replies back."""
+"""Passes requests from the connections' threads to the source's thread, and the replies back.
+
+A batch costs the pipeline as much CPU as hundreds of events, so small requests that wait together share one.
+"""
+
+from __future__ import annotations
 
 import functools
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent import futures
-from contextlib import suppress
-from dataclasses import dataclass, field
 
-from logferry.api.context import Feed
+from logferry.api.context import Context, Feed
 from logferry.api.serving.messages import HttpError, HttpReply, HttpRequest, busy
+from logferry_native.events.batch import Batch
+from logferry_native.events.combine import concat
 
 # In seconds: how long a request waits for a pipeline that has no room, and for its events' commit.
 BACKPRESSURE_TIMEOUT, COMMIT_TIMEOUT = 0.5, 30.0
+# No more requests join a batch once it has this size, or once decoding it has taken this many seconds.
+MAX_JOINED_SIZE, MAX_JOINING_TIME = 128 << 10, 0.05
+# While a batch is on its way to a commit, the next waits this many seconds at most for more requests.
+MAX_LINGER = 0.005
+
+Decoded = tuple[Batch, HttpReply]
+"""A request's events, and the reply to send once they are committed."""
 
 
-@dataclass(eq=False)
 class _Pending:
-    request: HttpRequest
-    received_at: float = field(default_factory=time.monotonic)
-    outcome: futures.Future[HttpReply | HttpError] = field(default_factory=futures.Future)
+    def __init__(self, request: HttpRequest) -> None:
+        self.request, self.received_at = request, time.monotonic()
+        self.outcome: HttpReply | HttpError
+        self.unanswered = _held_lock()
+
+    def answer(self, outcome: HttpReply | HttpError) -> None:
+        self.outcome = outcome
+        del self.request
+        self.unanswered.release()
 
 
 class Inbox:
-    def __init__(self, feed: Feed, decode: Callable[[HttpRequest], HttpReply | HttpError]) -> None:
-        self._feed, self._decode = feed, decode
+    def __init__(
+        self, feed: Feed, context: Context, decode: Callable[[HttpRequest], Decoded | HttpError]
+    ) -> None:
+        self._feed, self._context, self._decode = feed, context, decode
         self._queue: deque[_Pending] = deque()
-        self._emitted_at, self._is_closed = 0.0, False
+        self._emitted_at, self._is_closed, self._is_idle = 0.0, False, False
+        self._uncommitted: threading.Lock | None = None
+        """Held until the latest batch is committed."""
 
     def submit(self, request: HttpRequest) -> HttpReply | HttpError:
         """Wait until the request is refused, or its events are committed. Any thread may call it."""
         pending = _Pending(request)
         self._queue.append(pending)
-        self._feed.wake()
+        if self._is_idle:
+            self._feed.wake()
         # One that has left the queue may have been emitted, and a refusal would make the client repeat it.
-        is_too_late = self._is_closed and pending in self._queue.copy()
-        try:
-            return pending.outcome.result(0 if is_too_late else COMMIT_TIMEOUT)
-        except futures.TimeoutError:
-            with suppress(ValueError):
-                self._queue.remove(pending)
+        if self._is_closed and self._withdraw(pending):
             return busy()
+        if pending.unanswered.acquire(timeout=COMMIT_TIMEOUT):
+            return pending.outcome
+        self._withdraw(pending)
+        return busy()
 
     def run(self) -> None:
         """Decode requests and emit their events, until the source stops."""
         try:
             while not self._feed.stopping:
-                if not self._take(self._process):
+                self._is_idle = True  # before the look at the queue, or a request could slip between the two
+                if not self._queue:
                     self._feed.wait(60)
+                    continue
+                self._is_idle = False
+                self._emit_waiting()
         finally:
             self._is_closed = True
-            while self._take(lambda pending: pending.outcome.set_result(busy())):
-                pass
+            while pending := self._take():
+                pending.answer(busy())
 
-    def _take(self, handle: Callable[[_Pending], None]) -> bool:
+    def _withdraw(self, pending: _Pending) -> bool:
         try:
-            pending = self._queue.popleft()
-        except IndexError:
+            self._queue.remove(pending)
+        except ValueError:
             return False
-        handle(pending)
         return True
 
-    def _process(self, pending: _Pending) -> None:
+    def _take(self) -> _Pending | None:
+        try:
+            return self._queue.popleft()
+        except IndexError:
+            return None
+
+    def _emit_waiting(self) -> None:
+        if self._uncommitted:
+            self._uncommitted.acquire(timeout=MAX_LINGER)
+            self._uncommitted = None
+        if not (pending := self._take()):
+            return
         deadline = max(pending.received_at, self._emitted_at) + BACKPRESSURE_TIMEOUT
-        has_room = self._feed.ready(max(0, deadline - time.monotonic()))
-        reply = self._decode(pending.request) if has_room else busy()
-        if isinstance(reply, HttpError):
-            pending.outcome.set_result(reply)
-        else:
-            respond = functools.partial(pending.outcome.set_result, reply._replace(events=()))
-            self._feed.emit(reply.events, respond)
-            self._emitted_at = time.monotonic()
+        if not self._feed.ready(max(0, deadline - time.monotonic())):
+            pending.answer(busy())
+            return
+        batches: list[Batch] = []
+        replies: list[tuple[_Pending, HttpReply]] = []
+        size, deadline, is_full = 0, time.monotonic() + MAX_JOINING_TIME, False
+        try:
+            while pending:
+                decoded = self._decode(pending.request)
+                if isinstance(decoded, HttpError):
+                    pending.answer(decoded)
+                else:
+                    batches.append(decoded[0])
+                    replies.append((pending, decoded[1]))
+                    size += decoded[0].nbytes
+                # What a request has saved goes now, since the refusal of a later one would discard it.
+                is_full = size >= MAX_JOINED_SIZE or time.monotonic() > deadline or self._context.has_staged
+                pending = None if is_full else self._take()
+        except BaseException:
+            for unemitted in filter(None, [pending, *(each for each, _ in replies)]):
+                unemitted.answer(busy())
+            raise
+        if replies:
+            uncommitted = _held_lock()
+            self._feed.emit(concat(batches), functools.partial(_answer_all, replies, uncommitted))
+            # If it was full, the next would be too, and would gain nothing by waiting.
+            self._emitted_at, self._uncommitted = time.monotonic(), None if is_full else uncommitted
+
+
+def _answer_all(replies: list[tuple[_Pending, HttpReply]], uncommitted: threading.Lock) -> None:
+    for pending, reply in replies:
+        pending.answer(reply)
+    uncommitted.release()
+
+
+def _held_lock() -> threading.Lock:
+    """To release it is the cheapest way for one thread to wake another."""
+    lock = threading.Lock()
+    lock.acquire()
+    return lock

@@ -240,6 +240,10 @@ class ComponentContext:
             self._first_save_is_recorded = True
             self._state.first_saves.record(self.name, self._first_save or time.time_ns())
 
+    @property
+    def has_staged(self) -> bool:
+        return bool(self._staged.saved) or self._mapping is not None
+
     def take_staged(self) -> Step:
         """The saved values and dead letters since the last call."""
         if self._mapping is not None:
