@@ -115,8 +115,7 @@ class Agent:
                 if self._drain():
                     return
                 continue
-            blocked = not any(map(self.topology.pipeline.has_room_after, reading))
-            stuck = self.once and blocked and not self._is_making_progress()
+            stuck = self.once and self._is_stuck(reading)
             if not stuck or self._commit_log.steps_with_events != steps_seen:
                 steps_seen, moved_at = self._commit_log.steps_with_events, time.monotonic()
             elif time.monotonic() - moved_at > 2 * WATCH_INTERVAL:
@@ -124,6 +123,15 @@ class Agent:
                 return
             self._sleep(WATCH_INTERVAL)
             self._free_memory()
+
+    def _is_stuck(self, sources: list[str]) -> bool:
+        """Whether none of these sources can go on, and nothing is under way that would let one."""
+        has_room = self.topology.pipeline.has_room_after
+        if any(map(has_room, sources)) or self._is_making_progress():
+            return False
+        with suppress(WriteFailed):  # delivered events make room only once committed, however slow the disk
+            self._commit_log.commit_everything()
+        return not any(map(has_room, sources))
 
     def _free_memory(self) -> None:
         # Components that a reload replaced are in reference cycles. The collector cannot see that they may

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from logferry import Reject, Retry
+from logferry.state import State
 from support.rig import numbered, wait_until
 
 
@@ -132,3 +133,23 @@ def test_a_best_effort_sink_on_a_full_disk_drops_new_events_and_keeps_its_spool(
     rig.wait_for(100_000)
     wait_until(lambda: queue_of(rig, "cheap").dropped == 99_900)
     assert rig.spooled() == 100
+
+
+def test_once_waits_for_a_slow_commit_that_makes_room(rig, monkeypatch):
+    commit = State.commit
+
+    def slowly(state, changes):
+        time.sleep(0.5)
+        return commit(state, changes)
+
+    def after_spooling(name, batch):
+        time.sleep(0.2)
+        return answer(name, batch)
+
+    monkeypatch.setattr(State, "commit", slowly)
+    rig.answer, answer = after_spooling, rig.answer
+    lines = numbered(0, 60_000, width=50)
+    rig.write(lines)
+    rig.configure(sink={"spool_size": "1B"})
+    assert rig.run_once().ok
+    assert rig.messages() == lines
