@@ -85,10 +85,14 @@ class Cores:
         self._offer(work, min(threads, len(items)) - 1)
         work()
         outcomes = sorted(ended.get() for _ in items)
-        for _, _, error in outcomes:
-            if error is not None:
-                raise error
-        return [result for _, result, _ in outcomes]
+        errors = [error for _, _, error in outcomes if error is not None]
+        try:
+            if errors:
+                raise errors[0]
+            return [result for _, result, _ in outcomes]
+        finally:
+            # An error's traceback holds this frame. That cycle would keep every result until a collection.
+            del outcomes, errors
 
     def _offer(self, work: Callable[[], None], helpers: int) -> None:
         with self._lock:

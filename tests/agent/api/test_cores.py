@@ -1,8 +1,11 @@
+import gc
 import os
 import random
 import subprocess
 import threading
+import weakref
 import zlib
+from contextlib import suppress
 
 import pytest
 
@@ -67,6 +70,25 @@ def test_the_first_error_is_raised_after_all_items_have_ended():
     with pytest.raises(SystemExit, match=r"^3$"):
         Cores().map(fail, range(20), 3)
     assert len(ended) == 20
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_results_are_freed_after_an_error_without_the_garbage_collector(threads):
+    results = weakref.WeakSet()
+
+    def fail(item):
+        if item % 5 == 3:
+            raise ValueError
+        results.add(result := threading.Event())
+        return result
+
+    gc.disable()
+    try:
+        with suppress(ValueError):
+            Cores().map(fail, range(20), threads)
+        wait_until(lambda: not results)
+    finally:
+        gc.enable()
 
 
 def test_the_caller_does_it_all_if_no_thread_can_start(monkeypatch):
