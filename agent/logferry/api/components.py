@@ -116,14 +116,12 @@ class Transform(Component):
     If not, events that are missing from the output of the second call become dead letters.
     """
 
-    @property
-    def stateless(self) -> bool:
-        """Whether slices of a batch may run on several cores, each in a shallow copy that was opened anew.
+    stateless = False  # not annotated, since that would declare an option
+    """Whether slices of a batch may run on several cores, each in a shallow copy that was opened anew.
 
-        Say so only if what comes of an event depends on no other, a call has no outside effect, and most of
-        its time is in native code that releases the GIL. It is read once, after `open`.
-        """
-        return False
+    Say so only if what comes of an event depends on no other, a call has no outside effect, and most of
+    its time is in native code that releases the GIL. It is read once, after `open`, which may set it.
+    """
 
     @property
     def min_batch(self) -> int:

@@ -43,9 +43,7 @@ class Grok(ParserTransform, name="grok"):
         Option("The time zone of times that have no offset, such as `Europe/Paris`. Default: the machine's."),
     ] = None
 
-    @property
-    def stateless(self) -> bool:
-        return True
+    stateless = True
 
     def check(self) -> Iterator[Problem]:
         yield from super().check()

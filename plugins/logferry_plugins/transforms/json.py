@@ -5,9 +5,7 @@ from logferry import ParserTransform
 class Json(ParserTransform, name="json"):
     """Parse a field that holds a JSON object. Other events go to the `unmatched` output, unchanged."""
 
-    @property
-    def stateless(self) -> bool:
-        return True
+    stateless = True
 
     def parse(self, batch: logferry.Batch) -> tuple[logferry.Batch, logferry.Batch]:
         return logferry.kernels.parse_json(

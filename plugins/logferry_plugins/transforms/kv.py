@@ -94,9 +94,7 @@ class Kv(ParserTransform, name="kv"):
         Option("The tags added to `tags` when values nest too deeply, or a regex runs out of stack."),
     ] = ("_kv_filter_error",)
 
-    @property
-    def stateless(self) -> bool:
-        return True
+    stateless = True
 
     def check(self) -> Iterator[Problem]:
         yield from super().check()

@@ -31,9 +31,7 @@ class Mask(logferry.Transform, name="mask"):
     ] = ()
     replacement: Annotated[str, Option("The text that replaces each secret.")] = "***"
 
-    @property
-    def stateless(self) -> bool:
-        return True
+    stateless = True
 
     def check(self) -> Iterator[Problem]:
         if not self.keys and not self.patterns:

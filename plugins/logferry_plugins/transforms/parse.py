@@ -25,10 +25,6 @@ class Parse(ParserTransform, name="parse"):
         ),
     ] = None
 
-    @property
-    def stateless(self) -> bool:
-        return not self._format.TAKES_GIL
-
     def check(self) -> Iterator[Problem]:
         yield from super().check()
         if self.format not in kernels.FORMATS:
@@ -37,6 +33,7 @@ class Parse(ParserTransform, name="parse"):
     def open(self, context: logferry.Context) -> None:
         super().open(context)
         self._format = kernels.FORMATS[self.format](self.timezone)
+        self.stateless = not self._format.TAKES_GIL
         if not isinstance(self.overwrite, bool):
             replaced = (*(self.overwrite or ()), *self._format.ORIGIN_FIELDS)
             self.merger = kernels.Merger(

@@ -35,10 +35,6 @@ class Spl(logferry.Transform, name="spl"):
         ),
     ] = "sql"
 
-    @property
-    def stateless(self) -> bool:
-        return self._program.is_stateless
-
     def plan(self, plan: logferry.Plan) -> None:
         self._program = plan.program("program", self.program, self.dialect)
         plan.outputs.update(self._program.schemas)
@@ -48,6 +44,7 @@ class Spl(logferry.Transform, name="spl"):
 
     def open(self, context: logferry.Context) -> None:
         self._context = context
+        self.stateless = self._program.is_stateless
 
     def apply(self, batch: logferry.Batch) -> dict[str, logferry.Batch]:
         return self._program.run(batch, self._context)

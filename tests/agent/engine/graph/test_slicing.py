@@ -221,6 +221,18 @@ def test_a_plugin_is_not_sliced_unless_it_says_so(rig, forced):
     assert len(rig.transform([{}] * 300, {"type": "numbering"})) == 300 and not forced
 
 
+def test_open_may_say_that_it_is_stateless(rig, forced):
+    class Deciding(logferry.Transform, name="deciding"):
+        def open(self, context):
+            self.stateless = True
+
+        def apply(self, batch):
+            return batch
+
+    rig.components.append(Deciding)
+    assert len(rig.transform([{}] * 300, {"type": "deciding"})) == 300 and forced["kept"]
+
+
 def test_a_copy_that_cannot_open_leaves_it_on_one_core(rig, forced, caplog):
     class Loading(logferry.Transform, name="loading"):
         stateless = True
