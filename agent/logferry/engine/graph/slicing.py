@@ -6,9 +6,10 @@ letter, all are discarded, and the transform itself gets the whole call. So fail
 
 import copy
 import logging
+import math
 import time
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
 from logferry.api.components import MAIN, Transform
@@ -17,14 +18,14 @@ from logferry.api.cores import cores
 from logferry.api.errors import explain
 from logferry.engine.graph.slice_policy import SlicePolicy
 from logferry.engine.runtime.failures import close_with_a_warning
-from logferry_native.events.batch import Batch, isolation
+from logferry_native.events.batch import Batch, isolation, map_until
 from logferry_native.events.combine import cut, keeps_order, merge
 
-_READ_ONLY = {"name", "config_dir", "state_dir", "previewing", "once", "deadline", "now"}
+_SHARED_WITH_COPIES = {"name", "config_dir", "state_dir", "previewing", "once", "deadline", "now"}
 
 
 class NeedsWholeCall(Exception):
-    pass
+    """A slice did something that only the transform itself may do."""
 
 
 class SliceContext:
@@ -33,17 +34,34 @@ class SliceContext:
     def __init__(self, context: Context) -> None:
         self._context, self.counts, self.needs_whole_call = context, Counter[str](), False
         self.log = logging.Logger(context.log.name, context.log.getEffectiveLevel())
-        self.log.addFilter(self.announce)
+        self.log.addFilter(self._drop_record)
 
     def count(self, what: str, number: int = 1) -> None:
         self.counts[what] += number
 
-    def announce(self, message: object) -> bool:
+    def announce(self, message: str) -> None:
         self.needs_whole_call = True
-        return False  # as the log's filter, it drops the record
+
+    def _drop_record(self, record: logging.LogRecord) -> bool:
+        self.needs_whole_call = True
+        return False
 
     def dead_letter(self, events: Batch, reason: str, port: str = MAIN) -> None:
         self.needs_whole_call |= bool(events)
+
+    def map_events(
+        self,
+        batch: Batch,
+        function: Callable[[dict[str, Any]], object],
+        describe: Callable[[BaseException], str] = explain,
+        *,
+        until_deadline: bool = True,
+    ) -> Batch:
+        """Stops at the first error, or at the deadline."""
+        deadline = self._context.deadline if until_deadline else math.inf
+        result, done = map_until(batch, function, lambda index, error: True, [], deadline)
+        self.needs_whole_call |= done < len(batch)
+        return result
 
     def on_success(self) -> None:
         """This and `on_error` take the place of the call's `MapIsolation`."""
@@ -52,15 +70,13 @@ class SliceContext:
         self.needs_whole_call = True
 
     def __getattr__(self, name: str) -> Any:
-        if name in _READ_ONLY:
+        if name in _SHARED_WITH_COPIES:
             return getattr(self._context, name)
         self.needs_whole_call = True
         raise NeedsWholeCall(f"it is stateless, yet uses context.{name}")
 
 
-class Sliced(NamedTuple):
-    """What came of one slice."""
-
+class SliceResult(NamedTuple):
     outputs: Mapping[str, Batch]
     counts: Counter[str]
     cpu_seconds: float
@@ -126,7 +142,7 @@ class Slicer:
                 self._context.log.warning("it stays on one core, as a copy did not open: %s", explain(error))
         return self._can_copy
 
-    def _apply(self, events: Batch) -> Sliced:
+    def _apply(self, events: Batch) -> SliceResult:
         """Any thread may call it."""
         transform, context = self._copies.pop()
         token = isolation.set(cast(Any, context))
@@ -136,7 +152,7 @@ class Slicer:
             outputs = {MAIN: result} if isinstance(result, Batch) else dict(result.items())
             if context.needs_whole_call or not all(keeps_order(each, events) for each in outputs.values()):
                 raise NeedsWholeCall
-            return Sliced(outputs, context.counts, time.thread_time() - began)
+            return SliceResult(outputs, context.counts, time.thread_time() - began)
         finally:
             isolation.reset(token)
             self._copies.append((transform, context))

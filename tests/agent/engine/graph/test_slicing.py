@@ -1,9 +1,11 @@
 """A transform that runs in slices gives what it gives on one thread. Slicing is forced, on any machine."""
 
 import json
+import logging
 import random
 import threading
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,6 +15,7 @@ from logferry.api.cores import cores
 from logferry.engine import Agent
 from logferry.engine.graph import call_size
 from logferry.engine.graph.slice_policy import SlicePolicy
+from logferry.engine.graph.slicing import SliceContext
 from support.formats import SAMPLES
 from support.rig import Rig, numbered
 
@@ -186,6 +189,30 @@ class Plugin(logferry.Transform, name="plugin"):
 def test_an_unusual_slice_is_discarded(tmp_path, hurry, forced, does):
     compare(tmp_path, numbered(0, 900), {"type": "plugin", "does": does}, components=[Plugin])
     assert forced["kept"] and forced["discarded"]
+
+
+class Splitting(logferry.Transform, name="splitting"):
+    """Drops line 100, doubles the others, and fails on line 500."""
+
+    stateless = True
+
+    def process(self, event):
+        if "0000500" in event["message"]:
+            raise ValueError("no")
+        return None if "0000100" in event["message"] else [event, event | {"is_copy": True}]
+
+
+def test_a_transform_that_defines_process_is_sliced(tmp_path, hurry, forced):
+    found = compare(tmp_path, numbered(0, 900), {"type": "splitting"}, components=[Splitting])
+    assert len(found["dead"]) == 1 and len(found["ids"]["out"]) == 2 * 898
+    assert forced["kept"] and forced["discarded"] == 1
+
+
+def test_a_slice_that_passes_the_deadline_asks_for_the_whole_call():
+    context = SliceContext(SimpleNamespace(log=logging.getLogger("slow"), deadline=0))
+    assert len(context.map_events(Batch([{}] * 3), dict, until_deadline=False)) == 3
+    assert not context.needs_whole_call
+    assert len(context.map_events(Batch([{}] * 3), dict)) == 1 and context.needs_whole_call
 
 
 def test_slices_run_at_once_and_every_copy_is_closed(rig):
