@@ -14,6 +14,7 @@ from logferry.api.options import REQUIRED, Declared, Options, declared_options
 from logferry.api.secret import Secret
 from logferry.config.document import Document, Unusable
 from logferry.config.equivalents import equivalent_option
+from logferry.config.settings import Settings
 from logferry.config.type_descriptions import alternatives, describe_type, describe_value, is_table
 from logferry.config.variables import FromVariable, secret_of
 from logferry.messages.phrases import suggest
@@ -34,8 +35,12 @@ def build(
     known = {*declared, *other_keys}
     for name in table:
         if name not in known:
-            ours = equivalent_option(name, known)
-            advice = f'did you mean "{ours}"?' if ours else suggest(name, known)
+            if ours := equivalent_option(name, known):
+                advice = f'did you mean "{ours}"?'
+            elif name in declared_options(Settings):  # TOML gives it to the last table above it
+                advice = "it belongs at the top of the config, before the first [table]"
+            else:
+                advice = suggest(name, known)
             document.report(_within(place, name), f"unknown option; {advice}")
     values = {}
     for name, declaration in declared.items():
@@ -162,10 +167,20 @@ def _mismatch(value: Any, wanted: Any) -> str:
     message = f"expected {describe_type(wanted)}, found {describe_value(value)}"
     if describe_type(kind).startswith("list") and not isinstance(value, list | dict):
         return f"{message}; put it in square brackets"
-    if kind in (int, float, bool) and isinstance(value, str):
+    if kind in (int, float, bool) and isinstance(value, str) and _converts_from_text(value, kind):
         return f"{message}; write it without quotes"
+    if kind is int and isinstance(value, float):
+        return f"{message}; write it with digits alone"
     if kind in (str, Address, Secret, Path) and not isinstance(value, list | dict):
         return f"{message}; put it in quotes"
     if is_table(kind):
         return f"{message}; write {{ {next(iter(declared_options(kind)), 'key')} = ... }}"
     return message
+
+
+def _converts_from_text(text: str, kind: type) -> bool:
+    try:
+        msgspec.convert(str(text), kind, strict=False)
+    except msgspec.ValidationError:
+        return False
+    return True

@@ -105,6 +105,24 @@ def test_a_mistake_is_named(rig, old, new, message):
     assert message in "\n".join(mistakes(rig, GOOD.replace(old, new)))
 
 
+@pytest.mark.parametrize(
+    ("value", "ending"),
+    [
+        ('"2"', "found text; write it without quotes"),
+        ('"auto"', "expected integer, found text"),
+        ("1.5", "found a number; write it with digits alone"),
+    ],
+)
+def test_advice_on_an_integer_fits_the_value(rig, value, ending):
+    (found,) = mistakes(rig, f"max_cores = {value}{GOOD}")
+    assert found.endswith(ending)
+
+
+def test_a_setting_at_the_end_is_sent_to_the_top(rig):
+    (found,) = mistakes(rig, GOOD + "max_cores = 1")
+    assert "sinks.out.max_cores: unknown option; it belongs at the top of the config" in found
+
+
 def test_a_parser_whose_main_output_is_unread_is_refused(rig):
     rig.configure({}, {"type": "kv"}, sink={"inputs": ["t1.unmatched"]})
     assert 'nothing reads "t1"' in rig.mistakes()[0]
