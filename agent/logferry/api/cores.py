@@ -55,7 +55,10 @@ class Cores:
         self.limit = DEFAULT_LIMIT
         self._usable, self._counted_at = 1, -math.inf
         self._lock, self._helpers = threading.Lock(), 0
-        self._offers: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._offers: queue.SimpleQueue[tuple[int, Callable[[], None]]] = queue.SimpleQueue()
+        """Each has the id of the thread that called `map`."""
+        self._working_for: dict[int, int] = {}
+        """That id, by the id of each busy helper."""
 
     def count(self) -> int:
         """How many threads are worth giving one piece of work, the caller's included."""
@@ -94,6 +97,10 @@ class Cores:
             # An error's traceback holds this frame. That cycle would keep every result until a collection.
             del outcomes, errors
 
+    def helpers_of(self, caller: int) -> list[int]:
+        """Return the ids of the threads that are doing the work of the thread with this id."""
+        return [helper for helper, each in self._working_for.copy().items() if each == caller]
+
     def _offer(self, work: Callable[[], None], helpers: int) -> None:
         with self._lock:
             with suppress(RuntimeError):  # at the limit on threads, the caller does more of the work
@@ -102,17 +109,22 @@ class Cores:
                     threading.Thread(target=self._help, name="helper", daemon=True).start()
                     self._helpers += 1
             for _ in range(min(helpers, self._helpers - self._offers.qsize())):
-                self._offers.put(work)
+                self._offers.put((threading.get_ident(), work))
 
     def _help(self) -> None:
         while True:
             try:
-                self._offers.get(timeout=IDLE_FOR)()
+                self._work_for(*self._offers.get(timeout=IDLE_FOR))
             except queue.Empty:
                 with self._lock:
                     if self._offers.empty():
                         self._helpers -= 1
                         return
+
+    def _work_for(self, caller: int, work: Callable[[], None]) -> None:
+        self._working_for[threading.get_ident()] = caller
+        work()
+        del self._working_for[threading.get_ident()]
 
 
 cores = Cores()

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from logferry.api.cores import cores
 from logferry.api.errors import Fatal, explain
 from logferry.engine.runtime.failures import ThreadAbandoned, blame
 
@@ -103,8 +104,16 @@ def join(threads: Iterable[threading.Thread], deadline: float) -> None:
 
 
 def where_is(thread: threading.Thread) -> str:
-    """ "The words that give the innermost line of a plugin's own code, to end a phrase with. It may be ""."""
-    frame = sys._current_frames().get(thread.ident or 0)
+    """The words that give the innermost line of a plugin's own code, to end a phrase with. It may be empty.
+
+    A thread that waits for slices is where one of its helpers is.
+    """
+    ident = thread.ident or 0
+    return next(filter(None, map(_plugin_line, [ident, *cores.helpers_of(ident)])), "")
+
+
+def _plugin_line(ident: int) -> str:
+    frame = sys._current_frames().get(ident)
     places = [(each.f_code.co_filename, line) for each, line in traceback.walk_stack(frame)] if frame else []
     places = [(file, line) for file, line in places if not file.startswith((_HOST_FOLDER, "<"))]
     own = [

@@ -16,6 +16,8 @@ from logferry.engine import Agent
 from logferry.engine.graph import call_size
 from logferry.engine.graph.slice_policy import SlicePolicy
 from logferry.engine.graph.slicing import SliceContext
+from logferry.engine.runtime.threads import where_is
+from logferry.testing import wait_until
 from support.formats import SAMPLES
 from support.rig import Rig, numbered
 
@@ -237,6 +239,25 @@ def test_slices_run_at_once_and_every_copy_is_closed(rig):
     events = [{"n": n} for n in range(300)]
     assert rig.transform(events, {"type": "meeting"}) == events and not barrier.broken
     assert len(opened) == 4 and sorted(map(id, opened)) == sorted(map(id, closed))
+
+
+def test_a_hang_in_a_slice_is_shown_by_its_line():
+    # The caller's own item ends once the helper has taken the other.
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    def work(item):
+        if threading.current_thread() is caller:
+            has_begun.wait(20)
+        else:
+            has_begun.set(), may_end.wait(20)
+
+    line = work.__code__.co_firstlineno + 4
+    (caller := threading.Thread(target=cores.map, args=(work, [1, 2], 2))).start()
+    try:
+        wait_until(lambda: where_is(caller) == f", at {__file__}:{line}")
+    finally:
+        may_end.set()
+        caller.join()
 
 
 def test_a_plugin_is_not_sliced_unless_it_says_so(rig, forced):
