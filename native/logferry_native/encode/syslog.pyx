@@ -7,6 +7,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
+from logferry_native.core.digits cimport LONGEST_INTEGER, put_unsigned_before
 from logferry_native.core.keys cimport Keys, add_key, find_key, name_of
 from logferry_native.core.memory cimport (
     Buffer, Scratch, Slice, append, append_byte, between, contents, is_same, reserve, to_bytes, view,
@@ -61,9 +62,9 @@ cdef bint is_name(Slice name) noexcept nogil:
 
 
 cdef int write_number(Buffer* out, size_t number) except -1 nogil:
-    if number >= 10:
-        write_number(out, number // 10)
-    return append_byte(out, c'0' + number % 10)
+    cdef char[LONGEST_INTEGER] digits
+    cdef Slice text = put_unsigned_before(&digits[0] + sizeof(digits), number)
+    return append(out, text.data, text.size)
 
 
 cdef int write_without_controls(Buffer* out, Slice text) except -1 nogil:

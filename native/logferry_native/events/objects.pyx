@@ -2,9 +2,10 @@
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.stdint cimport UINT32_MAX, int64_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int64_t
 from libc.string cimport memcpy
 
+from logferry_native.core.digits cimport LONGEST_INTEGER, put_signed_before
 from logferry_native.core.keys cimport add_key
 from logferry_native.core.memory cimport (
     Buffer, Scratch, append_byte, between, contents, keep, take, to_bytes, view,
@@ -209,22 +210,12 @@ cdef object to_json_type(object item):
 
 cdef bint keep_small_integer(Arena* arena, object item, Slice* text) except -1:
     """Write an int in the arena, if it fits in 64 bits."""
-    cdef char[20] digits
-    cdef char* end = digits + sizeof(digits)
-    cdef char* start = end
+    cdef char[LONGEST_INTEGER] digits
     cdef int overflow
     cdef int64_t number = PyLong_AsLongLongAndOverflow(item, &overflow)
-    cdef uint64_t rest = -<uint64_t>number if number < 0 else <uint64_t>number
     if overflow:
         return False
-    while rest or start == end:
-        start -= 1
-        start[0] = c'0' + rest % 10
-        rest //= 10
-    if number < 0:
-        start -= 1
-        start[0] = c'-'
-    text[0] = between(start, end)
+    text[0] = put_signed_before(&digits[0] + sizeof(digits), number)
     keep(arena, text)
     return True
 

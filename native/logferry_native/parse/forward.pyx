@@ -7,6 +7,7 @@ from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, strlen
 
+from logferry_native.core.digits cimport put_signed_before, put_unsigned_before
 from logferry_native.core.keys cimport add_key, name_of, next_key
 from logferry_native.core.memory cimport (
     Buffer, Scratch, Slice, append, append_byte, between, contents, is_same, keep, keep_copy, take, to_bytes, view,
@@ -378,8 +379,10 @@ cdef class ForwardReader:
         read_item(cursor, &item)
         if item.type == STRING or item.type == BINARY:
             return as_value(item.data, TEXT if item.type == STRING or is_utf8(item.data) else BYTES)
-        if item.type == UNSIGNED or item.type == SIGNED:
-            return as_value(put_integer(digits + 32, &item), NUMBER)
+        if item.type == UNSIGNED:
+            return as_value(put_unsigned_before(digits + 32, item.number), NUMBER)
+        if item.type == SIGNED:
+            return as_value(put_signed_before(digits + 32, <int64_t>item.number), NUMBER)
         if item.type == FLOAT32 or item.type == FLOAT64:
             return put_float(digits, &item)
         if item.type == NIL:
@@ -395,20 +398,6 @@ cdef class ForwardReader:
 cdef inline Timestamp event_time(const Item* item) noexcept:
     cdef uint64_t nanos = big_endian(item.data.data + 5, 4)
     return Timestamp(big_endian(item.data.data + 1, 4) + nanos // NANOS, nanos % NANOS)
-
-
-cdef Slice put_integer(char* end, const Item* item) noexcept:
-    cdef bint is_negative = item.type == SIGNED and <int64_t>item.number < 0
-    cdef uint64_t rest = ~item.number + 1 if is_negative else item.number
-    cdef char* at = end
-    while rest or at == end:
-        at -= 1
-        at[0] = c'0' + rest % 10
-        rest //= 10
-    if is_negative:
-        at -= 1
-        at[0] = c'-'
-    return between(at, end)
 
 
 cdef Value put_float(char* to, const Item* item) except *:

@@ -1,11 +1,11 @@
 """The values of expressions: how they convert and compare."""
 
 from libc.math cimport fabs, isfinite
-from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 from libc.string cimport memcmp, memcpy, strpbrk
 
+from logferry_native.core.digits cimport LONGEST_INTEGER, put_signed_before
 from logferry_native.core.memory cimport append, between, contents, keep, take
 from logferry_native.core.rows cimport BOOLEAN, BYTES, NESTED, NUMBER, TEXT
 from logferry_native.core.text cimport is_digit
@@ -94,21 +94,6 @@ cdef void load(Value value, Datum* out) noexcept nogil:
         out.type = BINARY if value.kind == BYTES else DOCUMENT if value.kind == NESTED else UNKNOWN
 
 
-cdef inline char* put_integer_before(char* end, int64_t number) noexcept nogil:
-    """Write up to 20 bytes that stop at `end`, and return their start."""
-    cdef uint64_t rest = -<uint64_t>number if number < 0 else <uint64_t>number
-    while True:
-        end -= 1
-        end[0] = c'0' + rest % 10
-        rest //= 10
-        if not rest:
-            break
-    if number < 0:
-        end -= 1
-        end[0] = c'-'
-    return end
-
-
 cdef int spell(Scope* scope, Datum* datum) except -1 nogil:
     cdef char* text
     cdef int size = 0, digits
@@ -119,7 +104,7 @@ cdef int spell(Scope* scope, Datum* datum) except -1 nogil:
         size = 4 if datum.integer else 5
         memcpy(text, <const char*>b"true" if datum.integer else <const char*>b"false", size)
     elif datum.type == INTEGER:
-        datum.text = between(put_integer_before(text + 24, datum.integer), text + 24)
+        datum.text = put_signed_before(text + <int>LONGEST_INTEGER, datum.integer)
         return 0
     else:
         for digits in range(15, 18):  # the fewest that give the number back

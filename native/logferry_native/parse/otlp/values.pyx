@@ -7,6 +7,7 @@ from libc.math cimport isfinite, isnan
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, strlen
 
+from logferry_native.core.digits cimport LONGEST_INTEGER, put_signed_before
 from logferry_native.core.keys cimport name_of, next_key
 from logferry_native.core.memory cimport append_byte, between, contents, keep, keep_copy, take, view
 from logferry_native.core.rows cimport (
@@ -138,17 +139,7 @@ cdef class ValueReader:
 
 
 cdef int read_integer(Arena* arena, int64_t number, Value* value) except -1:
-    cdef uint64_t rest = ~(<uint64_t>number) + 1 if number < 0 else <uint64_t>number
-    cdef char* end = take(arena, 24) + 24
-    cdef char* at = end
-    while rest or at == end:
-        at -= 1
-        at[0] = c'0' + rest % 10
-        rest //= 10
-    if number < 0:
-        at -= 1
-        at[0] = c'-'
-    value[0] = as_value(between(at, end), NUMBER)
+    value[0] = as_value(put_signed_before(take(arena, LONGEST_INTEGER) + <int>LONGEST_INTEGER, number), NUMBER)
     return 0
 
 
