@@ -92,6 +92,9 @@ def test_it_agrees_with_its_twin(request, indent, is_ascii):
         '{"boolValue":"true"}',
         '{"string\\u0056alue":"a","new":[{"a":1}],"intValue":null}',
         '{"arrayValue":{"values":[null]}}',
+        '{"stringValue":"a","boolValue":false,"intValue":0,"doubleValue":0,"arrayValue":{}}',
+        '{"intValue":7,"boolValue":false}',
+        '{"bytesValue":"YWJj\\nZA==\\n"}',
     ],
 )
 def test_other_spellings_in_json(value):
@@ -110,6 +113,9 @@ def test_other_spellings_in_json(value):
         ('"body":{"intValue":""}', "intValue is not a number"),
         ('"body":{"intValue":"-"}', "intValue is not a number"),
         ('"body":{"boolValue":2}', "boolValue is not true or false"),
+        ('"body":{"bytesValue":"é"}', "bytesValue is not base64"),
+        ('"body":{"bytesValue":"{a: b}"}', "bytesValue is not base64"),
+        ('"body":{"bytesValue":"YQ==YQ=="}', "bytesValue is not base64"),
         ('"observedTimeUnixNano":-1', "observedTimeUnixNano is not from 0 to"),
         ('"flags":4294967296', "flags is not from 0 to"),
         ('"flags":1,', "at byte 74"),
@@ -118,6 +124,11 @@ def test_other_spellings_in_json(value):
 def test_a_mistake_in_json_is_named(members, error):
     with pytest.raises(ValueError, match=error):
         parse(with_record(members), True)
+
+
+def test_an_integer_with_an_exponent_keeps_its_digits():
+    body = with_record('"timeUnixNano":1.772359200123e18,"body":{"intValue":-9.007199254740993e15}')
+    assert list(parse(body, True)) == [{"timestamp": "2026-03-01T10:00:00.123Z", "message": -(2**53) - 1}]
 
 
 def test_nesting_is_bounded():

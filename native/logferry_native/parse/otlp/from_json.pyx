@@ -17,7 +17,8 @@ from logferry_native.core.varints cimport write_number, write_text
 from logferry_native.json.reader cimport JsonReader, read_first
 from logferry_native.parse.otlp cimport wire
 
-from base64 import urlsafe_b64decode
+from base64 import b64decode
+from decimal import Decimal
 
 cdef enum Type:  # of a member. The messages come first.
     REQUEST
@@ -118,6 +119,15 @@ cdef inline const Member* find_member(Type message, Slice name) noexcept:
 
 cdef int wrong_type(const Member* member, str wanted) except -1:
     raise ValueError(f"{member.name[:member.name_size].decode()} is not {wanted}")
+
+
+cdef bytes read_base64(const Member* member, Slice text):
+    """It may be in either alphabet, and have line breaks or no padding."""
+    digits = b"".join(to_bytes(text).split()).rstrip(b"=")
+    try:
+        return b64decode(digits + b"=" * (-len(digits) & 3), b"-_", validate=True)
+    except ValueError:
+        wrong_type(member, "base64")
 
 
 cdef bint is_plain_integer(Slice text) noexcept:
@@ -257,7 +267,7 @@ cdef class Transcoder:
                 wrong_type(member, "a string")
             if member.type == STRING:
                 return write_text(self.out, value.text)
-            data = urlsafe_b64decode(to_bytes(value.text) + b"==")  # in either alphabet, with or without padding
+            data = read_base64(member, value.text)
             return write_text(self.out, view(data))
         if member.type == TRUTH:
             return append_byte(self.out, self.as_truth(member, value))
@@ -315,7 +325,8 @@ cdef class Transcoder:
         number = self.as_double(member, value)  # such as 1.0 or 1e3
         if not (<object>number).is_integer():
             wrong_type(member, "an integer")
-        digits = str(int(<object>number)).encode()
+        # From 2**53 on, a double would change the last digits.
+        digits = b"%d" % int(Decimal(to_bytes(value.text).decode()) if abs(number) >= 2.0**53 else <object>number)
         value.text = view(digits)
         keep_copy(self.reader.arena, &value.text)
         return value.text

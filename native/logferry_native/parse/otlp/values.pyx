@@ -108,14 +108,20 @@ cdef class ValueReader:
         return append_byte(&self.json.buffer, c']')
 
     cdef int choose(self, Slice any_value, Item* chosen) except -1:
-        """The last field that is a value. Its tag is 0 if there is none."""
+        """The field that is the value. Its tag is 0 if there is none.
+
+        Of several, protobuf takes the last. JSON's members have no order, so their types decide.
+        """
         cdef Cursor cursor = cursor_over(any_value)
         cdef Item item
         chosen.tag = 0
         while read_item(&cursor, &item):
-            if item.tag in (
+            if self.is_from_json:
+                if not chosen.tag or json_rank(item.tag) >= json_rank(chosen.tag):
+                    chosen[0] = item
+            elif item.tag in (
                 STRING_VALUE, BOOL_VALUE, INT_VALUE, DOUBLE_VALUE, ARRAY_VALUE, MAP_VALUE, BYTES_VALUE
-            ) or (item.tag == DIGITS_VALUE and self.is_from_json):
+            ):
                 chosen[0] = item
         return 0
 
@@ -136,6 +142,17 @@ cdef class ValueReader:
                 value[0] = as_value(view(b"null"), JSON_NULL)
             keep_copy(self.arena, &value.text)
         return 0
+
+
+cdef int json_rank(uint32_t tag) noexcept:
+    """Text ranks highest, so that a sender that also writes the unused members, as 0 or false, loses no message."""
+    cdef uint32_t[7] ranked = [
+        BOOL_VALUE, DIGITS_VALUE, MAP_VALUE, ARRAY_VALUE, BYTES_VALUE, DOUBLE_VALUE, STRING_VALUE
+    ]
+    cdef int rank = 6
+    while rank and ranked[rank] != tag:
+        rank -= 1
+    return rank
 
 
 cdef int read_integer(Arena* arena, int64_t number, Value* value) except -1:
