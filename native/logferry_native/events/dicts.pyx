@@ -84,7 +84,7 @@ cdef class DictMaker:
             self.latest = self.template_for(row)
         cdef dict event = self.latest.event
         cdef Member* members = <Member*>self.latest.members.data
-        # This loop has no hard branches, so the processor loads all the values at once.
+        # This loop has no unpredictable branch, so the processor can load the values in parallel.
         for index in range(row.count):
             tag = members[index].tag = tag_of(&row.fields[index])
             members[index].slot = members[index].key % CACHED_KEYS * VALUES_PER_KEY + slot_of(tag, VALUES_PER_KEY)
