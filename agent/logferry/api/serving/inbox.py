@@ -3,8 +3,6 @@
 A batch costs the pipeline as much CPU as hundreds of events, so small requests that wait together share one.
 """
 
-from __future__ import annotations
-
 import functools
 import threading
 import time
@@ -19,9 +17,7 @@ from logferry_native.events.combine import concat
 # In seconds: how long a request waits for a pipeline that has no room, and for its events' commit.
 BACKPRESSURE_TIMEOUT, COMMIT_TIMEOUT = 0.5, 30.0
 # No more requests join a batch once it has this size, or once decoding it has taken this many seconds.
-MAX_JOINED_SIZE, MAX_JOINING_TIME = 128 << 10, 0.05
-# While a batch is on its way to a commit, the next waits this many seconds at most for more requests.
-MAX_LINGER = 0.005
+MAX_JOINED_SIZE, MAX_JOINING_TIME = 1 << 20, 0.05
 
 Decoded = tuple[Batch, HttpReply]
 """A request's events, and the reply to send once they are committed."""
@@ -31,7 +27,8 @@ class _Pending:
     def __init__(self, request: HttpRequest) -> None:
         self.request, self.received_at = request, time.monotonic()
         self.outcome: HttpReply | HttpError
-        self.unanswered = _held_lock()
+        self.unanswered = threading.Lock()  # the cheapest way for one thread to wake another
+        self.unanswered.acquire()
 
     def answer(self, outcome: HttpReply | HttpError) -> None:
         self.outcome = outcome
@@ -46,8 +43,6 @@ class Inbox:
         self._feed, self._context, self._decode = feed, context, decode
         self._queue: deque[_Pending] = deque()
         self._emitted_at, self._is_closed, self._is_idle = 0.0, False, False
-        self._uncommitted: threading.Lock | None = None
-        """Held until the latest batch is committed."""
 
     def submit(self, request: HttpRequest) -> HttpReply | HttpError:
         """Wait until the request is refused, or its events are committed. Any thread may call it."""
@@ -92,9 +87,6 @@ class Inbox:
             return None
 
     def _emit_waiting(self) -> None:
-        if self._uncommitted:
-            self._uncommitted.acquire(timeout=MAX_LINGER)
-            self._uncommitted = None
         if not (pending := self._take()):
             return
         deadline = max(pending.received_at, self._emitted_at) + BACKPRESSURE_TIMEOUT
@@ -103,7 +95,7 @@ class Inbox:
             return
         batches: list[Batch] = []
         replies: list[tuple[_Pending, HttpReply]] = []
-        size, deadline, is_full = 0, time.monotonic() + MAX_JOINING_TIME, False
+        size, deadline = 0, time.monotonic() + MAX_JOINING_TIME
         try:
             while pending:
                 decoded = self._decode(pending.request)
@@ -121,20 +113,10 @@ class Inbox:
                 unemitted.answer(busy())
             raise
         if replies:
-            uncommitted = _held_lock()
-            self._feed.emit(concat(batches), functools.partial(_answer_all, replies, uncommitted))
-            # If it was full, the next would be too, and would gain nothing by waiting.
-            self._emitted_at, self._uncommitted = time.monotonic(), None if is_full else uncommitted
+            self._feed.emit(concat(batches), functools.partial(_answer_all, replies))
+            self._emitted_at = time.monotonic()
 
 
-def _answer_all(replies: list[tuple[_Pending, HttpReply]], uncommitted: threading.Lock) -> None:
+def _answer_all(replies: list[tuple[_Pending, HttpReply]]) -> None:
     for pending, reply in replies:
         pending.answer(reply)
-    uncommitted.release()
-
-
-def _held_lock() -> threading.Lock:
-    """To release it is the cheapest way for one thread to wake another."""
-    lock = threading.Lock()
-    lock.acquire()
-    return lock
