@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from logferry.engine.delivery.lane import ALL_LOGS
 from logferry.engine.delivery.lane_table import LaneTable
-from logferry.engine.delivery.limits import MEMORY_FOR_ALL_SINKS, MEMORY_PER_LANE, QueueLimits
+from logferry.engine.delivery.limits import MEMORY_PER_LANE, QueueLimits
 
 DROP_AFTER = 3.0
 # A full spool takes this much more of events that may get through, and as much again from live logs.
@@ -21,7 +21,7 @@ class Room:
 
     def __init__(self, lanes: LaneTable, lock: "threading.RLock") -> None:
         self._lanes, self._lock, self.limits = lanes, lock, QueueLimits()
-        self.spool_size = self.uncommitted_size = self.uncommitted_memory = self.last_added_memory = 0
+        self.spool_size = self.uncommitted_size = self.uncommitted_memory = 0
         self.untaken_memory = 0
         """Memory of the chunks that are neither spooled nor held."""
         self.gathered_memory = 0
@@ -36,12 +36,7 @@ class Room:
 
     @property
     def is_memory_full(self) -> bool:
-        limit = self.memory_limit
-        # The next batch is likely as large as the last, so after one that nearly fills the queue it would
-        # take twice its limit. A larger queue is meant to hold several such batches.
-        if limit <= MEMORY_FOR_ALL_SINKS and self.last_added_memory >= limit * 3 // 4:
-            limit = limit * 3 // 4
-        return self.uncommitted_memory + self.gathered_memory >= limit
+        return self.uncommitted_memory + self.gathered_memory >= self.memory_limit
 
     @property
     def has_spare_memory(self) -> bool:

@@ -118,7 +118,7 @@ class SinkQueue:
             room.uncommitted_memory += memory
             room.untaken_memory += memory
             room.uncommitted_size += sum([chunk.size for chunk in chunks])
-            room.all_parked, room.last_added_memory = False, memory
+            room.all_parked = False
             self.table.wake_one_claimer()
         return chunks
 
