@@ -415,6 +415,7 @@ PATH_PROGRAMS = [
     "parse-csv -mode='preserve' m.k[1] as x.k, x.a.b | parse-json m.k | parse-kv x.a",
     "extend a = flatten(m, b), b = array_sort(mvdedup(flatten(m))), t = map(m, m), n = map_concat(m, x)",
     "extend a = mvindex(json_parse(m), -1, n), b = slice(m, n, 2), t = json_object(t, array(t, m), b, x)",
+    r"parse-regexp m, '(\w)(.*)' as a, t | extend b = a | where a != 'x' | project-away m | extend n = t",
 ]
 MASK = Mask(keys=("password", "api_key", "authorization", "pin", "clé*"), patterns=(r"\d{16}",))
 MASK.open(FakeContext())

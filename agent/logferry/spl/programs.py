@@ -13,7 +13,7 @@ from logferry.spl.compiled import CompiledExpression, CompiledProgram
 from logferry.spl.compiler import ExpressionCompiler
 from logferry.spl.event_time import TIMESTAMP, UNREADABLE_TIME
 from logferry.spl.operands import Operands
-from logferry.spl.runtime import Dataset, ExpressionInstance, Operation, ProgramInstance
+from logferry.spl.runtime import Dataset, ExpressionInstance, Operation, ProgramInstance, chained
 from logferry.spl.scanner import Scanner
 
 MAX_COMMANDS = 1000
@@ -148,7 +148,7 @@ class _Statements:
             operations += self._command()
         while scanner.symbol("|"):
             operations += self._command()
-        self._datasets.append(Dataset(parent, operations, self._may_set_time))
+        self._datasets.append(Dataset(parent, chained(operations), self._may_set_time))
         self._bad_times.append(self._compiler.bad_time_at)
         self._schemas.append(self._compiler.schema)
         return len(self._datasets) - 1, "" if operations else name

@@ -16,6 +16,7 @@ from logferry_native.events.combine import (
     number_events,
 )
 from logferry_native.spl.commands.base import Command, Extend, Where
+from logferry_native.spl.commands.chain import Chain, can_chain
 from logferry_native.spl.filters import Condition, Undecided
 from logferry_native.spl.nodes import ExprNode
 from logferry_native.spl.valid_time import restore_times
@@ -111,6 +112,16 @@ class ProgramInstance:
     @classmethod
     def of(cls, operation: Operation, counters: Counters) -> "ProgramInstance":
         return cls([Dataset(None, [operation])], {"": [0]}, {}, counters)
+
+
+def chained(operations: Sequence[Operation]) -> list[Operation]:
+    """Join neighbouring commands where possible, since each operation leaves its fields in the batch."""
+    joined: list[Operation] = []
+    for _, group in itertools.groupby(operations, can_chain):
+        neighbours = list(group)
+        commands = list(filter(can_chain, neighbours))
+        joined += [Chain(commands)] if len(commands) > 1 else neighbours
+    return joined
 
 
 def _run_operations(
