@@ -57,7 +57,8 @@ def test_a_dead_destination_makes_way_only_if_another_works(rig, receiver, dead)
     )
     rig.start()
     if dead == "a":
-        wait_until(lambda: receiver.count == 10_000 and queue_of(rig).room.spool_size <= 200_000)
+        wait_until(lambda: receiver.count == 10_000 and queue_of(rig).dead_letter_count > 15_000)
+        wait_until(lambda: queue_of(rig).room.spool_size <= 200_000)
     else:
         wait_until(lambda: queue_of(rig).retries > 30)
     rig.stop()

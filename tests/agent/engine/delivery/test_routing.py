@@ -88,7 +88,8 @@ def test_a_lasting_404_is_final_only_while_others_succeed(rig, receiver, monkeyp
     if apps == "a":
         wait_until(lambda: len(receiver.requests) > 20)
     else:
-        wait_until(lambda: len(rig.dead_letters()) == 2)
+        # The dead letters may come before the last event is sent, and a stop would leave that in the spool.
+        wait_until(lambda: (len(rig.dead_letters()), receiver.count) == (2, 3))
     rig.stop()
     assert (rig.spooled(), len(rig.dead_letters())) == ((5, 0) if apps == "a" else (0, 2))
 
