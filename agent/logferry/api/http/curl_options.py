@@ -11,8 +11,8 @@ from logferry.api.http.url import Url, parse_url
 from logferry.api.tls import Tls
 
 MAX_CONNECTIONS = 256
-# libcurl copies a body through a buffer of this size, and takes the GIL to report each fill.
-UPLOAD_BUFFER_SIZE = 512 << 10
+# libcurl copies a body through a buffer, and takes the GIL to report each fill. Each thread has its own.
+SMALL_UPLOAD_BUFFER, LARGE_UPLOAD_BUFFER, LARGE_BODY = 64 << 10, 512 << 10, 1 << 20
 _FIXED_OPTIONS: dict[int, Any] = {
     pycurl.NOSIGNAL: True,
     pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
@@ -21,7 +21,6 @@ _FIXED_OPTIONS: dict[int, Any] = {
     pycurl.PATH_AS_IS: True,
     pycurl.ACCEPT_ENCODING: "identity",
     pycurl.MAXCONNECTS: MAX_CONNECTIONS,
-    pycurl.UPLOAD_BUFFERSIZE: UPLOAD_BUFFER_SIZE,
     pycurl.DNS_CACHE_TIMEOUT: 0,  # a new connection follows a failover at once
     pycurl.NOPROXY: "",  # `proxy_for` has applied NO_PROXY
     pycurl.COOKIEFILE: "",  # turns cookies on, in memory
@@ -35,6 +34,10 @@ def _as_bytes(text: str | os.PathLike[str] | None) -> bytes | None:
 
 def connection_options(timeout: float) -> dict[int, Any]:
     return _FIXED_OPTIONS | {pycurl.CONNECTTIMEOUT_MS: max(1, round(timeout * 1000))}
+
+
+def upload_buffer_size(body: bytes) -> int:
+    return LARGE_UPLOAD_BUFFER if len(body) >= LARGE_BODY else SMALL_UPLOAD_BUFFER
 
 
 def _system_authorities() -> tuple[bytes | None, bytes | None]:

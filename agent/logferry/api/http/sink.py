@@ -163,14 +163,16 @@ class HttpSink(Sink, HttpOptions):
     def _client_for(self) -> Callable[[str], HttpClient]:
         return functools.lru_cache(MAX_CACHED_URLS)(self._find_client)
 
+    @functools.cached_property
+    def _urls_by_prefix(self) -> dict[str, str]:
+        return {template.literals[0]: url for template, url in zip(self._templates, self._urls, strict=True)}
+
     def _find_client(self, address: str) -> HttpClient:
         """Return the client of the configured URL that `address` was made from.
 
         Each configured URL has its own client, which sends that URL's credentials and redacts its secrets.
         """
-        prefixes = {
-            template.literals[0]: url for template, url in zip(self._templates, self._urls, strict=True)
-        }
+        prefixes = self._urls_by_prefix
         prefix = max(filter(address.startswith, prefixes), key=len, default=None)
         url = (
             address

@@ -6,7 +6,13 @@ from typing import Any
 
 import pycurl
 
-from logferry.api.http.curl_options import connection_options, proxy_for, proxy_options, tls_options
+from logferry.api.http.curl_options import (
+    connection_options,
+    proxy_for,
+    proxy_options,
+    tls_options,
+    upload_buffer_size,
+)
 from logferry.api.http.response import HttpResponse, TransportError
 from logferry.api.http.streaming import Stream
 from logferry.api.http.url import Url
@@ -133,6 +139,7 @@ class _Handle:
             curl.setopt(pycurl.HTTPGET, True)
         else:
             curl.setopt(pycurl.POSTFIELDS, body)
+            curl.setopt(pycurl.UPLOAD_BUFFERSIZE, upload_buffer_size(body))
         curl.setopt(pycurl.NOBODY, method == "HEAD")  # or it would wait for the body that the headers promise
         self._max_body_size = max_response_size
         self._stream = Stream(receive, self._has_2xx_headers) if receive else None
