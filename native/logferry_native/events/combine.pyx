@@ -13,6 +13,9 @@ from logferry_native.core.rows cimport (
 from logferry_native.events.batch cimport Batch, derive, pick_from, seal
 from logferry_native.events.compact cimport add_copies
 
+cdef enum:
+    BUILDER_BLOCK_SIZE = 6 << 10
+
 
 cdef bint translate_keys(Keys* keys, const Keys* theirs, uint32_t* ids) except -1 nogil:
     """Fill `ids` with our id for each of their keys. True if any differs from theirs."""
@@ -161,10 +164,15 @@ cdef class BatchBuilder:
     def add(self, Batch batch not None):
         cdef Scratch scratch = Scratch()
         cdef Rows* rows = &self.store.rows
-        cdef size_t index, first = rows.count, nbytes_before = self.nbytes
+        cdef size_t index, hidden, first = rows.count, nbytes_before = self.nbytes
         if first + batch.count > rows.capacity:
             grow_rows(rows, first + max(batch.count, first // 2))
+        # An arena's next block is as large as all before it, which leaves a third unused on average. There are
+        # hundreds of builders at a time, so most of the size is hidden from it.
+        hidden = rows.arena.nbytes - min(rows.arena.nbytes, <size_t>BUILDER_BLOCK_SIZE)
+        rows.arena.nbytes -= hidden
         add_copies(rows, batch.rows, batch.count, batch.keys, &scratch.buffer)
+        rows.arena.nbytes += hidden
         for index in range(first, rows.count):
             rows.items[index].meta.position = index
         self.nbytes = self.store.own_bytes()

@@ -157,7 +157,7 @@ class CommitLog:
     def _on_queue_change(self, queue: SinkQueue) -> None:
         with self._lock:
             self._wake_committer()
-        if not queue.room.is_memory_full:  # or the sources would wake only to wait again
+        if queue.room.must_announce_room():
             self._backpressure.recheck()
 
     @property

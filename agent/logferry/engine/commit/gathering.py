@@ -4,13 +4,17 @@ A chunk and a request cost as much CPU as hundreds of events. So the events of s
 one batch for each lane, and the commit log gets them as if the source had read them all at once.
 """
 
+import functools
 import threading
+import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from logferry.engine.commit.commit_log import CommitLog
 from logferry.engine.commit.step import Step
 from logferry.engine.delivery.lane import EventsByLane, Route
+from logferry.engine.delivery.lane_table import overflows
 from logferry.engine.delivery.limits import LINGER
 from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry_native.events.combine import BatchBuilder
@@ -19,6 +23,8 @@ from logferry_native.events.combine import BatchBuilder
 MANY_LANES, SMALL_PART = 8, 64 << 10
 # Other sinks of the same step wait too, but only for batches of this size, which mean a backlog.
 BACKLOG_SIZE = 256 << 10
+# While such batches keep coming, each prolongs the wait, to this many seconds in all.
+MAX_BACKLOG_WAIT = 0.3
 MAX_SAVED_SIZE = 1 << 20
 
 Deliveries = Mapping[str, EventsByLane]
@@ -46,7 +52,7 @@ class GatheredEvents:
 
     @property
     def is_full(self) -> bool:
-        return not self._queue.room.may_gather(self._size)
+        return overflows(self._builders) or not self._queue.room.may_gather(self._size)
 
     def finish(self) -> EventsByLane:
         return {key: (builder.finish(), self._routes[key]) for key, builder in self._builders.items()}
@@ -58,40 +64,66 @@ class GatheredEvents:
 class Gatherer:
     """Stands between a worker and the commit log. Any thread may flush it."""
 
-    def __init__(self, commit_log: CommitLog) -> None:
-        self._commit_log, self._lock = commit_log, threading.RLock()
+    def __init__(self, commit_log: CommitLog, spawn: Callable[[Callable[[], None]], object]) -> None:
+        self._commit_log, self._spawn = commit_log, spawn
+        self._lock = threading.Condition()
         self._step: Step | None = None
         self._events: dict[str, GatheredEvents] = {}
-        self._timer: threading.Timer | None = None
+        self._due_at = self._latest_due_at = 0.0
+        self._error: BaseException | None = None
         self.batches_given: Counter[str] = Counter()
         """By sink. Batches that are gathered count as one."""
 
     def add(self, step: Step, deliveries: Deliveries, *, may_wait: bool) -> None:
-        """Pass a step on to the commit log. With `may_wait`, that can be up to `LINGER` later."""
+        """Pass a step on to the commit log. With `may_wait`, that can be a moment later."""
         step.touches.update(deliveries)
         may_wait = may_wait and not (step.replayed or step.dead_letters)
         with self._lock:
+            if self._error:
+                raise self._error
             if may_wait and self._step and self._step.touches.isdisjoint(step.touches):
                 self._pass_on(step, deliveries)  # a joint commit would let one hold up the other
             elif may_wait and (self._are_scattered(deliveries) if deliveries else self._step):
-                self._gather(step, deliveries)
+                with self._dropping_all_on_error():
+                    self._gather(step, deliveries)
             else:
                 self.flush()
                 self._pass_on(step, deliveries)
 
     def flush(self) -> None:
         with self._lock:
-            if not (self._step and self._timer):
+            if not self._step:
                 return
-            self._timer.cancel()
-            self.batches_given.update(self._events.keys())
-            deliveries = {sink: events.finish() for sink, events in self._events.items()}
-            self._commit_log.add(self._step, deliveries, has_lingered=True)
+            with self._dropping_all_on_error():
+                self.batches_given.update(self._events.keys())
+                deliveries = {sink: events.finish() for sink, events in self._events.items()}
+                self._commit_log.add(self._step, deliveries, has_lingered=True)
             for events in self._events.values():
                 events.release()
             self._step, self._events = None, {}
+            self._lock.notify_all()
+
+    @contextmanager
+    def _dropping_all_on_error(self) -> Iterator[None]:
+        """Events may be missing after an error, so neither this step's positions nor later ones may pass."""
+        try:
+            yield
+        except BaseException as error:
+            self._step, self._events, self._error = None, {}, error
+            self._lock.notify_all()
+            raise
+
+    def _flush_when_due(self, step: Step) -> None:
+        with self._lock:
+            while self._step is step:
+                if (left := self._due_at - time.monotonic()) > 0:
+                    self._lock.wait(left)
+                else:
+                    self.flush()
 
     def _are_scattered(self, deliveries: Deliveries) -> bool:
+        if any(map(overflows, deliveries.values())):  # a batch for each part would be mostly overhead
+            return False
         queues = self._commit_log.queues
         sizes = {
             sink: _size_of(lanes)
@@ -105,16 +137,19 @@ class Gatherer:
         )
 
     def _gather(self, step: Step, deliveries: Deliveries) -> None:
+        now = time.monotonic()
         if self._step:
             self._step.absorb(step)
         else:
             # The worker cannot keep this time, since its next call of a transform may take long.
-            self._step, self._timer = step, threading.Timer(LINGER, self.flush)
-            self._timer.start()
+            self._step, self._due_at, self._latest_due_at = step, now + LINGER, now + MAX_BACKLOG_WAIT
+            self._spawn(functools.partial(self._flush_when_due, step))
         for sink, lanes in deliveries.items():
             if sink not in self._events:
                 self._events[sink] = GatheredEvents(self._commit_log.queues[sink])
-            self._events[sink].add(lanes, _size_of(lanes))
+            self._events[sink].add(lanes, size := _size_of(lanes))
+            if size >= BACKLOG_SIZE:
+                self._due_at = max(self._due_at, min(now + LINGER, self._latest_due_at))
         if self._step.saved_size > MAX_SAVED_SIZE or any(events.is_full for events in self._events.values()):
             self.flush()
 
@@ -129,6 +164,6 @@ def _size_of(lanes: EventsByLane) -> int:
 
 def _detached(lanes: EventsByLane) -> EventsByLane:
     """Copies of a batch's parts, so that one slow destination does not keep the whole batch in memory."""
-    if len(lanes) == 1:
+    if len(lanes) == 1 or overflows(lanes):
         return lanes
     return {key: (events.compact(), route) for key, (events, route) in lanes.items()}

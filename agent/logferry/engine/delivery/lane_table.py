@@ -3,11 +3,18 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sized
 
-from logferry.engine.delivery.lane import SHARED_LANE, Lane
+from logferry.engine.delivery.lane import SHARED_LANE, EventsByLane, Lane, Route
+from logferry_native.events.batch import Batch
+from logferry_native.events.combine import BatchBuilder
 
 MAX_LANES = 256
+
+
+def overflows(parts: Sized) -> bool:
+    """Whether a batch has more parts than there can be lanes. `assign` then makes the copies of them."""
+    return len(parts) > MAX_LANES
 
 
 class LaneTable:
@@ -19,6 +26,23 @@ class LaneTable:
         """Iterate over it only with the lock held."""
         self.failing: set[Lane] = set()
         """Those that have a `failing_since`."""
+
+    def assign(self, events_by_lane: EventsByLane) -> Iterator[tuple[Lane, Batch, Route | None]]:
+        """Give each part its lane. Call it with the lock held, and queue each part before taking the next.
+
+        The parts that get no lane of their own become one, or thousands of destinations would mean a chunk,
+        and a row in the spool, for nearly every event.
+        """
+        is_overflowing = overflows(events_by_lane)
+        overflow: BatchBuilder | None = None
+        for key, (events, route) in events_by_lane.items():
+            if key in self.by_key or (overflow is None and self.lane_for(key).key == key):
+                yield self.by_key[key], events.compact() if is_overflowing else events, route
+            else:
+                overflow = overflow or BatchBuilder()
+                overflow.add(events)
+        if overflow is not None:
+            yield self.own_lane(SHARED_LANE), overflow.finish(), None
 
     def lane_for(self, key: int) -> Lane:
         """The lane for a destination's new events. Call it with the lock held."""

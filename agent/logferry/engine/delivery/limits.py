@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from logferry.api.components import Sink
@@ -11,7 +12,9 @@ MEMORY_FOR_ALL_SINKS = 4 << 20
 MIN_MEMORY_PER_SINK = 2 << 20
 MEMORY_PER_REQUEST = 3 << 20
 # A routed sink gets this much more for each lane, so that many destinations do not mean tiny requests.
-MEMORY_PER_LANE = 96 << 10
+MEMORY_PER_LANE = 48 << 10
+# Each of a sink's threads has one request in flight.
+MAX_THREADS = 16
 # Routing cuts a batch into small parts, and a request costs as much CPU as hundreds of events. So a routed
 # sink waits this many seconds for more events.
 LINGER = 0.1
@@ -29,6 +32,8 @@ class QueueLimits(NamedTuple):
     keeps_whole_order: bool = False
     is_routed: bool = False
     spools_everything: bool = False
+    in_flight: float = math.inf
+    """About the most JSON in all of the sink's requests at one time."""
 
     @classmethod
     def of(cls, sink: Sink, sink_count: int, dead_letters: int) -> QueueLimits:
@@ -48,4 +53,8 @@ class QueueLimits(NamedTuple):
             sink.idempotent,
             sink.is_routed,
             is_streamed,
+            # `batch_wait` asks for full requests.
+            2 * sink.batch_size * sink.requests_in_flight
+            if sink.is_routed and not sink.batch_wait
+            else math.inf,
         )

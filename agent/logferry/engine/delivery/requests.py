@@ -37,9 +37,22 @@ class Request:
 
 
 class RequestBuilder:
-    """Builds one request. It has at least one event, if any of its logs has one waiting."""
+    """Builds one request. It has at least one event, if any of its logs has one waiting.
 
-    def __init__(self, sink: Sink, lane: Lane, queue: SinkQueue, counts: Counts, max_size: int) -> None:
+    It cuts a chunk to keep within `max_size`. At the size `enough` it only takes no further chunk, since the
+    rest of a cut one would stay in memory until the lane's next turn.
+    """
+
+    def __init__(
+        self,
+        sink: Sink,
+        lane: Lane,
+        queue: SinkQueue,
+        counts: Counts,
+        max_size: int,
+        enough: float = math.inf,
+    ) -> None:
+        self._enough = enough
         self._lane, self._queue, self._left = lane, queue, dict(counts)
         self._max_size, self._max_events = max_size, sink.batch_events or math.inf
         self._max_memory = MAX_HELD_MEMORY + 4 * sink.batch_size
@@ -49,7 +62,8 @@ class RequestBuilder:
 
     def build(self) -> Request:
         if sum(self._left.values()) <= self._max_events:
-            self._spans = self._queue.take_all(self._lane, self._left, self._max_size, self._max_memory)
+            size = min(self._max_size, self._enough)
+            self._spans = self._queue.take_all(self._lane, self._left, size, self._max_memory)
         if not self._spans:
             self._share_between_logs()
         self._spans.sort(key=lambda span: span.chunk.id)
@@ -58,7 +72,8 @@ class RequestBuilder:
     def _share_between_logs(self) -> None:
         logs = self._queue.oldest_first(self._lane, self._left)
         if len(logs) > 1 and (
-            self._lane.waiting_size > self._max_size or self._lane.waiting > self._max_events
+            self._lane.waiting_size > min(self._max_size, self._enough)
+            or self._lane.waiting > self._max_events
         ):
             # Half goes to the logs with the least backlog, so that live lines pass another log's history.
             self._fill(sorted(logs, key=lambda log: log.waiting), share=0.5)
@@ -68,7 +83,8 @@ class RequestBuilder:
         max_size, max_events = int(self._max_size * share), self._max_events * share
         for log in logs:
             while self._left[log.key] > 0:
-                if self._spans and (self._events >= max_events or self._memory > self._max_memory):
+                is_enough = self._size >= self._enough * share or self._events >= max_events
+                if self._spans and (is_enough or self._memory > self._max_memory):
                     return
                 if (span := self._queue.take(log)) is None:
                     break

@@ -3,11 +3,11 @@
 import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from logferry.engine.delivery.lane import ALL_LOGS
+from logferry.engine.delivery.lane import ALL_LOGS, Lane
 from logferry.engine.delivery.lane_table import LaneTable
-from logferry.engine.delivery.limits import MEMORY_PER_LANE, QueueLimits
+from logferry.engine.delivery.limits import MAX_THREADS, MEMORY_PER_LANE, QueueLimits
 
 DROP_AFTER = 3.0
 # A full spool takes this much more of events that may get through, and as much again from live logs.
@@ -26,13 +26,16 @@ class Room:
         """Memory of the chunks that are neither spooled nor held."""
         self.gathered_memory = 0
         """Memory of the events that a worker has gathered, and not added yet."""
-        self.all_parked = False
+        self.lanes_on_disk = 0
+        """As of the last commit. They get half the memory, since their requests are loaded besides."""
+        self.all_parked = self._has_refused = False
         self._full_since = self._last_full_at = -math.inf
 
     @property
     def memory_limit(self) -> int:
         limits = self.limits
-        return limits.memory + (MEMORY_PER_LANE * len(self._lanes.by_key) if limits.is_routed else 0)
+        lanes = max(0, len(self._lanes.by_key) - self.lanes_on_disk // 2) if limits.is_routed else 0
+        return limits.memory + MEMORY_PER_LANE * lanes
 
     @property
     def is_memory_full(self) -> bool:
@@ -45,7 +48,17 @@ class Room:
 
     def may_gather(self, size: int) -> bool:
         """Whether gathered events of this size can wait for more."""
-        return self.gathered_memory < self.memory_limit * 3 // 4 and self._spool_has_room(-size)
+        return self.gathered_memory < self.memory_limit * 7 // 8 and self._spool_has_room(-size)
+
+    def request_share(self, lane: Lane) -> float:
+        """How large the lane's next request should be, as the lanes with a backlog share `in_flight`."""
+        least = self.limits.in_flight / MAX_THREADS
+        if lane.waiting_size <= least:
+            return least
+        with self._lock:
+            lanes = self._lanes.by_key.values()
+            with_backlog = sum(each.waiting_size > least or each.held_memory > least for each in lanes)
+        return max(self.limits.in_flight / max(with_backlog, 1), least)
 
     @property
     def is_spool_full(self) -> bool:
@@ -68,8 +81,21 @@ class Room:
             self._last_full_at = now
             return now - self._full_since >= DROP_AFTER or bool(self._lanes.failing)
 
-    def takes_more(self, logs: Iterable[int] | None = None) -> bool:
+    def takes_more(self, logs: Collection[int] | None = None) -> bool:
         """Whether the queue can take more events: any, or those of these logs."""
+        if self._takes_more(logs):
+            return True
+        self._has_refused = True
+        return self._takes_more(logs)  # room that came just now was not announced
+
+    def must_announce_room(self) -> bool:
+        """Call it after a change. Waking the sources after every request would be much of its cost."""
+        if not self._has_refused or self.is_memory_full:
+            return False
+        self._has_refused = False
+        return True
+
+    def _takes_more(self, logs: Collection[int] | None) -> bool:
         if self.is_memory_full:
             return False
         if self._spool_has_room(0) or self.is_dropping():

@@ -15,14 +15,13 @@ from logferry.api.object_sink import ObjectSink
 from logferry.config import Node
 from logferry.engine.delivery.dispatch import Dispatcher, MissingDestinations, has_many_lanes
 from logferry.engine.delivery.lane import Lane
-from logferry.engine.delivery.limits import LINGER, MEMORY_FOR_ALL_SINKS
+from logferry.engine.delivery.limits import LINGER, MAX_THREADS, MEMORY_FOR_ALL_SINKS
 from logferry.engine.delivery.moves import FOR_EVENTS, Wait
 from logferry.engine.delivery.object_sender import ObjectSender
 from logferry.engine.delivery.sender import Sender
 from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.engine.runtime.threads import Gate
 
-MAX_THREADS = 16
 # Each upload of an object holds megabytes.
 MAX_UPLOADS = 4
 # A `batch_size` above the default is waited for while a backlog is being read, for this many seconds at most.

@@ -1,6 +1,7 @@
 """Makes the moves of one lane's retry policy: sends requests, and does with their events what it decides."""
 
 import logging
+import math
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -60,7 +61,10 @@ class Sender:
 
     def _send(self, dispatch: Dispatch, move: Send) -> None:
         max_size = int(min(move.max_size, self._duration_limit.max_size))
-        request = RequestBuilder(self._sink, self._lane, self._queue, move.counts, max_size).build()
+        # A repeat must have the same events, whatever the other lanes have come to hold.
+        is_repeat = self._policy.state is State.REPEATING
+        enough = math.inf if is_repeat else self._queue.room.request_share(self._lane)
+        request = RequestBuilder(self._sink, self._lane, self._queue, move.counts, max_size, enough).build()
         if not request.spans:
             return
         events, began = request.events(), time.monotonic()

@@ -102,8 +102,7 @@ class SinkQueue:
     ) -> list[Chunk]:
         chunks, queued_at, now, limits = list[Chunk](), time.time_ns(), time.monotonic(), self.limits
         with self._lock:
-            for key, (events, route) in events_by_lane.items():
-                lane = self.table.lane_for(key)
+            for lane, events, route in self.table.assign(events_by_lane):
                 lane.has_lingered = has_lingered or (lane.has_lingered and lane.waiting > 0)
                 lane.added_at, lane.waits_for_batch = now, limits.batch_wait > 0 or limits.spools_everything
                 # Chunks that mix logs must not be overtaken, so the lane has one queue while it holds any.
@@ -167,6 +166,7 @@ class SinkQueue:
         with self._lock:
             for chunk, events in snapshot.unsettled.items():
                 self._mark_stored(chunk, len(events), stored_sizes[chunk.id])
+            self.room.lanes_on_disk = sum(lane.on_disk > 0 for lane in self.table.by_key.values())
             self.manifests.mark_committed(snapshot.saved)
             del self._dead_letters[: len(snapshot.dead_letters)]
             self.uncommitted_dead_letters_size -= sum(letter.size for letter in snapshot.dead_letters)
@@ -252,7 +252,7 @@ class SinkQueue:
                 self.restore_events(span.chunk)
             return span
 
-    def take_all(self, lane: Lane, counts: Mapping[int, int], size: int, memory: int) -> list[Span]:
+    def take_all(self, lane: Lane, counts: Mapping[int, int], size: float, memory: int) -> list[Span]:
         """Take all of these logs' events in one go, as a lane that keeps up can.
 
         It takes none unless each log has just that many, in memory, and they fit this size and memory.

@@ -1,5 +1,6 @@
 """The thread that takes batches through one part of the graph, and adds the results to the commit log."""
 
+import functools
 import queue
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -50,7 +51,7 @@ class Worker:
         self.inbox: queue.SimpleQueue[Work | Callable[[], object] | None] = queue.SimpleQueue()
         """A function is called between two steps. None ends the thread."""
         self._next_ticks: dict[Stage, float] = {}
-        self._gatherer = Gatherer(commit_log)
+        self._gatherer = Gatherer(commit_log, functools.partial(threads.spawn, "gathering", blamed=False))
         self.input_has_ended = self._is_in_a_step = False
         self._undelivered: list[DeliveryCallback] = []
         """The `on_delivery` of batches that a transform has not got through yet."""
