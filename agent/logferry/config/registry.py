@@ -1,6 +1,7 @@
 """Finds the installed components."""
 
 from collections.abc import Callable, Iterable
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 import pluggy
@@ -8,7 +9,6 @@ import pluggy
 from logferry.api import hooks
 from logferry.api.components import Component
 from logferry.api.errors import explain
-from logferry.config.entry_points import EntryPoint, entry_points
 
 KINDS = ("source", "transform", "sink")
 BUILT_IN = "logferry_plugins."
@@ -26,7 +26,7 @@ class Registry:
         self._classes: dict[str, list[type[Component]]] = {}
         self._entries: dict[object, EntryPoint | None] = {}
         self._unloaded: dict[str, list[EntryPoint]] = {}
-        for entry in entry_points(hooks.PROJECT):
+        for entry in entry_points(group=hooks.PROJECT):
             kind, _, name = entry.name.partition(".")
             if kind in KINDS and name:
                 self._unloaded.setdefault(entry.name, []).append(entry)
@@ -52,7 +52,7 @@ class Registry:
     def origin_of(self, offered: object) -> str:
         """The distribution that a class or a function came from."""
         entry = self._entries.get(offered)
-        return entry.describe_distribution() if entry else "this program"
+        return f"{entry.dist.name} {entry.dist.version}" if entry and entry.dist else "this program"
 
     def _load(self, entry: EntryPoint) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,14 +63,14 @@ class Folder:
     def has_space(self, size: int) -> bool:
         # Written data takes twice its size for a while: once in the journal and once in the database.
         try:
-            return _free_bytes(self.path) > 2 * size + HEADROOM
+            return shutil.disk_usage(self.path).free > 2 * size + HEADROOM
         except OSError as error:
             raise Fatal(f"cannot use {self.path} for state any more: {error.strerror}") from None
 
     def spare_space(self, spool_room: int) -> int:
         """The free bytes that the spools do not need. They get at most half, as their limits may be huge."""
         try:
-            free = _free_bytes(self.path)
+            free = shutil.disk_usage(self.path).free
         except OSError:
             return 0
         return max(0, free - HEADROOM - min(spool_room, free // 2))
@@ -89,8 +90,3 @@ class Folder:
 
     def close(self) -> None:
         os.close(self._lock)
-
-
-def _free_bytes(path: Path) -> int:
-    disk = os.statvfs(path)  # shutil.disk_usage would load three compression libraries
-    return disk.f_bavail * disk.f_frsize

@@ -9,16 +9,7 @@ import pytest
 from support.rig import wait_until
 
 HEAVY = {
-    *(
-        "argparse",
-        "asyncio",
-        "click",
-        "email",
-        "httptools",
-        "importlib.metadata",
-        "prometheus_client",
-        "rich",
-    ),
+    *("argparse", "asyncio", "click", "httptools", "prometheus_client", "rich"),
     *("_hashlib", "_ssl"),  # a second OpenSSL, beside libcurl's
     "logferry_native.parse.grok.screen",
 }

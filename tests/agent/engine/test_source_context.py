@@ -211,11 +211,11 @@ def test_markers_belong_to_the_owner_of_the_state_folder(rig, probe):
 
 @pytest.mark.parametrize("spool_size", [200 << 20, 1 << 50])
 def test_spare_disk_space_leaves_the_spools_their_room(rig, probe, monkeypatch, spool_size):
-    usage = SimpleNamespace(f_bavail=1000 << 20, f_frsize=1)
-    monkeypatch.setattr(os, "statvfs", lambda path: usage)
+    usage = SimpleNamespace(free=1000 << 20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     run(rig, sink={"spool_size": spool_size}, a={})
-    assert probe.contexts["a"].spare_disk_space() == (1000 << 20) - HEADROOM - min(spool_size, 500 << 20)
-    usage.f_bavail = HEADROOM
+    assert probe.contexts["a"].spare_disk_space() == usage.free - HEADROOM - min(spool_size, 500 << 20)
+    usage.free = HEADROOM
     assert probe.contexts["a"].spare_disk_space() == 0
 
 

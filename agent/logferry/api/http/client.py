@@ -230,10 +230,9 @@ def _retry_after(response: HttpResponse) -> float:
     value = response.header("Retry-After")
     if not value or value.isdecimal():
         return float(value[:9] or 0)
-    # `email` is slow to import. If that fails, as with no descriptor to spare, the usual backoff applies.
-    with suppress(ValueError, OverflowError, OSError, ImportError):
-        from email.utils import mktime_tz, parsedate_tz
+    from email.utils import mktime_tz, parsedate_tz  # slow to import
 
+    with suppress(ValueError, OverflowError):
         if date := parsedate_tz(value):
             return max(0.0, mktime_tz(date) - time.time())
     return 0.0
