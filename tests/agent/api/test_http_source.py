@@ -162,6 +162,13 @@ def test_requests_are_framed_alike_however_they_are_cut(rig, site):
     assert rig.messages() == ["a", 1, 2, 3, 4] * 3
 
 
+def test_blanks_may_follow_a_chunks_size(rig, site):
+    site.start()
+    assert site.exchange(CHUNKED + b"1   \r\n1\r\n1\t;a=b\r\n2\r\n0 \r\n\r\n") == [200]
+    rig.wait_for(1)
+    assert rig.messages() == [12]
+
+
 def test_bad_framing_is_refused_and_ends_the_connection(rig, site):
     refusals = {
         POST + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n1\r\n0\r\n\r\n": 400,
@@ -174,6 +181,7 @@ def test_bad_framing_is_refused_and_ends_the_connection(rig, site):
         POST + b"Transfer-Encoding: gzip, chunked\r\n\r\n1\r\n1\r\n0\r\n\r\n": 501,
         POST + b"A: " + b"a" * 70_000 + b"\r\n\r\n": 431,
         CHUNKED + b"1\r\n11\r\n0\r\n\r\n": 400,
+        CHUNKED + b"0 1\r\n1\r\n0\r\n\r\n": 400,
         CHUNKED + b"1\n1\n0\n\n": 400,
         CHUNKED + b"1\r\n1\r\n0\r\nA: " + b"a" * 200_000 + b"\r\n\r\n": 431,
         b"POST / HTTP/1.1\r\nContent-Length: 1\r\n\r\n1": 400,

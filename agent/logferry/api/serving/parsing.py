@@ -107,6 +107,8 @@ class ChunkDecoder:
     def __init__(self, body: bytearray) -> None:
         self._parts = _ChunkedParts(body)
         self._parser = HttpRequestParser(self._parts)
+        # HTTP allows blanks between a chunk's size and its extensions, and they leave no length in doubt.
+        self._parser.set_dangerous_leniencies(lenient_spaces_after_chunk_size=True)
         # The request's own head will not do: httptools skips the body of one that offers an upgrade.
         self._parser.feed_data(b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
 
