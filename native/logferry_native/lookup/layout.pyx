@@ -184,7 +184,7 @@ cdef class Layout:
         if self.networks and key.size == 17:
             is_ipv4 = is_mapped_ipv4(prefix)
             inet_ntop(AF_INET if is_ipv4 else AF_INET6, prefix + (12 if is_ipv4 else 0), text, sizeof(text))
-            snprintf(&text[strlen(text)], 8, b"/%d", prefix[16] - (96 if is_ipv4 else 0))
+            snprintf(&text[strlen(text)], 8, b"/%d", <int>(prefix[16] - (96 if is_ipv4 else 0)))
             key = between(text, &text[strlen(text)])
         keep(arena, &key)
         out[0] = as_value(key, TEXT)
