@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 NATIVE := $(shell find native -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 SANITIZED := build/sanitized
 
-.PHONY: demo test lint sanitize fuzz model packages deb docs bench bench-kernels
+.PHONY: demo test lint sanitize fuzz model emulate packages deb docs bench bench-kernels
 
 demo: $(VENV)/installed
 	@state=$$(mktemp -d); STATE_DIRECTORY=$$state $(BIN)/logferry run examples/demo.toml --once; \
@@ -50,6 +50,9 @@ model: $(VENV)/dev-installed
 	MODEL_STEPS=5000000 HYPOTHESIS_PROFILE=long $(BIN)/pytest -n 2 \
 	tests/plugins/sources/file/test_decide_model.py tests/agent/engine/delivery/test_retry_model.py \
 	tests/end_to_end/test_model.py tests/native
+
+emulate: $(VENV)/dev-installed
+	packaging/check-other-architecture $(BIN)/python $(ARGS)
 
 packages: $(VENV)/dev-installed
 	packaging/check-installs $(BIN)/python
