@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urlencode
 
 from logferry.api.compression import Compression, compress
@@ -230,8 +231,6 @@ def _retry_after(response: HttpResponse) -> float:
     value = response.header("Retry-After")
     if not value or value.isdecimal():
         return float(value[:9] or 0)
-    from email.utils import mktime_tz, parsedate_tz  # slow to import
-
     with suppress(ValueError, OverflowError):
         if date := parsedate_tz(value):
             return max(0.0, mktime_tz(date) - time.time())
