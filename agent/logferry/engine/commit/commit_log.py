@@ -157,7 +157,7 @@ class CommitLog:
     def _on_queue_change(self, queue: SinkQueue) -> None:
         with self._lock:
             self._wake_committer()
-        if queue.room.must_announce_room():
+        if queue.room.take_wake_up():
             self._backpressure.recheck()
 
     @property

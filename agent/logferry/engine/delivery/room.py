@@ -88,8 +88,11 @@ class Room:
         self._has_refused = True
         return self._takes_more(logs)  # room that came just now was not announced
 
-    def must_announce_room(self) -> bool:
-        """Call it after a change. Waking the sources after every request would be much of its cost."""
+    def take_wake_up(self) -> bool:
+        """True, once, if a source was refused and there may be room now.
+
+        Waking the sources after every request would be much of its cost.
+        """
         if not self._has_refused or self.is_memory_full:
             return False
         self._has_refused = False
