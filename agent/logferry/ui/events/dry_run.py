@@ -1,6 +1,6 @@
 """Runs the part of the draft that leads to one component. Only the worker process may call this."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from logferry.api.components import MAIN
 from logferry.api.errors import Fatal
