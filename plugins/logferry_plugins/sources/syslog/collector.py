@@ -32,6 +32,9 @@ NUL_WAIT = 0.25
 MAX_HELD = 32 << 20
 MAX_DATAGRAM_SIZE = READ_SIZE = 256 << 10
 MAX_DATAGRAMS_PER_READ = 256
+# A wake-up costs several times what a datagram does. So when they come closer together than this, the loop
+# pauses as long and reads them together. That is far shorter than its pause to emit a batch.
+DATAGRAM_PAUSE = 0.0002
 # The kernel caps this at net.core.rmem_max.
 RECEIVE_BUFFER = 8 << 20
 SO_MEMINFO, MEMINFO_DROPS = 55, struct.Struct("=32xI")
@@ -68,7 +71,7 @@ class Collector:
         """When each connection stops waiting for a NUL. The earliest comes first."""
         self._listeners, self._datagram = listeners, memoryview(bytearray(MAX_DATAGRAM_SIZE))
         self._dropped = {each: _dropped(each) for each in listeners if each.endpoint.scheme == "udp"}
-        self._selector = selectors.DefaultSelector()
+        self._selector, self._emptied_at = selectors.DefaultSelector(), 0.0
 
     def run(self) -> None:
         feed = self._feed
@@ -193,6 +196,10 @@ class Collector:
                     pending.size += size + ROW_OVERHEAD
                     if pending.size >= MAX_BATCH_SIZE:
                         return
+            return
+        before, self._emptied_at = self._emptied_at, time.monotonic()
+        if self._emptied_at - before < DATAGRAM_PAUSE:
+            time.sleep(DATAGRAM_PAUSE)
 
     def _accept(self, listener: Listener) -> None:
         for attempt in range(MAX_ACCEPTS_PER_READ):
