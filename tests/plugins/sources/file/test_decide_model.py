@@ -297,3 +297,9 @@ def test_every_line_arrives_once_and_in_order(part):
     seeds = range(part, STEPS // STEPS_PER_WALK, PARTS)
     flawed = {seed: flaws for seed in seeds if (flaws := walk(seed))}
     assert len(flawed) <= len(seeds) // WALKS_PER_FLAW, flawed
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="two events share an id")
+def test_a_log_of_only_a_header_keeps_its_ids_apart_after_a_crash():
+    """Every file starts with its header. It is matched to one, and after a crash to another."""
+    walk(41948)
