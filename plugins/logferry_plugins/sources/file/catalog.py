@@ -88,6 +88,7 @@ class Catalog:
         if fingerprint.length > generation.fingerprint.length:
             if generation.is_guarded:
                 generation.cursor.guarded_writes -= 1
+            if generation.is_small:  # after a crash, another file with its header could be given its ids
                 self._await_commit(generation)
             generation.fingerprint, self.unsaved[generation] = fingerprint, True
 

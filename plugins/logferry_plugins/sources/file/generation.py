@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from logferry import FramingState
 from logferry_plugins.sources.file.docker import Container
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint
-from logferry_plugins.sources.file.snapshot import File, Place
+from logferry_plugins.sources.file.snapshot import File, Place, Sample
 
 # Event ids are offsets in a generation. A header does not tell one generation from the next, so the first few
 # additions to a small file are fingerprinted and committed before they are sent. Otherwise a crash and a
@@ -97,6 +97,10 @@ class Generation(Struct, eq=False, gc=False):
 
     def is_live_in(self, file: File) -> bool:
         return file.place is Place.LIVE and file.name == self.name
+
+    def known_with(self, sample: Sample) -> Fingerprint:
+        """Its fingerprint, with as much of the file that holds it as tells it from others with its header."""
+        return sample.head if sample.head.length > self.fingerprint.length else self.fingerprint
 
     @property
     def unread(self) -> int:

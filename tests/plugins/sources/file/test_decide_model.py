@@ -9,6 +9,7 @@ import os
 import random
 import sys
 from collections import Counter, deque
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from unittest import mock
@@ -18,6 +19,7 @@ import pytest
 
 from logferry import Framing, kernels
 from logferry_plugins.sources.file import FileSource
+from logferry_plugins.sources.file.generation import GUARDED_WRITES
 from logferry_plugins.sources.file.globs import Globs
 from logferry_plugins.sources.file.open_files import OpenFiles
 from logferry_plugins.sources.file.tailer import Tailer
@@ -272,7 +274,8 @@ class Walk:
         return [] if has_wrong_times or has_own_logs or lines == log.lines else ["wrong order"]
 
 
-def walk(seed):
+@contextmanager
+def simulated(seed):
     this = Walk(seed)
     modules = [module for name, module in sys.modules.items() if name.startswith(FileSource.__module__)]
     with pytest.MonkeyPatch.context() as patch:
@@ -283,13 +286,18 @@ def walk(seed):
         patch.setattr(kernels, "created_ns", this.disk.created_ns)
         patch.setattr(Tailer, "_start_hints", lambda tailer: None)
         try:
-            return this.run()
+            yield this
         except AssertionError as error:
             scheme = this.scheme | {"banner": len(this.scheme["banner"]), "glob": this.glob}
             raise AssertionError(f"seed {seed}, {scheme}: {error}") from error
         finally:
             if this.files:
                 this.files.release_all_but(())
+
+
+def walk(seed):
+    with simulated(seed) as this:
+        return this.run()
 
 
 @pytest.mark.parametrize("part", range(PARTS))
@@ -299,7 +307,32 @@ def test_every_line_arrives_once_and_in_order(part):
     assert len(flawed) <= len(seeds) // WALKS_PER_FLAW, flawed
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="two events share an id")
-def test_a_log_of_only_a_header_keeps_its_ids_apart_after_a_crash():
-    """Every file starts with its header. It is matched to one, and after a crash to another."""
-    walk(41948)
+@pytest.mark.parametrize("seed", [41948])
+def test_walks_that_only_a_long_run_reaches(seed):
+    assert not walk(seed)
+
+
+def test_rotations_with_the_same_header_share_no_ids_after_a_crash():
+    def copytruncate(data):
+        disk.set_data(disk.create("/logs/app.log.1"), data)
+        this.pass_time(MILLISECOND)
+        disk.set_data(log, b"")
+
+    with simulated(0) as this:
+        this.glob, this.descriptors, disk = "app.log", 1024, this.disk
+        log, header = disk.create("/logs/app.log"), b""
+        this.start()
+        for number in range(GUARDED_WRITES + 2):
+            disk.set_data(log, header := header + b"header %d\n" % number)
+            this.settle()
+        copytruncate(header + b"first\n")
+        for _ in range(8):  # with no commit
+            this.pass_time(SECOND)
+            this.tailer.turn()
+        this.crash()
+        disk.remove("/logs/app.log.1")
+        copytruncate(header + b"other\n")
+        this.start()
+        this.settle()
+    first_of_each_id = {event_id: message for event_id, _, message in reversed(this.host.events)}
+    assert "other" in first_of_each_id.values()

@@ -49,6 +49,22 @@ def test_a_log_that_held_only_its_banner_is_not_continued_in_another(rig, name):
     assert sent_as(rig, "web.log") == [BANNER, "first", BANNER, "second"]
 
 
+def test_a_deleted_archive_of_only_a_banner_is_not_continued_in_a_later_rotation(rig):
+    rig.configure()
+    rig.run_once()
+    write_as(rig, [BANNER], oldest := rig.logs / "app.log.1.gz")
+    rig.write([BANNER, "first"])
+    rig.run_once()
+    oldest.unlink()
+    rig.write(["second"])
+    rig.log.rename(rig.logs / "app.log.2")
+    time.sleep(0.02)  # a tick of the file system's clock
+    rig.write([BANNER, "third"], rig.logs / "app.log.1")
+    rig.write([BANNER, "fourth"])
+    rig.run_once()
+    assert rig.messages() == [BANNER, BANNER, "first", "second", BANNER, "third", BANNER, "fourth"]
+
+
 @pytest.mark.parametrize(("name", "count"), [("app-20260301.log", 100), ("backup.log", 10_000)])
 @pytest.mark.parametrize("read_on", [[], ["late"]])
 def test_a_copytruncate_to_another_watched_name_repeats_only_in_doubt(rig, name, count, read_on):

@@ -147,10 +147,8 @@ def _move_in(decision: Decision, match: Match) -> None:
     may_have_lost = is_short and generation.is_open_ended and not was_truncated
     if (lost > 0 or may_have_lost) and generation.state is not State.LOST:
         decision.do(ReportLoss(generation, max(lost, 0)), *logs)
-    if is_short or (sample.packed and sample.packed != generation.packed):
-        known = whole
-    elif generation.is_guarded and sample.head.length > known.length:
-        known = sample.head
+    is_new_archive = sample.packed and sample.packed != generation.packed
+    known = whole if is_short or is_new_archive else generation.known_with(sample)
     decision.learn_name(generation, file)
     decision.do(Move(generation, file, known, sample.packed), *logs)
     if file.is_history and not generation.packed:

@@ -93,6 +93,8 @@ def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
         return False  # a later generation with the same header
     if not shared:
         return _follows_empty(sample, generation)
+    if generation.packed and sample.whole and shared < min(sample.whole.length, MAX_HEADER):
+        return False  # no writer adds to an archive, so this too just has its header
     if file.place is Place.ELSEWHERE:  # olddir, logback and the like; a copy is born after its original
         return (
             file.log == generation.log
