@@ -195,7 +195,7 @@ def test_bad_framing_is_refused_and_ends_the_connection(rig, site):
 
 
 def test_a_response_header_cannot_start_another():
-    with pytest.raises(ValueError, match="'Location' has a character"):
+    with pytest.raises(ValueError, match="cannot send the header 'Location'"):
         format_head(200, (("Location", "/\r\nSet-Cookie: a"),), 0, True, 0)
 
 

@@ -1,7 +1,6 @@
 """An HTTP client for plugins: credentials, and what each response means for delivery."""
 
 import base64
-import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -19,8 +18,6 @@ from logferry.messages.redaction import redact
 
 MAX_RESPONSE_SIZE = 64 << 10
 MAX_EXCERPT_LENGTH = 200
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _VERDICTS: dict[int, type[Retry | Reject]] = {
     **dict.fromkeys((400, 422), Reject),
     **dict.fromkeys((403, 408, 500, 502, 504), RequestFailed),
@@ -60,7 +57,6 @@ class HttpClient:
         self.server = f"{self.url.scheme}://{self.url.netloc}"
         self._transport, self._site = Transport(tls, Duration(timeout)), Site(self.url)
         self._headers, self._token, self._username, self._password = headers or {}, token, username, password
-        self._checked_headers: Mapping[str, str] = {}
 
     def close(self) -> None:
         self._transport.close()
@@ -133,13 +129,8 @@ class HttpClient:
         max_response_size: int,
         receive: Callable[[bytes], bool] | None = None,
     ) -> HttpResponse:
-        url, headers = (
-            self._resolve(url),
-            {"User-Agent": "logferry", **(headers or {}), **self._own_headers()},
-        )
-        if headers != self._checked_headers:
-            _check_headers(headers)
-            self._checked_headers = headers
+        url = self._resolve(url)
+        headers = {"User-Agent": "logferry", **(headers or {}), **self._own_headers()}
         try:
             return self._transport.request(self._site, method, url, body, headers, max_response_size, receive)
         except TransportError as error:
@@ -213,13 +204,6 @@ def content_headers(content_type: str, compression: Compression) -> dict[str, st
     return {"Content-Type": content_type} | (
         {} if compression == "none" else {"Content-Encoding": compression}
     )
-
-
-def _check_headers(headers: Mapping[str, str]) -> None:
-    for name, value in headers.items():
-        # libcurl would send a line break as it is, and so let a value add headers.
-        if not HEADER_NAME.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
-            raise ValueError(f"cannot send the header {name!r}: it takes printable ASCII, on one line")
 
 
 def _basic(username: str, password: str) -> str:

@@ -1,10 +1,10 @@
 """The options of a component that makes HTTP requests."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
-from logferry.api.http.client import HEADER_NAME, HttpClient
+from logferry.api.http.client import HttpClient
+from logferry.api.http.headers import HEADER_NAME, HEADER_VALUE
 from logferry.api.option_types import Duration
 from logferry.api.options import Option, Options, Problem
 from logferry.api.secret import Secret
@@ -37,7 +37,7 @@ class ConnectionOptions(Options):
             {"token": token} if token else {}
         )
         for option, value in values.items():
-            if not re.fullmatch(r"[\t\x20-\x7e]*", value.reveal().strip()):
+            if not HEADER_VALUE.fullmatch(value.reveal().strip()):
                 yield Problem(option, "a header holds only printable ASCII, on one line")
         if token and not token.reveal().strip():
             yield Problem("token", "it is empty; check the variable that fills it")

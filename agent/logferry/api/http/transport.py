@@ -13,6 +13,7 @@ from logferry.api.http.curl_options import (
     tls_options,
     upload_buffer_size,
 )
+from logferry.api.http.headers import check_headers
 from logferry.api.http.response import HttpResponse, TransportError
 from logferry.api.http.streaming import Stream
 from logferry.api.http.url import Url
@@ -192,6 +193,7 @@ class _Handle:
             self._curl.setopt(option, value)
 
     def _set_headers(self, headers: Mapping[str, str]) -> None:
+        check_headers(headers.items())
         self._headers = None
         by_name = {name.lower(): (name, value) for name, value in headers.items()}
         # libcurl joins these cookies with the server's, in one header.

@@ -2,18 +2,17 @@
 
 import functools
 import http
-import re
 from email.utils import formatdate
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
+from logferry.api.http.headers import check_headers
 from logferry.api.serving.messages import HttpError, HttpRequest
 
 MAX_HEADERS_SIZE, MAX_HEADERS = 64 << 10, 100
 _PHRASES = {status.value: status.phrase for status in http.HTTPStatus}
-_HEADER_NAME, _HEADER_VALUE = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"), re.compile(r"[\t -~]*")
 _FRAMING_HEADERS = ("connection", "content-length", "transfer-encoding")
 
 
@@ -125,13 +124,10 @@ class ChunkDecoder:
 def format_head(
     status: int, headers: tuple[tuple[str, str], ...], body_size: int | None, keeps_alive: bool, now: int
 ) -> bytes:
-    """Raises ValueError for a header that is not valid, since a line break in one would start another."""
+    """Raises ValueError for a header that is not valid."""
     fields = {"Server": "logferry", "Date": formatdate(now, usegmt=True), "X-Content-Type-Options": "nosniff"}
-    for name, value in headers:
-        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
-            raise ValueError(f"the response header {name!r} has a character that HTTP does not allow")
-        if name.lower() not in _FRAMING_HEADERS:
-            fields[name] = value
+    check_headers(headers)
+    fields |= {name: value for name, value in headers if name.lower() not in _FRAMING_HEADERS}
     fields["Connection"] = "Keep-Alive" if keeps_alive else "close"
     if body_size is not None:
         fields["Content-Length"] = str(body_size)
