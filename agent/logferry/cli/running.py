@@ -65,11 +65,9 @@ def run_agent(config: Path, *, once: bool = False, quiet: bool = False) -> None:
 
     outcome = run_until_stopped(agent, services())
     if once and not quiet:
-        import click
-
         from logferry.cli.progress import summary
 
-        click.echo(summary(agent.topology, time.monotonic() - began), err=True)
+        print(summary(agent.topology, time.monotonic() - began), file=sys.stderr)
     if not outcome.ok:
         sys.exit(FAILED)
 
