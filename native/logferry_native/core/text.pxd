@@ -1,6 +1,6 @@
 # Reads and repairs UTF-8, and writes JSON strings.
 
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from logferry_native.core.memory cimport Arena, Buffer, Slice, reserve
 from logferry_native.core.scan cimport copy_if_plain
@@ -49,6 +49,13 @@ cdef inline bint read_hex(const char* at, const char* end, int digits, uint32_t*
         else:
             return False
     return True
+
+
+cdef inline void put_hex(char* to, uint64_t number, int digits) noexcept nogil:
+    """Write the number's last `digits` hex digits."""
+    cdef int index
+    for index in range(digits):
+        to[digits - 1 - index] = (<const char*>b"0123456789abcdef")[(number >> (4 * index)) & 15]
 
 
 cdef inline int write_json_string(Buffer* out, Slice text) except -1 nogil:

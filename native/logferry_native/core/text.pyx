@@ -17,7 +17,6 @@ prepare_quotes()
 cdef enum:
     BLOCK = 64  # no more than scan.PADDING
 
-cdef const char* HEX = b"0123456789abcdef"
 cdef const char* BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 
@@ -134,7 +133,7 @@ cdef char* put_escaped_char(char* to, uint32_t code) noexcept nogil:
         return to + 2
     if code < 0x20 or 0x80 <= code < 0xA0:  # Terminals treat the second range as control codes too.
         to[0], to[1], to[2], to[3] = c'\\', c'u', c'0', c'0'
-        to[4], to[5] = HEX[code >> 4], HEX[code & 15]
+        put_hex(to + 4, code, 2)
         return to + 6
     return to + put_char(to, code)
 

@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 from logferry_native.core.memory cimport fold
 from logferry_native.core.rows cimport Metadata
+from logferry_native.core.text cimport put_hex
 
 cdef enum:
     EVENT_ID_SIZE = 32
@@ -32,13 +33,6 @@ cdef inline uint32_t xxh32_of_22(const uint64_t* words) noexcept nogil:
 cdef inline uint64_t xxh3_avalanche(uint64_t state) noexcept nogil:
     state = (state ^ state >> 37) * 0x165667919E3779F9ULL
     return state ^ state >> 32
-
-
-cdef inline void put_hex(char* to, uint64_t number, int digits) noexcept nogil:
-    """Write the number's last `digits` hex digits."""
-    cdef int index
-    for index in range(digits):
-        to[digits - 1 - index] = (<const char*>b"0123456789abcdef")[(number >> (4 * index)) & 15]
 
 
 cdef inline void put_event_id(char* to, const Metadata* meta) noexcept nogil:

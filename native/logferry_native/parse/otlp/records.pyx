@@ -10,7 +10,7 @@ from logferry_native.core.memory cimport (
 from logferry_native.core.rows cimport (
     JSON_NULL, TEXT, Metadata, Rows, Store, Value, as_value, end_row, has_field, remove_field, set_field, value_of,
 )
-from logferry_native.core.text cimport make_utf8, write_json_string
+from logferry_native.core.text cimport make_utf8, put_hex, write_json_string
 from logferry_native.events.batch cimport Batch, seal
 from logferry_native.events.objects cimport from_python, key_for
 from logferry_native.parse.clashes cimport rename_extracted
@@ -52,7 +52,6 @@ cdef tuple ATTRIBUTE_NAMES = (
 )
 # Each has four severity numbers, from 1 on.
 cdef tuple SEVERITIES = ("trace", "debug", "info", "warn", "error", "fatal")
-cdef const char* HEX = b"0123456789abcdef"
 
 
 @cython.final
@@ -262,7 +261,7 @@ cdef class RequestReader:
             if self.values.is_from_json:
                 text[index] = byte | 0x20 if c'A' <= byte <= c'Z' else byte
             else:
-                text[2 * index], text[2 * index + 1] = HEX[byte >> 4], HEX[byte & 15]
+                put_hex(text + 2 * index, byte, 2)
         return set_field(self.rows, key, as_value(between(text, text + size), TEXT))
 
     cdef int set_attribute(self, Slice name, Value value) except -1:
