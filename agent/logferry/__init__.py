@@ -20,8 +20,9 @@ from logferry.api.secret import Secret
 from logferry.api.timestamps import format_timestamp, parse_timestamp
 from logferry.messages.redaction import is_secret_name, redact
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import concat, event_numbers, merge, number_events
+from logferry_native.events.combine import concat, merge
 from logferry_native.events.origin import Origin
+from logferry_native.events.tags import event_numbers, number_events
 
 # These are imported on first use, so that a start pays only for what its config needs.
 _LAZY_NAMES = {

@@ -11,7 +11,8 @@ _NAMES_BY_MODULE = {
     "encode.protobuf_bodies": ["OtlpFields", "otlp_body", "sls_body"],
     "routing.routers": ["RangeRouter", "group_by"],
     "reduce.groups": ["Groups", "add_to_groups"],
-    "events.combine": ["event_numbers", "input_ports", "merge", "number_events", "with_input_port"],
+    "events.combine": ["merge"],
+    "events.tags": ["event_numbers", "input_ports", "number_events", "with_input_port"],
     "parse.formats.table": ["FORMATS"],
     "parse.syslog.local_times": ["minute_near"],
     "parse.grok.compiler": ["compile_grok", "read_definitions"],
@@ -67,11 +68,11 @@ if TYPE_CHECKING:
     from logferry_native.encode.spool import unpack as unpack
     from logferry_native.encode.syslog import syslog_messages as syslog_messages
     from logferry_native.encode.syslog_style import SyslogStyle as SyslogStyle
-    from logferry_native.events.combine import event_numbers as event_numbers
-    from logferry_native.events.combine import input_ports as input_ports
     from logferry_native.events.combine import merge as merge
-    from logferry_native.events.combine import number_events as number_events
-    from logferry_native.events.combine import with_input_port as with_input_port
+    from logferry_native.events.tags import event_numbers as event_numbers
+    from logferry_native.events.tags import input_ports as input_ports
+    from logferry_native.events.tags import number_events as number_events
+    from logferry_native.events.tags import with_input_port as with_input_port
     from logferry_native.files.stat import Sweep as Sweep
     from logferry_native.files.stat import created_ns as created_ns
     from logferry_native.framing.lines import Framer as Framer

@@ -7,14 +7,8 @@ from typing import Any, NamedTuple, Protocol
 from logferry.api.context import Context
 from logferry.api.schema import Schema
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import (
-    branch,
-    concat,
-    count_event_numbers,
-    event_numbers,
-    merge,
-    number_events,
-)
+from logferry_native.events.combine import concat, merge
+from logferry_native.events.tags import branch, count_event_numbers, event_numbers, number_events
 from logferry_native.spl.commands.base import Command, Extend, Where
 from logferry_native.spl.commands.chain import Chain, can_chain
 from logferry_native.spl.filters import Condition, Undecided

@@ -1,4 +1,4 @@
-"""Cuts, concatenates and merges batches, and tags their events."""
+"""Cuts, concatenates and merges batches."""
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
@@ -6,11 +6,8 @@ from libc.stdlib cimport qsort
 
 from logferry_native.core.keys cimport Keys, add_key, name_of
 from logferry_native.core.memory cimport Buffer, Scratch, reserve
-from logferry_native.core.rows cimport (
-    Row, Rows, Store, add_row, branch_off, event_number_of, grow_rows, input_port_of, make_room,
-    set_event_number, set_input_port,
-)
-from logferry_native.events.batch cimport Batch, derive, pick_from, seal
+from logferry_native.core.rows cimport Row, Rows, Store, add_row, grow_rows, make_room
+from logferry_native.events.batch cimport Batch, derive, seal
 from logferry_native.events.compact cimport add_copies
 
 cdef enum:
@@ -182,61 +179,3 @@ cdef class BatchBuilder:
         cdef Batch batch = seal(self.store)
         self.store, self.nbytes = Store(), 0
         return batch
-
-
-cdef Store pick_all(Batch batch):
-    """The same events in rows of their own, so that their metadata can be changed."""
-    cdef Store store = pick_from(batch)
-    cdef size_t index
-    with nogil:
-        grow_rows(&store.rows, batch.count)
-        for index in range(batch.count):
-            add_row(&store.rows, &batch.rows[index])
-    return store
-
-
-def branch(Batch batch not None, uint64_t way):
-    cdef Store store = pick_all(batch)
-    cdef size_t index
-    with nogil:
-        for index in range(batch.count):
-            store.rows.items[index].meta.branch = branch_off(batch.rows[index].meta.branch, way)
-    return seal(store)
-
-
-def number_events(Batch batch not None):
-    cdef Store store = pick_all(batch)
-    cdef size_t index
-    with nogil:
-        for index in range(batch.count):
-            set_event_number(&store.rows.items[index], index)
-    return seal(store)
-
-
-def event_numbers(Batch batch not None):
-    return [event_number_of(&batch.rows[index]) for index in range(batch.count)]
-
-
-def count_event_numbers(batches, size_t limit):
-    cdef bytearray seen = bytearray(limit)
-    cdef char* flags = seen
-    cdef Batch batch
-    cdef size_t index
-    for batch in with_events(batches):
-        for index in range(batch.count):
-            if event_number_of(&batch.rows[index]) < limit:
-                flags[event_number_of(&batch.rows[index])] = True
-    return seen.count(1)
-
-
-def with_input_port(Batch batch not None, uint32_t port):
-    cdef Store store = pick_all(batch)
-    cdef size_t index
-    with nogil:
-        for index in range(batch.count):
-            set_input_port(&store.rows.items[index], port)
-    return seal(store)
-
-
-def input_ports(Batch batch not None):
-    return [input_port_of(&batch.rows[index]) for index in range(batch.count)]

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from logferry import Batch, concat, kernels
 from logferry_native.encode.spool import pack, unpack
-from logferry_native.events.combine import BatchBuilder, branch, cut, keeps_order, merge
+from logferry_native.events.combine import BatchBuilder, cut, keeps_order, merge
+from logferry_native.events.tags import branch
 from logferry_native.spl.commands.reshape import Reshape
 from support.strategies import ORIGIN, events, frame_all, measured
 

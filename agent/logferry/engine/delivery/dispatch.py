@@ -19,7 +19,8 @@ from logferry.engine.delivery.lane import SHARED_LANE, EventsByLane, Route
 from logferry.engine.delivery.sink_context import SinkContext
 from logferry.engine.runtime.failures import close_with_a_warning
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import event_numbers, merge, number_events
+from logferry_native.events.combine import merge
+from logferry_native.events.tags import event_numbers, number_events
 
 MISSING_FOR_GOOD_AFTER = 600.0
 MAX_MISSING = 10_000

@@ -13,7 +13,7 @@ from logferry.engine.delivery.manifests import Manifest
 from logferry.engine.delivery.sink_queue import SinkQueue
 from logferry.state import DeadLetter
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import event_numbers, number_events
+from logferry_native.events.tags import event_numbers, number_events
 
 # Each span takes about 600 bytes, even while its events are only on disk.
 MAX_SPANS = 50_000

@@ -13,7 +13,8 @@ from logferry.engine.graph.stage import Stage
 from logferry.engine.runtime.failures import blame
 from logferry.state import State
 from logferry_native.events.batch import Batch
-from logferry_native.events.combine import branch, count_event_numbers, merge
+from logferry_native.events.combine import merge
+from logferry_native.events.tags import branch, count_event_numbers
 
 Replayed = Mapping[tuple[str, str], Batch]
 """Replayed dead letters, by the component and the port where they enter."""
