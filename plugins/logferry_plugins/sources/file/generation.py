@@ -9,9 +9,9 @@ from logferry_plugins.sources.file.docker import Container
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint
 from logferry_plugins.sources.file.snapshot import File, Place, Sample
 
-# Event ids are offsets in a generation. A header does not tell one generation from the next, so the first few
-# additions to a small file are fingerprinted and committed before they are sent. Otherwise a crash and a
-# truncation could give the same ids to other lines.
+# Event ids are offsets in a generation. A header does not tell one generation from the next, so this many
+# additions to a small live file, and what it holds after a rotation, are fingerprinted and committed before
+# they are sent. Otherwise a crash and a truncation could give the same ids to other lines.
 GUARDED_WRITES = 3
 
 
@@ -98,8 +98,8 @@ class Generation(Struct, eq=False, gc=False):
     def is_live_in(self, file: File) -> bool:
         return file.place is Place.LIVE and file.name == self.name
 
-    def known_with(self, sample: Sample) -> Fingerprint:
-        """Its fingerprint, with as much of the file that holds it as tells it from others with its header."""
+    def fingerprint_in(self, sample: Sample) -> Fingerprint:
+        """Its fingerprint, extended past any header, given the sample of a file that holds it."""
         return sample.head if sample.head.length > self.fingerprint.length else self.fingerprint
 
     @property

@@ -312,11 +312,13 @@ def test_walks_that_only_a_long_run_reaches(seed):
     assert not walk(seed)
 
 
-def test_rotations_with_the_same_header_share_no_ids_after_a_crash():
-    def copytruncate(data):
-        disk.set_data(disk.create("/logs/app.log.1"), data)
+@pytest.mark.parametrize("how", ["copytruncate", "rename", "replace"])
+def test_rotations_with_the_same_header_share_no_ids_after_a_crash(how):
+    def create(path, data):
+        if disk.exists(path):
+            disk.remove(path)
+        disk.set_data(disk.create(path), data)
         this.pass_time(MILLISECOND)
-        disk.set_data(log, b"")
 
     with simulated(0) as this:
         this.glob, this.descriptors, disk = "app.log", 1024, this.disk
@@ -325,13 +327,22 @@ def test_rotations_with_the_same_header_share_no_ids_after_a_crash():
         for number in range(GUARDED_WRITES + 2):
             disk.set_data(log, header := header + b"header %d\n" % number)
             this.settle()
-        copytruncate(header + b"first\n")
+        if how == "copytruncate":
+            create("/logs/app.log.1", header + b"first\n")
+            disk.set_data(log, b"")
+        elif how == "rename":
+            disk.set_data(log, header + b"first\n")
+            disk.rename("/logs/app.log", "/logs/app.log.1")
+        else:
+            create("/logs/new", header + b"first\n")
+            disk.remove("/logs/app.log")
+            disk.rename("/logs/new", "/logs/app.log")
         for _ in range(8):  # with no commit
             this.pass_time(SECOND)
             this.tailer.turn()
         this.crash()
-        disk.remove("/logs/app.log.1")
-        copytruncate(header + b"other\n")
+        create("/logs/app.log.1", header + b"other\n")
+        create("/logs/app.log", b"")
         this.start()
         this.settle()
     first_of_each_id = {event_id: message for event_id, _, message in reversed(this.host.events)}

@@ -148,7 +148,7 @@ def _move_in(decision: Decision, match: Match) -> None:
     if (lost > 0 or may_have_lost) and generation.state is not State.LOST:
         decision.do(ReportLoss(generation, max(lost, 0)), *logs)
     is_new_archive = sample.packed and sample.packed != generation.packed
-    known = whole if is_short or is_new_archive else generation.known_with(sample)
+    known = whole if is_short or is_new_archive else generation.fingerprint_in(sample)
     decision.learn_name(generation, file)
     decision.do(Move(generation, file, known, sample.packed), *logs)
     if file.is_history and not generation.packed:

@@ -59,7 +59,9 @@ def _keeps(decision: Decision, generation: Generation, file: File) -> bool:
         # An archive that has changed may have grown, so it is identified anew by its content.
         _miss(decision, generation, was_truncated=not sample.packed)
         return False
-    move = Move(generation, file, generation.known_with(sample) if generation.is_guarded else known, packed)
+    if generation.is_guarded or not stays_live:
+        known = generation.fingerprint_in(sample)
+    move = Move(generation, file, known, packed)
     if is_written and stays_live and generation.is_small:
         decision.located[generation], decision.suspects[generation] = file, move
         if _may_have_rotated_unseen(decision, generation, file):

@@ -109,7 +109,7 @@ def explain_new_files(decision: Decision) -> None:
             elif file.is_history:
                 decision.do(Skip(file), *logs)
             elif (replaced := _replaced_by(decision, sample)) and replaced not in copied:
-                known = sample.whole if sample.packed else replaced.fingerprint
+                known = sample.whole if sample.packed else replaced.fingerprint_in(sample)
                 decision.do(Move(replaced, file, known, sample.packed), replaced.log, *logs)
                 copied.add(replaced)
             elif _is_being_shredded(decision, sample):
