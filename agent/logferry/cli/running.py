@@ -64,7 +64,7 @@ def run_agent(config: Path, *, once: bool = False, quiet: bool = False) -> None:
                 yield
 
     outcome = run_until_stopped(agent, services())
-    if once and not quiet:
+    if once and not quiet and sys.stderr:  # if that is closed, `print` would write among the events on stdout
         from logferry.cli.progress import summary
 
         print(summary(agent.topology, time.monotonic() - began), file=sys.stderr)

@@ -192,6 +192,13 @@ def test_once_ends_with_a_summary_and_shows_a_bar_only_on_a_terminal(rig, receiv
     assert status == 0 and "1 read, 0 delivered" in screen and screen.endswith("delivered 1 to out\r\n")
 
 
+def test_the_summary_stays_out_of_the_events_when_stderr_is_closed(rig):
+    rig.configure(sink={"type": "stdout"})
+    rig.write(["a"])
+    result = rig.command("run", "CONFIG", "--once", preexec_fn=lambda: os.close(2))
+    assert [json.loads(line)["message"] for line in result.stdout.splitlines()] == ["a"]
+
+
 @pytest.fixture
 def systemd(tmp_path, monkeypatch):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
