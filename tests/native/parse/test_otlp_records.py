@@ -126,6 +126,30 @@ def test_a_mistake_in_json_is_named(members, error):
         parse(with_record(members), True)
 
 
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("resourceLogs", "resource_logs"),
+        ("scopeLogs", "scope_logs"),
+        ("scopeLogs", "instrumentationLibraryLogs"),
+        ("logRecords", "log_records"),
+    ],
+)
+def test_records_under_another_name_are_refused(name, other):
+    body = with_record('"body":{"stringValue":"a"}')
+    with pytest.raises(ValueError, match=f"has no {name}"):
+        parse(body.replace(name.encode(), other.encode()), True)
+    assert len(parse(body.replace(f'"{name}"'.encode(), f'"{other}":[],"{name}"'.encode()), True)) == 1
+
+
+def test_a_scope_may_have_no_records():
+    assert not parse(b'{"resourceLogs":[{"scopeLogs":[{"scope":{},"schemaUrl":"a"}]},{"resource":{}}]}', True)
+
+
+def test_a_severity_number_may_be_a_string():
+    assert parse(with_record('"severityNumber":"17"'), True).values("severity_number") == [17]
+
+
 def test_an_integer_with_an_exponent_keeps_its_digits():
     body = with_record('"timeUnixNano":1.772359200123e18,"body":{"intValue":-9.007199254740993e15}')
     assert list(parse(body, True)) == [{"timestamp": "2026-03-01T10:00:00.123Z", "message": -(2**53) - 1}]

@@ -100,6 +100,11 @@ define(ANY_VALUE, (
 define(ARRAY, (("values[]", wire.LIST_VALUES, ANY_VALUE),))
 define(MAP, (("values[]", wire.LIST_VALUES, PAIR),))
 
+cdef dict WITHOUT_LIST = {
+    REQUEST: "the body has no resourceLogs",
+    RESOURCE_LOGS: "an item of resourceLogs has no scopeLogs",
+    SCOPE_LOGS: "an item of scopeLogs has no logRecords",
+}
 # The specification asks for numbers, but protobuf's own printers write names unless they are told not to.
 cdef dict SEVERITY_NUMBERS = {
     f"SEVERITY_NUMBER_{level}{step}".encode(): 4 * place + rank + 1
@@ -149,7 +154,6 @@ cdef class Transcoder:
     cdef const char* start
     cdef const char* at
     cdef const char* end
-    cdef bint has_resource_logs, has_other_members
 
     def __cinit__(self, bytes body not None):
         cdef Slice text = view(body)
@@ -202,6 +206,7 @@ cdef class Transcoder:
     cdef int copy_members(self, Type message, int depth) except -1:
         cdef const Member* member
         cdef Value name, unknown
+        cdef bint has_list = False, has_unknown_list = False
         if depth > MAX_DEPTH:
             raise ValueError(f"a value is nested more than {wire.MAX_NESTING} deep")
         self.expect(c'{')
@@ -214,19 +219,23 @@ cdef class Transcoder:
             self.expect(c':')
             if not self.accept_word(b"null", 4):
                 member = find_member(message, name.text)
-                if message == REQUEST:
-                    self.has_resource_logs |= member != NULL
-                    self.has_other_members |= member == NULL
                 if not member:
+                    has_unknown_list |= message == REQUEST or self.peek() == c'['
                     self.read_value(&unknown)
                 elif member.is_repeated:
+                    has_list = True
                     self.copy_list(member, depth)
                 elif member.type < STRING:
                     self.copy_message(member, depth)
                 else:
                     self.copy_scalar(member)
             if not self.accept(c','):
-                return self.expect(c'}')
+                break
+        self.expect(c'}')
+        # Records under another name, such as scope_logs, are refused, or a 200 would hide that they were not read.
+        if has_unknown_list and not has_list and message in WITHOUT_LIST:
+            raise ValueError(WITHOUT_LIST[message])
+        return 0
 
     cdef int copy_list(self, const Member* member, int depth) except -1:
         if not self.accept(c'['):
@@ -277,7 +286,7 @@ cdef class Transcoder:
             return self.write_fixed(self.as_integer(member, value, 0, INT64_MAX), 8)
         if member.type == FLAGS:
             return self.write_fixed(self.as_integer(member, value, 0, UINT32_MAX), 4)
-        if value.kind == TEXT:
+        if value.kind == TEXT and not is_plain_integer(value.text):
             return write_number(self.out, SEVERITY_NUMBERS.get(to_bytes(value.text), 0))
         return write_number(self.out, <uint64_t>self.as_integer(member, value, INT32_MIN, INT32_MAX))
 
@@ -349,6 +358,4 @@ cdef Scratch to_protobuf(bytes body):
     transcoder.peek()
     if transcoder.at < transcoder.end:
         transcoder.malformed()
-    if transcoder.has_other_members and not transcoder.has_resource_logs:  # or a 200 would hide that nothing was read
-        raise ValueError("the body has no resourceLogs")
     return transcoder.protobuf
