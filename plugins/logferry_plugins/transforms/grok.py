@@ -86,7 +86,7 @@ class Grok(ParserTransform, name="grok"):
     def open(self, context: logferry.Context) -> None:
         super().open(context)
         self._context = context
-        # A pattern has scratch state, so each copy of the transform compiles its own.
+        # A pattern has scratch state, so the first to open takes the plan's, and its copies compile theirs.
         compiled = self._compiled or [
             kernels.compile_grok(text, self._definitions, self.time_field) for text in self._texts
         ]

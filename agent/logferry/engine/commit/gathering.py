@@ -83,7 +83,7 @@ class Gatherer:
                 raise self._error
             if may_wait and self._step and self._step.touches.isdisjoint(step.touches):
                 self._pass_on(step, deliveries)  # a joint commit would let one hold up the other
-            elif may_wait and (self._are_scattered(deliveries) if deliveries else self._step):
+            elif may_wait and self._is_worth_gathering(deliveries):
                 with self._dropping_all_on_error():
                     self._gather(step, deliveries)
             else:
@@ -121,7 +121,9 @@ class Gatherer:
                 else:
                     self.flush()
 
-    def _are_scattered(self, deliveries: Deliveries) -> bool:
+    def _is_worth_gathering(self, deliveries: Deliveries) -> bool:
+        if not deliveries:  # a step with no events need not end the wait of those before it
+            return self._step is not None
         if any(map(overflows, deliveries.values())):  # a batch for each part would be mostly overhead
             return False
         queues = self._commit_log.queues

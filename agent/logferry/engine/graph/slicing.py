@@ -29,7 +29,7 @@ class NeedsWholeCall(Exception):
 
 
 class SliceContext:
-    """The context of a copy of the transform. Nothing that is done with it has any effect."""
+    """The context of a copy of the transform. It keeps counts for the caller, and refuses all else."""
 
     def __init__(self, context: Context) -> None:
         self._context, self.counts, self.needs_whole_call = context, Counter[str](), False
