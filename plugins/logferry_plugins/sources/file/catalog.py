@@ -12,6 +12,8 @@ from logferry_plugins.sources.file.order import rank_of
 from logferry_plugins.sources.file.snapshot import File, Place
 
 MAX_PATTERNS_PER_LOG = 8
+# A quiet log's files may all be deleted. Its next one can then be made and rotated between two looks.
+MAX_PATTERNS_WITHOUT_LOG = 256
 
 
 class Catalog:
@@ -116,12 +118,13 @@ class Catalog:
             self.unsaved_headers.add(log)
 
     def drop_patterns(self, but_of: Container[str]) -> None:
-        """Those of logs that are forgotten, and all but the latest few of any log."""
-        kept: Counter[str] = Counter()
+        """All but the latest few of each log, and of the logs that have no file now, taken together."""
+        kept: Counter[str | None] = Counter()
         for learned in sorted(self.patterns.values(), key=lambda each: -each.since):
-            kept[learned.log] += 1
-            is_needed = learned.log in self.logs and kept[learned.log] <= MAX_PATTERNS_PER_LOG
-            if not is_needed and learned.log not in but_of:
+            log = learned.log if learned.log in self.logs else None
+            kept[log] += 1
+            limit = MAX_PATTERNS_PER_LOG if log else MAX_PATTERNS_WITHOUT_LOG
+            if kept[log] > limit and learned.log not in but_of:
                 del self.patterns[learned.pattern]
                 self.unsaved_patterns.add(learned.pattern)
 

@@ -344,3 +344,19 @@ def test_an_archive_that_is_dated_before_the_copy_it_was_made_from_repeats_nothi
     rig.write(["last"])
     wait_until(lambda: "last" in rig.messages())
     assert rig.messages() == ["a", "b", "last"]
+
+
+def test_a_logs_pattern_outlasts_all_its_files(rig, hurry):
+    (old := rig.logs / "old").mkdir()
+    rig.write(["first"])
+    rig.configure()
+    rig.run_once()
+    rig.log.rename(old / "app.log.1")
+    rig.run_once()
+    (old / "app.log.1").unlink()
+    rig.run_once()
+    assert not rig.query("SELECT key FROM saved WHERE key LIKE 'generation:%'")
+    rig.write(["second"])
+    rig.log.rename(old / "app.log.1")
+    rig.run_once()
+    assert rig.messages() == ["first", "second"]
