@@ -120,6 +120,11 @@ class Generation(Struct, eq=False, gc=False):
         return self.state is State.LIVE or self.may_have_grown
 
     @property
+    def may_have_more(self) -> bool:
+        """If its file is gone, lines may have gone with it."""
+        return self.unread > 0 or self.is_open_ended
+
+    @property
     def needs_reading(self) -> bool:
         cursor = self.cursor
         return cursor.framing.progress.backlog or (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container
 
 from logferry_plugins.sources import descriptors
-from logferry_plugins.sources.file.content import OpenFile
+from logferry_plugins.sources.file.content import Moved, OpenFile
 from logferry_plugins.sources.file.generation import Generation, State
 from logferry_plugins.sources.file.snapshot import Inode
 
@@ -22,7 +22,15 @@ class OpenFiles:
 
     def open(self, generation: Generation) -> OpenFile:
         """Raises Moved or OSError."""
-        return self.adopt(generation.file.path, generation.file.inode)
+        file = generation.file
+        if opened := self._files.get(file.inode):
+            return opened
+        opened = self.adopt(file.path, file.inode)
+        # While it was closed, a later rotation may have taken both its name and its inode.
+        if file.created and opened.created() not in (0, file.created):
+            self.release(file.inode)
+            raise Moved
+        return opened
 
     def adopt(self, path: str, inode: Inode) -> OpenFile:
         if inode not in self._files:

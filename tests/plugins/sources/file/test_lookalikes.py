@@ -49,10 +49,11 @@ def test_a_log_that_held_only_its_banner_is_not_continued_in_another(rig, name):
     assert sent_as(rig, "web.log") == [BANNER, "first", BANNER, "second"]
 
 
-def test_a_deleted_archive_of_only_a_banner_is_not_continued_in_a_later_rotation(rig):
+@pytest.mark.parametrize("name", ["app.log.1", "app.log.1.gz"])
+def test_a_deleted_rotation_of_only_a_banner_is_not_continued_in_a_later_one(rig, name):
     rig.configure()
     rig.run_once()
-    write_as(rig, [BANNER], oldest := rig.logs / "app.log.1.gz")
+    write_as(rig, [BANNER], oldest := rig.logs / name)
     rig.write([BANNER, "first"])
     rig.run_once()
     oldest.unlink()

@@ -1,5 +1,6 @@
 """Step 2: which files hold the generations that have lost their own, as after copytruncate or compression."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from logferry_plugins.sources.file.decide.evidence import (
 from logferry_plugins.sources.file.decide.new_files import original_of
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER
 from logferry_plugins.sources.file.generation import Generation, State
+from logferry_plugins.sources.file.names import uncompressed
 from logferry_plugins.sources.file.snapshot import File, Inode, Place, Sample
 
 
@@ -67,6 +69,7 @@ def _precedence(match: Match, file_order: int) -> tuple[int, ...]:
         not was_restored(file, generation),
         generation.original is not None,
         generation.state in (State.AWAY, State.LOST),
+        not (generation.may_have_more and file.written_since(generation.file.modified)),
         generation.rank,
         file.place is Place.LIVE,
         not file.written_since(generation.file.modified) if generation.is_small else -whole.length,
@@ -113,9 +116,36 @@ def _in_file(decision: Decision, sample: Sample, copies: dict[bytes, list[Genera
             is_proved = whole in known or is_start_of(sample, generation)
         else:
             is_proved = decision.evidence.holds(sample, generation)
+        if is_proved and shared < whole.length and _has_only_its_header(decision, sample, generation):
+            continue
         # A header that it shares with one generation counts for less than being all a copy of another.
         if is_proved and not ((is_suspect or shared < whole.length) and original_of(decision, sample)):
             yield Match(generation, sample, shared)
+
+
+def _has_only_its_header(decision: Decision, longer: Sample, generation: Generation) -> bool:
+    """The file starts with all of a rotated generation, which was deleted, but holds a later one.
+
+    Otherwise a writer added to the generation after its rotation, and it was then compressed or moved.
+    """
+    known = generation.fingerprint
+    if generation.may_have_more or not (known.length and generation.is_small):
+        return False
+    is_its_archive = longer.file.path != generation.file.path == uncompressed(longer.file.path)
+    if is_its_archive or is_same_file(longer.file, generation):
+        return False
+    if generation.packed:  # no writer adds to an archive
+        return True
+    others = [each for each in decision.relatives.of(longer.file) if each.log == generation.log]
+    others = [each for each in others if each is not generation and not each.original]
+    if any(each.fingerprint == known for each in others):
+        return True
+    plain = (decision.located[each] for each in others if each in decision.located and not each.packed)
+    new = (each for each in decision.samples.values() if is_of_log(generation, each.file.log))
+    return any(
+        each and each.whole != longer.whole and decision.evidence.begins(known, each)
+        for each in itertools.chain(new, map(decision.evidence.sample, plain))
+    )
 
 
 def _may_take_over(decision: Decision, file: File, suspect: Generation) -> bool:

@@ -93,8 +93,6 @@ def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
         return False  # a later generation with the same header
     if not shared:
         return _follows_empty(sample, generation)
-    if generation.packed and sample.whole and shared < min(sample.whole.length, MAX_HEADER):
-        return False  # no writer adds to an archive, so this too just has its header
     if file.place is Place.ELSEWHERE:  # olddir, logback and the like; a copy is born after its original
         return (
             file.log == generation.log
@@ -111,7 +109,7 @@ def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
 def _follows_empty(sample: Sample, generation: Generation) -> bool:
     """An empty generation is the start of any file, so the name and the times must say it all."""
     file, last = sample.file, generation.file
-    may_have_content = generation.is_open_ended or generation.unread > 0 or generation.packed is not None
+    may_have_content = generation.may_have_more or generation.packed is not None
     if not (may_have_content and file.written_since(last.modified)):
         return False
     if file.log == generation.log and file.place in (Place.ROTATED, Place.LISTED):
