@@ -49,8 +49,8 @@ def test_a_log_that_held_only_its_banner_is_not_continued_in_another(rig, name):
     assert sent_as(rig, "web.log") == [BANNER, "first", BANNER, "second"]
 
 
-@pytest.mark.parametrize("name", ["app.log.1", "app.log.1.gz"])
-def test_a_deleted_rotation_of_only_a_banner_is_not_continued_in_a_later_one(rig, name):
+@pytest.mark.parametrize(("name", "suffix"), [("app.log.1", ""), ("app.log.1.gz", ""), ("app.log.1", ".gz")])
+def test_a_deleted_rotation_of_only_a_banner_is_not_continued_in_a_later_one(rig, name, suffix):
     rig.configure()
     rig.run_once()
     write_as(rig, [BANNER], oldest := rig.logs / name)
@@ -58,9 +58,11 @@ def test_a_deleted_rotation_of_only_a_banner_is_not_continued_in_a_later_one(rig
     rig.run_once()
     oldest.unlink()
     rig.write(["second"])
-    rig.log.rename(rig.logs / "app.log.2")
+    rig.log.rename(second := rig.logs / "app.log.2")
+    if suffix:
+        gzip_in_place(second)
     time.sleep(0.02)  # a tick of the file system's clock
-    rig.write([BANNER, "third"], rig.logs / "app.log.1")
+    write_as(rig, [BANNER, "third"], rig.logs / f"app.log.1{suffix}")
     rig.write([BANNER, "fourth"])
     rig.run_once()
     assert rig.messages() == [BANNER, BANNER, "first", "second", BANNER, "third", BANNER, "fourth"]

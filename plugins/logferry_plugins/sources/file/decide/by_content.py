@@ -116,7 +116,7 @@ def _in_file(decision: Decision, sample: Sample, copies: dict[bytes, list[Genera
             is_proved = whole in known or is_start_of(sample, generation)
         else:
             is_proved = decision.evidence.holds(sample, generation)
-        if is_proved and shared < whole.length and _has_only_its_header(decision, sample, generation):
+        if is_proved and 0 < shared < whole.length and _has_only_its_header(decision, sample, generation):
             continue
         # A header that it shares with one generation counts for less than being all a copy of another.
         if is_proved and not ((is_suspect or shared < whole.length) and original_of(decision, sample)):
@@ -128,23 +128,24 @@ def _has_only_its_header(decision: Decision, longer: Sample, generation: Generat
 
     Otherwise a writer added to the generation after its rotation, and it was then compressed or moved.
     """
-    known = generation.fingerprint
-    if generation.may_have_more or not (known.length and generation.is_small):
-        return False
-    is_its_archive = longer.file.path != generation.file.path == uncompressed(longer.file.path)
-    if is_its_archive or is_same_file(longer.file, generation):
+    file, known = longer.file, generation.fingerprint
+    if generation.may_have_more or not generation.is_small or is_same_file(file, generation):
         return False
     if generation.packed:  # no writer adds to an archive
         return True
-    others = [each for each in decision.relatives.of(longer.file) if each.log == generation.log]
-    others = [each for each in others if each is not generation and not each.original]
-    if any(each.fingerprint == known for each in others):
+    oldest_first = [each for each in decision.samples.values() if is_of_log(generation, each.file.log)]
+    if oldest_first[:1] == [longer] and uncompressed(file.path) == generation.file.path != file.path:
+        return False  # it has the name and the age of the generation's own archive
+    # What other generations begin with too is a header.
+    others = [
+        each for each in decision.relatives.of(file) if each.log == generation.log and not each.original
+    ]
+    if any(each.fingerprint == known for each in others if each is not generation):
         return True
     plain = (decision.located[each] for each in others if each in decision.located and not each.packed)
-    new = (each for each in decision.samples.values() if is_of_log(generation, each.file.log))
     return any(
         each and each.whole != longer.whole and decision.evidence.begins(known, each)
-        for each in itertools.chain(new, map(decision.evidence.sample, plain))
+        for each in itertools.chain(oldest_first, map(decision.evidence.sample, plain))
     )
 
 
