@@ -137,13 +137,14 @@ def test_a_mistake_in_json_is_named(members, error):
 )
 def test_records_under_another_name_are_refused(name, other):
     body = with_record('"body":{"stringValue":"a"}')
-    with pytest.raises(ValueError, match=f"has no {name}"):
-        parse(body.replace(name.encode(), other.encode()), True)
+    for renamed in (f'"{other}"', f'"{name}":[],"{other}"'):
+        with pytest.raises(ValueError, match=f"has no {name}, but has '{other}'"):
+            parse(body.replace(f'"{name}"'.encode(), renamed.encode()), True)
     assert len(parse(body.replace(f'"{name}"'.encode(), f'"{other}":[],"{name}"'.encode()), True)) == 1
 
 
 def test_a_scope_may_have_no_records():
-    assert not parse(b'{"resourceLogs":[{"scopeLogs":[{"scope":{},"schemaUrl":"a"}]},{"resource":{}}]}', True)
+    assert not parse(b'{"resourceLogs":[{"scopeLogs":[{"scope":{},"schemaUrl":"a"}]},{"new":[ ]}]}', True)
 
 
 def test_a_severity_number_may_be_a_string():

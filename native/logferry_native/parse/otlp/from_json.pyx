@@ -206,7 +206,8 @@ cdef class Transcoder:
     cdef int copy_members(self, Type message, int depth) except -1:
         cdef const Member* member
         cdef Value name, unknown
-        cdef bint has_list = False, has_unknown_list = False
+        cdef Slice stray = Slice(NULL, 0)  # the name of an unknown member that may hold records
+        cdef bint is_nested, has_items = False
         if depth > MAX_DEPTH:
             raise ValueError(f"a value is nested more than {wire.MAX_NESTING} deep")
         self.expect(c'{')
@@ -220,11 +221,12 @@ cdef class Transcoder:
             if not self.accept_word(b"null", 4):
                 member = find_member(message, name.text)
                 if not member:
-                    has_unknown_list |= message == REQUEST or self.peek() == c'['
+                    is_nested = self.peek() in b"[{"
                     self.read_value(&unknown)
+                    if message == REQUEST or (is_nested and unknown.text.size > 2):
+                        stray = name.text
                 elif member.is_repeated:
-                    has_list = True
-                    self.copy_list(member, depth)
+                    has_items |= self.copy_list(member, depth)
                 elif member.type < STRING:
                     self.copy_message(member, depth)
                 else:
@@ -233,11 +235,12 @@ cdef class Transcoder:
                 break
         self.expect(c'}')
         # Records under another name, such as scope_logs, are refused, or a 200 would hide that they were not read.
-        if has_unknown_list and not has_list and message in WITHOUT_LIST:
-            raise ValueError(WITHOUT_LIST[message])
+        if stray.data and not has_items and message in WITHOUT_LIST:
+            raise ValueError(f"{WITHOUT_LIST[message]}, but has {to_bytes(stray)[:40].decode(errors='replace')!r}")
         return 0
 
     cdef int copy_list(self, const Member* member, int depth) except -1:
+        """Returns 1 if it has items, or else 0."""
         if not self.accept(c'['):
             wrong_type(member, "an array")
         if self.accept(c']'):
@@ -249,7 +252,8 @@ cdef class Transcoder:
             else:
                 self.copy_message(member, depth)
             if not self.accept(c','):
-                return self.expect(c']')
+                self.expect(c']')
+                return 1
 
     cdef int copy_message(self, const Member* member, int depth) except -1:
         cdef int index
