@@ -88,6 +88,8 @@ class Learn(Struct):
     pattern: str
     log: str
     since: int
+    unused_since: float = 0.0
+    """When the log was left with no file. Its next one may be made and rotated between two scans."""
 
 
 Request = TakeSample | Search

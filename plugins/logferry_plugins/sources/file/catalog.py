@@ -4,16 +4,16 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 
+from msgspec.structs import replace
+
 from logferry import FramingState
 from logferry_plugins.sources.file.actions import Add, Change, Forget, Learn, Miss, Move, Rename, Suspend
 from logferry_plugins.sources.file.fingerprint import Fingerprint
-from logferry_plugins.sources.file.generation import Cursor, Generation, State
+from logferry_plugins.sources.file.generation import KEPT_FOR, Cursor, Generation, State
 from logferry_plugins.sources.file.order import rank_of
 from logferry_plugins.sources.file.snapshot import File, Place
 
-MAX_PATTERNS_PER_LOG = 8
-# A quiet log's files may all be deleted. Its next one can then be made and rotated between two looks.
-MAX_PATTERNS_WITHOUT_LOG = 256
+MAX_PATTERNS_PER_LOG, MAX_UNUSED_PATTERNS = 8, 1000
 
 
 class Catalog:
@@ -117,14 +117,23 @@ class Catalog:
             del self.headers[log]
             self.unsaved_headers.add(log)
 
-    def drop_patterns(self, but_of: Container[str]) -> None:
-        """All but the latest few of each log, and of the logs that have no file now, taken together."""
+    @property
+    def patterns_in_use(self) -> dict[str, Learn]:
+        return {pattern: each for pattern, each in self.patterns.items() if not each.unused_since}
+
+    def age_patterns(self, now: float, but_of: Container[str]) -> None:
+        """Keep the latest few of each log. Those of a forgotten log are unused, and kept for a time."""
         kept: Counter[str | None] = Counter()
-        for learned in sorted(self.patterns.values(), key=lambda each: -each.since):
+        oldest_first = sorted(self.patterns.values(), key=lambda each: (each.unused_since or now, each.since))
+        for learned in reversed(oldest_first):
+            if learned.log in but_of:
+                continue
             log = learned.log if learned.log in self.logs else None
             kept[log] += 1
-            limit = MAX_PATTERNS_PER_LOG if log else MAX_PATTERNS_WITHOUT_LOG
-            if kept[log] > limit and learned.log not in but_of:
+            if bool(log) == bool(learned.unused_since):
+                self.apply(learned := replace(learned, unused_since=0.0 if log else now), now)
+            is_expired = not log and now - learned.unused_since > KEPT_FOR
+            if is_expired or kept[log] > (MAX_PATTERNS_PER_LOG if log else MAX_UNUSED_PATTERNS):
                 del self.patterns[learned.pattern]
                 self.unsaved_patterns.add(learned.pattern)
 

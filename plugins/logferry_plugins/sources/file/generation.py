@@ -13,6 +13,8 @@ from logferry_plugins.sources.file.snapshot import File, Place, Sample
 # additions to a small live file, and what it holds after a rotation, are fingerprinted and committed before
 # they are sent. Otherwise a crash and a truncation could give the same ids to other lines.
 GUARDED_WRITES = 3
+# Seconds for which what may come back is remembered.
+KEPT_FOR = 30 * 86400
 
 
 class State(enum.Enum):
@@ -99,7 +101,7 @@ class Generation(Struct, eq=False, gc=False):
         return file.place is Place.LIVE and file.name == self.name
 
     def fingerprint_in(self, sample: Sample) -> Fingerprint:
-        """Its fingerprint, extended past any header, given the sample of a file that holds it."""
+        """Its fingerprint, extended over the first MAX_HEADER bytes of a file that holds it."""
         return sample.head if sample.head.length > self.fingerprint.length else self.fingerprint
 
     @property
@@ -120,8 +122,8 @@ class Generation(Struct, eq=False, gc=False):
         return self.state is State.LIVE or self.may_have_grown
 
     @property
-    def may_have_more(self) -> bool:
-        """If its file is gone, lines may have gone with it."""
+    def needs_a_file(self) -> bool:
+        """Without one, lines may be lost."""
         return self.unread > 0 or self.is_open_ended
 
     @property

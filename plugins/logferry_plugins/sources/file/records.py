@@ -52,7 +52,7 @@ def load_catalog(saved: Mapping[str, Any]) -> Catalog:
         if key.startswith(GENERATION)
     ]
     patterns = [
-        Learn(os.fsdecode(bytes.fromhex(key.removeprefix(PATTERN))), os.fsdecode(value[0]), value[1])
+        Learn(os.fsdecode(bytes.fromhex(key.removeprefix(PATTERN))), os.fsdecode(value[0]), *value[1:])
         for key, value in saved.items()
         if key.startswith(PATTERN)
     ]
@@ -70,9 +70,8 @@ def save_changes(catalog: Catalog, context: logferry.Context) -> None:
         context.save(GENERATION + generation.stream.hex(), _record_of(generation) if is_kept else None)
     for pattern in catalog.unsaved_patterns:
         learned = catalog.patterns.get(pattern)
-        context.save(
-            PATTERN + os.fsencode(pattern).hex(), learned and (os.fsencode(learned.log), learned.since)
-        )
+        value = learned and (os.fsencode(learned.log), learned.since, learned.unused_since)
+        context.save(PATTERN + os.fsencode(pattern).hex(), value)
     for log in catalog.unsaved_headers:
         context.save(HEADER + os.fsencode(log).hex(), catalog.headers.get(log))
     catalog.unsaved.clear()

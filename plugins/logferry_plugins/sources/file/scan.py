@@ -162,7 +162,7 @@ class Scan:
 
     def _add_by_pattern(self, path: str, learned: Learn) -> None:
         file = self._look_at(File(path, learned.log, learned.log, Place.ROTATED))
-        if file is None:
+        if file is None or (learned.unused_since and file.inode in self.files):  # it may be a log of its own
             return
         is_newer = file.written_since(learned.since)
         if file.inode in self._matched:

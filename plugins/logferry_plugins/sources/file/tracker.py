@@ -76,7 +76,7 @@ class Tracker:
         self.sampler.keep_current(undecided)
         self._hold_undecided(snapshot, placed)
         self._files.release_all_but({*placed, *self._held})
-        self._catalog.drop_patterns(but_of=self.waiting)
+        self._catalog.age_patterns(snapshot.now, but_of=self.waiting)
         self._catalog.drop_headers(but_of={*self.waiting, *(file.log for file in undecided.values())})
         return scan
 
@@ -143,7 +143,7 @@ class Tracker:
         found_before = {inode: file for inode, file in searched_for.items() if file.place is Place.ELSEWHERE}
         self.sampler.keep_current(_restat(found_before) | snapshot.files)
         while True:
-            actions = decide(self._catalog, self._catalog.patterns, snapshot)
+            actions = decide(self._catalog, self._catalog.patterns_in_use, snapshot)
             # Live files last, so that none seems shorter than its copy.
             requests = [action for action in actions if isinstance(action, TakeSample)]
             requests.sort(key=lambda request: request.file.is_current)

@@ -8,7 +8,10 @@ import time
 import pytest
 
 from logferry_plugins.sources.file import search
+from logferry_plugins.sources.file.actions import Learn
+from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.content import OpenFile
+from logferry_plugins.sources.file.generation import KEPT_FOR
 from logferry_plugins.sources.file.names import PatternIndex, is_rotation_name, pattern_of
 from logferry_plugins.sources.file.sampler import Sampler
 from support.rig import numbered, wait_until
@@ -360,3 +363,27 @@ def test_a_logs_pattern_outlasts_all_its_files(rig, hurry):
     rig.log.rename(old / "app.log.1")
     rig.run_once()
     assert rig.messages() == ["first", "second"]
+
+
+def test_the_pattern_of_a_log_that_is_gone_claims_no_watched_file(rig, hurry):
+    rig.write(["first"])
+    rig.configure()
+    rig.run_once()
+    rotated = rig.log.rename(rig.logs / "app-1.log")
+    rig.run_once()
+    rotated.unlink()
+    rig.run_once()
+    rig.write(["started", "done"], rig.logs / "app-2.log")
+    rig.run_once()
+    rig.write(["started"], rig.logs / "app-3.log")
+    rig.run_once()
+    assert rig.messages() == ["first", "started", "done", "started"]
+
+
+def test_an_unused_pattern_expires():
+    catalog = Catalog([], [Learn("/logs/old/app.log.\0s", "/logs/app.log", 1)], bytes)
+    catalog.age_patterns(100, but_of=())
+    catalog.age_patterns(100 + KEPT_FOR, but_of=())
+    assert catalog.patterns and not catalog.patterns_in_use
+    catalog.age_patterns(101 + KEPT_FOR, but_of=())
+    assert not catalog.patterns

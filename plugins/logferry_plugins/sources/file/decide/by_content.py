@@ -69,7 +69,8 @@ def _precedence(match: Match, file_order: int) -> tuple[int, ...]:
         not was_restored(file, generation),
         generation.original is not None,
         generation.state in (State.AWAY, State.LOST),
-        not (generation.may_have_more and file.written_since(generation.file.modified)),
+        # One that was read to its end must not take the file of an equal one that was not.
+        not (generation.needs_a_file and file.written_since(generation.file.modified)),
         generation.rank,
         file.place is Place.LIVE,
         not file.written_since(generation.file.modified) if generation.is_small else -whole.length,
@@ -116,36 +117,39 @@ def _in_file(decision: Decision, sample: Sample, copies: dict[bytes, list[Genera
             is_proved = whole in known or is_start_of(sample, generation)
         else:
             is_proved = decision.evidence.holds(sample, generation)
-        if is_proved and 0 < shared < whole.length and _has_only_its_header(decision, sample, generation):
+        if is_proved and 0 < shared < whole.length and _is_a_later_one(decision, sample, generation):
             continue
         # A header that it shares with one generation counts for less than being all a copy of another.
         if is_proved and not ((is_suspect or shared < whole.length) and original_of(decision, sample)):
             yield Match(generation, sample, shared)
 
 
-def _has_only_its_header(decision: Decision, longer: Sample, generation: Generation) -> bool:
-    """The file starts with all of a rotated generation, which was deleted, but holds a later one.
+def _is_a_later_one(decision: Decision, longer: Sample, generation: Generation) -> bool:
+    """Whether a file that starts with all of a rotated generation has just the same header.
 
-    Otherwise a writer added to the generation after its rotation, and it was then compressed or moved.
+    That happens once an old rotation is deleted. But a writer may also have added to the generation after its
+    rotation, before it was compressed or moved.
     """
-    file, known = longer.file, generation.fingerprint
-    if generation.may_have_more or not generation.is_small or is_same_file(file, generation):
+    file, last = longer.file, generation.file
+    if generation.needs_a_file or not generation.is_small or is_same_file(file, generation):
         return False
-    if generation.packed:  # no writer adds to an archive
-        return True
-    oldest_first = [each for each in decision.samples.values() if is_of_log(generation, each.file.log)]
-    if oldest_first[:1] == [longer] and uncompressed(file.path) == generation.file.path != file.path:
-        return False  # it has the name and the age of the generation's own archive
-    # What other generations begin with too is a header.
-    others = [
-        each for each in decision.relatives.of(file) if each.log == generation.log and not each.original
-    ]
+    is_named_as_its_archive = file.path != last.path and uncompressed(file.path) == last.path
+    is_oldest = decision.samples_by_log[file.log][0] is longer
+    return not (is_named_as_its_archive and is_oldest) and _is_only_a_header(decision, generation, longer)
+
+
+def _is_only_a_header(decision: Decision, generation: Generation, longer: Sample) -> bool:
+    """Another of the log's files, with other content than `longer`, starts with all of it too."""
+    known, relatives = generation.fingerprint, decision.relatives.of(longer.file)
+    others = [each for each in relatives if each.log == generation.log and not each.original]
     if any(each.fingerprint == known for each in others if each is not generation):
         return True
     plain = (decision.located[each] for each in others if each in decision.located and not each.packed)
     return any(
         each and each.whole != longer.whole and decision.evidence.begins(known, each)
-        for each in itertools.chain(oldest_first, map(decision.evidence.sample, plain))
+        for each in itertools.chain(
+            decision.samples_by_log[longer.file.log], map(decision.evidence.sample, plain)
+        )
     )
 
 

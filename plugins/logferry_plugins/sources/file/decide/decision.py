@@ -67,6 +67,14 @@ class Decision:
         return found
 
     @functools.cached_property
+    def samples_by_log(self) -> dict[str, list[Sample]]:
+        """`samples`, as it stands after they were taken."""
+        by_log: dict[str, list[Sample]] = {}
+        for sample in self.samples.values():
+            by_log.setdefault(sample.file.log, []).append(sample)
+        return by_log
+
+    @functools.cached_property
     def seeking(self) -> set[Generation]:
         """Those that may have moved to another file, as it stands after step 1."""
         open_only = (generation for generation, file in self.located.items() if file.place is Place.NOWHERE)

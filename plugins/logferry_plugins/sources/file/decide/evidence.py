@@ -109,7 +109,7 @@ def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
 def _follows_empty(sample: Sample, generation: Generation) -> bool:
     """An empty generation is the start of any file, so the name and the times must say it all."""
     file, last = sample.file, generation.file
-    may_have_content = generation.may_have_more or generation.packed is not None
+    may_have_content = generation.needs_a_file or generation.packed is not None
     if not (may_have_content and file.written_since(last.modified)):
         return False
     if file.log == generation.log and file.place in (Place.ROTATED, Place.LISTED):

@@ -4,14 +4,13 @@ from collections import Counter
 
 from logferry_plugins.sources.file.actions import Forget, ReportLoss, Suspend, Wait
 from logferry_plugins.sources.file.decide.decision import Decision
-from logferry_plugins.sources.file.generation import WITH_FILE, Generation, State
+from logferry_plugins.sources.file.generation import KEPT_FOR, WITH_FILE, Generation, State
 from logferry_plugins.sources.file.names import dated_series, is_rotation_name
 from logferry_plugins.sources.file.snapshot import File
 
 # A file that is being renamed can escape one scan, so a generation is given up only this many seconds later.
 MISSING_FOR = 0.5
 # Limits on the generations that are away or lost, and keep their position.
-KEPT_FOR = 30 * 86400
 MAX_KEPT = 10_000
 MAX_LOST_PER_LOG = 8
 

@@ -63,7 +63,7 @@ def _finished_sample(decision: Decision, file: File) -> Sample | None:
         return sample
     waited, seekers = _waited_for(decision, file), decision.seekers(file)
     # With the time of a generation that is open or fully read, it is likely that one: the log need not wait.
-    can_wait = (each for each in seekers if each in decision.located or not each.may_have_more)
+    can_wait = (each for each in seekers if each in decision.located or not each.needs_a_file)
     is_expected = any(file.has_time_of(each.file) and not each.original for each in can_wait)
     quiet_for = abs(decision.snapshot.now - file.modified / SECOND)
     try:
