@@ -42,7 +42,7 @@ class File(Struct, frozen=True, gc=False):
     is_history: bool = False
     """It is from before its place was watched, so it is not to be sent."""
     is_open: bool = False
-    """For a file beyond the watched names: we have held it open, so its inode cannot have been reused."""
+    """We have held it open, so its inode cannot have been reused. It is set only where that matters."""
     is_deleted: bool = False
 
     @property

@@ -103,7 +103,10 @@ class Tracker:
             if file is None:
                 if generation.state in WITH_FILE and (file := self._unwatched_file_of(generation)):
                     snapshot.files[file.inode] = file
-            elif generation.has_not_grown and file.modified != generation.file.modified:
+                continue
+            if generation.state in WITH_FILE and not generation.file.created and self._files.get(file.inode):
+                snapshot.files[file.inode] = replace(file, is_open=True)
+            if generation.has_not_grown and file.modified != generation.file.modified:
                 folder = os.path.dirname(file.path)
                 snapshot.folder_times[folder] = snapshot.folder_times.get(folder) or scan.latest_change(
                     folder

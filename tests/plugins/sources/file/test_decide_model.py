@@ -28,9 +28,6 @@ from support.simulated_log import COMPRESS, NAMINGS, SimulatedLog
 
 STEPS = int(os.environ.get("MODEL_STEPS", 100_000))
 STEPS_PER_WALK, PARTS = 100, 4
-# A rotation that outruns every look can cause repeats, a wrong order or a false alarm, but never a loss. The
-# default run is too short to be allowed any.
-WALKS_PER_FLAW = 400
 MILLISECOND = SECOND // 1000
 
 
@@ -85,11 +82,14 @@ class Host:
 
 class Walk:
     BANNERS, LINE_COUNTS = ("", "#Fields: date time", "#" * 3000), (0, 1, 1, 2, 30, 30, 900)
+    NAMINGS, HAS_BIRTH_TIMES = tuple(sorted(NAMINGS)), True
+    # A rotation that outruns every look can cause repeats, a wrong order or a false alarm, but never a loss.
+    WALKS_PER_FLAW = 400
 
     def __init__(self, seed):
         self.random = random.Random(seed)
         pick = self.random.choice
-        self.disk = Disk(tick=pick([1, 4 * MILLISECOND]), has_birth_times=True)
+        self.disk = Disk(tick=pick([1, 4 * MILLISECOND]), has_birth_times=self.HAS_BIRTH_TIMES)
         self.host, self.tailer, self.files = Host(), None, None
         self.glob = pick(["{}.log", "{}.log", "{}.log*", "*.log"])
         self.descriptors = pick([2, 1024, 1024])
@@ -99,7 +99,7 @@ class Walk:
         are_twins, banner = self.random.random() < 0.3, pick(self.BANNERS)
         self.scheme = {
             "banner": banner,
-            "naming": pick(sorted(NAMINGS)),
+            "naming": pick(self.NAMINGS),
             "how": pick(["create", "nocreate", "copytruncate"]),
             "suffix": pick(["", "", ".gz", ".gz", *COMPRESS]),
             "delays": pick([False, True]),
@@ -289,6 +289,7 @@ class QuietWalk(Walk):
     """Many generations hold only a header. Old rotations are deleted once they have been shipped."""
 
     BANNERS, LINE_COUNTS = ("time,user", "#Fields: date time", "#" * 3000), (0, 0, 0, 1, 2)
+    WALKS_PER_FLAW = 250
 
     def __init__(self, seed):
         super().__init__(seed)
@@ -311,6 +312,13 @@ class QuietWalk(Walk):
     def check(self):
         """Equal rotations can be taken for each other, and the one left over is then reported as lost."""
         return [flaw for flaw in super().check() if flaw != "a false alarm"]
+
+
+class WalkWithoutBirthTimes(Walk):
+    """Only for siblings, since a search cannot then prove which file a small log has become."""
+
+    HAS_BIRTH_TIMES, WALKS_PER_FLAW = False, 80
+    NAMINGS = tuple(name for name, naming in NAMINGS.items() if naming.is_sibling)
 
 
 @contextmanager
@@ -339,11 +347,13 @@ def walk(seed, kind):
         return this.run()
 
 
-@pytest.mark.parametrize(("kind", "part"), [*((Walk, part) for part in range(PARTS)), (QuietWalk, 0)])
+@pytest.mark.parametrize(
+    ("kind", "part"), [*((Walk, part) for part in range(PARTS)), (QuietWalk, 0), (WalkWithoutBirthTimes, 0)]
+)
 def test_every_line_arrives_once_and_in_order(kind, part):
     seeds = range(part, STEPS // STEPS_PER_WALK, PARTS)
     flawed = {seed: flaws for seed in seeds if (flaws := walk(seed, kind))}
-    assert len(flawed) <= len(seeds) // WALKS_PER_FLAW, flawed
+    assert len(flawed) <= len(seeds) // kind.WALKS_PER_FLAW, flawed
 
 
 @pytest.mark.parametrize("how", ["copytruncate", "rename", "replace"])

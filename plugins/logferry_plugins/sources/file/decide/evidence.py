@@ -8,7 +8,7 @@ import os
 
 from logferry_plugins.sources.file.actions import TakeSample
 from logferry_plugins.sources.file.fingerprint import MAX_HEADER, Fingerprint, digests_of
-from logferry_plugins.sources.file.generation import Generation, State
+from logferry_plugins.sources.file.generation import WITH_FILE, Generation, State
 from logferry_plugins.sources.file.names import is_rotation_name, is_surely_rotation_name, uncompressed
 from logferry_plugins.sources.file.snapshot import SECOND, Failure, File, Inode, Place, Sample, Snapshot
 
@@ -79,8 +79,21 @@ def is_same_file(file: File, generation: Generation) -> bool:
     last = generation.file
     if file.created and last.created:  # a device's number can change at a reboot
         return (file.inode[1], file.created) == (last.inode[1], last.created)
+    if not file.created and _may_have_taken_its_inode(file, generation):
+        return False
     existed_then = file.created <= max(last.modified, last.changed) or file.modified == last.modified
     return file.inode == last.inode and (existed_then or generation.packed is not None)
+
+
+def _may_have_taken_its_inode(file: File, generation: Generation) -> bool:
+    """For a file with no birth time, as on NFS. An inode is reused only once it is closed."""
+    last = generation.file
+    is_held = generation.state in WITH_FILE and (file.is_open or file.place is Place.NOWHERE)
+    if is_held or not generation.is_small or (file.size, file.modified) == (last.size, last.modified):
+        return False
+    # Any other file that is watched is read in any case, and can still be matched by its name and content.
+    stays_live = generation.is_open_ended and generation.is_live_in(file)
+    return not stays_live and file.place is not Place.ELSEWHERE
 
 
 def is_related(sample: Sample, generation: Generation, shared: int) -> bool:
