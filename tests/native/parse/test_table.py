@@ -81,6 +81,15 @@ def test_csv_dialects(text):
     assert rows(text) == [{"id": "1", "name": "ann"}]
 
 
+@pytest.mark.parametrize(("delimiter", "other"), [";,", "\t,", "|,", ",;", ",|"])
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_row_with_many_of_another_delimiter_is_no_header(delimiter, other, quote):
+    text = other.join("abcde")
+    assert rows(f"level{delimiter}text\nwarn{delimiter}{quote}{text}{quote}\n") == [
+        {"level": "warn", "text": text}
+    ]
+
+
 @pytest.mark.parametrize(
     "titles",
     [
