@@ -1,6 +1,7 @@
 """Generations that go beyond the watched names are found on proof, or else reported."""
 
 import glob
+import gzip
 import os
 import shutil
 import time
@@ -387,3 +388,18 @@ def test_an_unused_pattern_expires():
     assert catalog.patterns and not catalog.patterns_in_use
     catalog.age_patterns(101 + KEPT_FOR, but_of=())
     assert not catalog.patterns
+
+
+@pytest.mark.parametrize("header", [[], ["time,user"]])
+def test_a_first_copytruncate_is_found_though_it_was_compressed_after_the_last_write(rig, hurry, header):
+    rig.write(header)
+    rig.configure({"paths": ["logs/app.log"]})
+    rig.run_once()
+    rig.write(["first"])
+    copied = rig.log.read_bytes()
+    os.truncate(rig.log, 0)
+    rig.write([*header, "second"])
+    time.sleep(0.02)  # a tick of the file system's clock
+    (rig.logs / "app.2026-03-01.1.log.gz").write_bytes(gzip.compress(copied))
+    rig.run_once()
+    assert rig.messages() == [*header, "first", *header, "second"]

@@ -14,6 +14,7 @@ from logferry_plugins.sources.file.decide.evidence import (
     is_related,
     is_same_file,
     is_start_of,
+    may_be_copied_between,
     was_restored,
 )
 from logferry_plugins.sources.file.decide.new_files import original_of
@@ -103,7 +104,7 @@ def _in_file(decision: Decision, sample: Sample, copies: dict[bytes, list[Genera
             continue
         is_suspect = generation in decision.suspects
         if not (
-            generation in decision.missing or (is_suspect and _may_take_over(decision, file, generation))
+            generation in decision.missing or (is_suspect and _may_take_over(decision, sample, generation))
         ):
             continue
         shared = min(whole.length, generation.fingerprint.length)
@@ -153,12 +154,12 @@ def _is_only_a_header(decision: Decision, generation: Generation, longer: Sample
     )
 
 
-def _may_take_over(decision: Decision, file: File, suspect: Generation) -> bool:
+def _may_take_over(decision: Decision, sample: Sample, suspect: Generation) -> bool:
     """The file may be what the suspect's live file held before a truncation."""
-    last_write, live = suspect.file.modified, decision.located[suspect]
-    was_made_between = not 0 < file.created < last_write and file.modified <= live.modified
+    file, last_write = sample.file, suspect.file.modified
     return file.written_since(last_write) and (
-        was_made_between or file.place in (Place.ROTATED, Place.LISTED)
+        file.place in (Place.ROTATED, Place.LISTED)
+        or may_be_copied_between(sample, last_write, decision.located[suspect].modified)
     )
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from logferry_plugins.sources.file.actions import Forget, Miss, Move, Rename
 from logferry_plugins.sources.file.decide.decision import Decision
-from logferry_plugins.sources.file.decide.evidence import Unknown, is_same_file
+from logferry_plugins.sources.file.decide.evidence import Unknown, is_same_file, may_be_copied_between
 from logferry_plugins.sources.file.decide.missing import named_rotations
 from logferry_plugins.sources.file.generation import WITH_FILE, Generation, State
 from logferry_plugins.sources.file.snapshot import File, Place
@@ -93,11 +93,7 @@ def _drop_empty(decision: Decision, generation: Generation, file: File) -> None:
 def _was_rotated_into(decision: Decision, empty: Generation, live: File, other: File) -> bool:
     """The other file was made between two writes to the live one, and is no copy of what that holds now."""
     sample, current = decision.evidence.sample(other), decision.evidence.sample(live)
-    if (
-        not (sample and current)
-        or 0 < sample.file.created < empty.file.modified
-        or other.modified > live.modified
-    ):
+    if not (sample and current and may_be_copied_between(sample, empty.file.modified, live.modified)):
         return False
     return bool(sample.packed or not sample.whole or not decision.evidence.begins(sample.whole, current))
 

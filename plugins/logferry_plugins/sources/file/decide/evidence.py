@@ -170,6 +170,12 @@ def _is_named_after(file: File, generation: Generation) -> bool:
     return is_rotation_name(file.path, generation.name) or is_rotation_name(file.path, last)
 
 
+def may_be_copied_between(sample: Sample, earlier: int, later: int) -> bool:
+    """An archive's time may be that of its compression, which can come long after the copy."""
+    file = sample.file
+    return not 0 < file.created < earlier and (file.modified <= later or sample.packed is not None)
+
+
 def was_made_just_before_deletion(archive: File, deleted: File) -> bool:
     """logrotate dates the archive of a copy by the log's last write, so its modification time is no guide."""
     made = archive.created or archive.changed
