@@ -9,11 +9,10 @@ import time
 import pytest
 
 from logferry_plugins.sources.file import search
-from logferry_plugins.sources.file.actions import Learn
-from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.content import OpenFile
 from logferry_plugins.sources.file.generation import KEPT_FOR
 from logferry_plugins.sources.file.names import PatternIndex, is_rotation_name, pattern_of
+from logferry_plugins.sources.file.records import load_catalog
 from logferry_plugins.sources.file.sampler import Sampler
 from support.rig import numbered, wait_until
 from support.simulated_log import COMPRESS
@@ -382,7 +381,8 @@ def test_the_pattern_of_a_log_that_is_gone_claims_no_watched_file(rig, hurry):
 
 
 def test_an_unused_pattern_expires():
-    catalog = Catalog([], [Learn("/logs/old/app.log.\0s", "/logs/app.log", 1)], bytes)
+    catalog = load_catalog({"pattern:" + b"/logs/old/app.log.\0s".hex(): [b"/logs/app.log", 1]})
+    assert catalog.patterns_in_use
     catalog.age_patterns(100, but_of=())
     catalog.age_patterns(100 + KEPT_FOR, but_of=())
     assert catalog.patterns and not catalog.patterns_in_use
