@@ -418,3 +418,34 @@ def test_a_closed_rotation_is_not_read_on_in_a_file_that_took_its_name_and_inode
             this.settle()
         this.settle()
     assert [message for _, _, message in this.host.events].count("row") == 1
+
+
+def test_a_deleted_copy_of_a_header_is_not_continued_in_a_new_rotation():
+    with simulated(0) as this:
+        this.glob, this.descriptors, disk = "app.log", 1024, this.disk
+        disk.set_data(log := disk.create("/logs/app.log"), b"header\n")
+        this.start()
+        this.settle()
+        disk.set_data(copy := disk.create("/logs/app.log.1"), b"header\n")
+        this.settle()
+        this.files.adopt("/logs/app.log.1", (1, copy.number))  # as if it had been held while undecided
+        disk.set_data(log, b"header\nfirst\n")
+        this.settle()
+        disk.set_data(disk.create("/logs/app.log.2"), b"header\nother\n")
+        this.pass_time(MILLISECOND)
+        disk.remove("/logs/app.log.1")
+        this.settle()
+    assert [message for _, _, message in this.host.events] == ["header", "first", "header", "other"]
+
+
+def test_a_later_header_is_no_copy_of_a_deleted_rotation():
+    with simulated(0) as this:
+        this.glob, this.descriptors, disk = "app.log", 1024, this.disk
+        disk.set_data(disk.create("/logs/app.log"), b"header\nfirst\n")
+        this.start()
+        this.settle()
+        disk.set_data(disk.create("/logs/app.log.1"), b"header\n")
+        this.pass_time(MILLISECOND)
+        disk.remove("/logs/app.log")
+        this.settle()
+    assert [message for _, _, message in this.host.events] == ["header", "first", "header"]

@@ -199,5 +199,6 @@ def could_be_copied_from(copy: Sample, generation: Generation, file: File, size:
     if file.place is Place.LIVE:  # a file that was written after the copy, and did not grow, was rewritten
         return length < size or copy.file.written_since(file.modified)
     if file.place is Place.NOWHERE:  # `changed` is when it was deleted
-        return made <= file.changed
+        is_a_later_header = length < min(size, MAX_HEADER) and made > file.modified + MAX_WRITE_LAG
+        return made <= file.changed and not is_a_later_header
     return length >= MAX_HEADER or (made <= file.modified and length < size) or copy.file.has_time_of(file)

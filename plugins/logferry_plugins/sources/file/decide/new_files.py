@@ -170,6 +170,8 @@ def _replaced_by(decision: Decision, sample: Sample) -> Generation | None:
     """rsync and editors write a longer file, and then rename it over the old one."""
     file = sample.file
     for generation in decision.seekers(file):
+        if generation.original:  # a copy is never read, so what the file adds to it would be lost
+            continue
         old = decision.located.get(generation)
         if not (old and old.is_deleted and old.size and file.modified <= old.changed):
             continue
