@@ -204,7 +204,8 @@ cdef class Framer:
             if progress.backlog:
                 raise ValueError("feed the backlog before a flush")
             if line and self.at < self.end:
-                self.emit_line(self.end)
+                # After a crash the line may be read again, finished. It must not have this one's id then.
+                self.emit_line(self.end, self.offset + (self.end - self.at))
                 self.cut_short = True
             for joiner in (self.containers, self.multiline, self.traces):
                 for lane in range(LANES):
@@ -244,22 +245,22 @@ cdef class Framer:
         self.at += size
         self.offset += size
 
-    cdef inline int emit(self, size_t size, bint more) except -1 nogil:
+    cdef inline int emit(self, size_t size, bint more, uint64_t branch) except -1 nogil:
         cdef Record record
         memset(&record, 0, sizeof(record))
         record.text = between(self.at, self.at + size)
-        record.offset = self.offset
+        record.offset, record.branch = self.offset, branch
         record.piece = next_piece(&self.in_pieces, more)
         self.advance(size)
         self.cut_short = False
         return self.first.push(&record)
 
-    cdef inline int emit_line(self, const char* line_end) except -1 nogil:
+    cdef inline int emit_line(self, const char* line_end, uint64_t branch) except -1 nogil:
         cdef const char* text_end = line_end - (self.drops_cr and line_end > self.at and line_end[-1] == c'\r')
         while <size_t>(text_end - self.at) > self.max_line:
-            self.emit(piece_size(self.at, self.max_line), True)
+            self.emit(piece_size(self.at, self.max_line), True, 0)
         if text_end > self.at or not self.cut_short:
-            self.emit(text_end - self.at, False)
+            self.emit(text_end - self.at, False, branch)
         self.cut_short = False
         self.advance(line_end - self.at)
         return 0
@@ -303,10 +304,10 @@ cdef class Framer:
             if not newline:
                 # The extra bytes may be the CR of a CRLF, or the start of a longer line end.
                 while <size_t>(self.end - self.at) > self.max_line + self.line_end.size:
-                    self.emit(piece_size(self.at, self.max_line), True)
+                    self.emit(piece_size(self.at, self.max_line), True, 0)
                 return 0
             self.lines_left -= 1
-            self.emit_line(newline)
+            self.emit_line(newline, 0)
             self.advance(self.line_end.size)
         self.backlog = self.at < self.end
         return 0

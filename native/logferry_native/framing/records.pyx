@@ -4,6 +4,7 @@ from libc.stdlib cimport free
 from libc.string cimport memmove, memset
 
 from logferry_native.core.memory cimport append, contents, keep, to_bytes, view
+from logferry_native.core.rows cimport branch_off
 
 from logferry_native.framing.progress import Join
 
@@ -34,6 +35,8 @@ cdef class Joiner(FramingStage):
         cdef Record record = pending.first
         record.text.data, record.text.size = pending.text.data, size
         keep(&self.rows.arena, &record.text)
+        # An event that a timeout ended may be longer when it is read again, and then needs another id.
+        record.branch = branch_off(record.branch, 2 * size + more)
         record.piece = next_piece(&pending.in_pieces, more)
         pending.text.size -= size
         if pending.text.size:

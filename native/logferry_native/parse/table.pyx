@@ -115,7 +115,7 @@ cdef class TableReader:
                     continue
                 self.give_up_row()
                 fill_from(self.rows, row, -1)
-                self.end_malformed(row.meta.offset)
+                self.end_malformed(row.meta.offset, row.meta.branch)
             if flush:
                 self.give_up_row()
         events, self.store = seal(self.store), None
@@ -262,7 +262,7 @@ cdef class TableReader:
         self.merger.merge(self.rows, &self.shared)
         if self.date_column >= 0 and count >= self.width:
             self.set_time(&cells[self.date_column], &cells[self.time_column])
-        return self.end_event(offset)
+        return self.end_event(offset, line.size)
 
     cdef int extra_key(self, size_t index) except -1 nogil:
         """The name of a cell beyond the header, made longer if a column has it."""
@@ -299,15 +299,16 @@ cdef class TableReader:
             return 0
         set_field(self.rows, self.message, as_value(line, TEXT))
         fill_from(self.rows, &self.shared, -1)
-        return self.end_malformed(offset)
+        return self.end_malformed(offset, line.size)
 
-    cdef int end_malformed(self, uint64_t offset) except -1 nogil:
+    cdef int end_malformed(self, uint64_t offset, uint64_t branch) except -1 nogil:
         self.malformed_lines += 1
         set_field(self.rows, self.malformed, true_value())
-        return self.end_event(offset)
+        return self.end_event(offset, branch)
 
-    cdef inline int end_event(self, uint64_t offset) except -1 nogil:
-        cdef Metadata meta = Metadata(self.shared.meta.stream, offset, 0, self.rows.count, 0)
+    cdef inline int end_event(self, uint64_t offset, uint64_t branch) except -1 nogil:
+        """A row's `branch` is its size, so that it has another id than a part of it that was flushed."""
+        cdef Metadata meta = Metadata(self.shared.meta.stream, offset, branch, self.rows.count, 0)
         return end_row(self.rows, &meta)
 
 
