@@ -91,6 +91,27 @@ def test_a_row_with_many_of_another_delimiter_is_no_header(delimiter, other, quo
 
 
 @pytest.mark.parametrize(
+    ("text", "extra"),
+    [
+        ("level;text\n\nwarn;a,b,c,d,e,f,g\n", {}),
+        ("level;text;user\nwarn;a,b,c,d,e,f,g\n", {}),
+        ("level;text\nwarn;a,b,c,d,e,f,g;h\n", {"column_3": "h"}),
+    ],
+)
+def test_nor_is_one_that_is_ragged_or_set_apart(text, extra):
+    assert rows(text) == [{"level": "warn", "text": "a,b,c,d,e,f,g", **extra}]
+
+
+@pytest.mark.parametrize("delimiter", ";\t|")
+def test_a_comma_in_a_title_is_no_delimiter(delimiter):
+    table = "id;name;city;amount, EUR;note\n1;ann;Bonn;3,50;x\n".replace(";", delimiter)
+    assert rows(f"Sales, March\n{table}") == [
+        bad("Sales, March"),
+        {"id": "1", "name": "ann", "city": "Bonn", "amount, EUR": "3,50", "note": "x"},
+    ]
+
+
+@pytest.mark.parametrize(
     "titles",
     [
         ["Users"],

@@ -185,12 +185,12 @@ def _best_header(rows: Iterator[_Row]) -> tuple[_Row | None, _Row | None]:
 
 
 def _rows(lines: Sequence[str], delimiter: str | None, is_all: bool) -> Iterator[_Row]:
-    """Those that are not blank, each split like the one just above it, or else into the most cells."""
+    """Those that are not blank, each split by the delimiter of the one above, or else into the most cells."""
     # Python's csv refuses a lone CR, and before 3.11 a NUL.
     ended, start = [re.sub("[\r\0]", " ", line) + "\n" for line in lines], 0
-    before: _Row | None = None
+    above: str | None = None
     while start < len(lines):
-        chosen, cells, count = _reading_after(before, [*ended[start:], ""], delimiter)
+        chosen, cells, count = _reading_under(above, [*ended[start:], ""], delimiter)
         if start + count > len(lines):  # a quote is still open
             if not is_all:
                 raise _Undecided
@@ -198,21 +198,20 @@ def _rows(lines: Sequence[str], delimiter: str | None, is_all: bool) -> Iterator
         cells, padded_count = [cell.strip() for cell in cells], len(cells)
         while cells and not cells[-1]:
             cells.pop()
-        before = _Row(start, start + count, chosen, tuple(cells), padded_count) if cells else None
-        if before:
-            yield before
+        if cells:
+            yield _Row(start, start + count, chosen, tuple(cells), padded_count)
+            # In a title such as `Sales, March`, a comma that a space always follows is only punctuation.
+            above = chosen if chosen in lines[start].replace(f"{chosen} ", "") and padded_count > 1 else None
         start += count
     if not is_all:
         raise _Undecided
 
 
-def _reading_after(
-    before: _Row | None, lines: list[str], delimiter: str | None
-) -> tuple[str, list[str], int]:
-    """Under `level;text`, a row may have more commas than semicolons."""
-    if before and not delimiter:
-        alike = _widest_reading(lines, before.delimiter)
-        if len(alike[1]) == before.padded_count > 1:
+def _reading_under(above: str | None, lines: list[str], delimiter: str | None) -> tuple[str, list[str], int]:
+    """`above` is the delimiter of the row above. Under the header `level;text`, a row may hold commas."""
+    if above and not delimiter:
+        alike = _widest_reading(lines, above)
+        if len(alike[1]) > 1:
             return alike
     return _widest_reading(lines, delimiter)
 
