@@ -71,7 +71,7 @@ cdef struct Stream:
 cdef struct Metadata:  # Where an event came from. Python sees the first three members as an Origin.
     const Stream* stream
     uint64_t offset
-    uint64_t branch  # tells apart the events made from one record
+    uint64_t branch  # tells apart the events that have one offset
     uint32_t position  # The event's order within the engine's step. combine.merge sorts by it.
     uint32_t tag  # A caller's label, which kernels keep. Use event_number_of or input_port_of to read it.
 

@@ -18,7 +18,7 @@ class Origin(NamedTuple):
     read_at: int
     """When it was read, in nanoseconds since the epoch."""
     branch: int = 0
-    """Tells apart the events made from one record."""
+    """Tells apart the events that have one offset, such as those made from one record."""
 
     @property
     def event_id(self) -> str:

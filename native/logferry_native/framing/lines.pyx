@@ -7,8 +7,8 @@ from libc.string cimport memchr, memcpy, memset, strlen
 from logferry_native.core.keys cimport add_key
 from logferry_native.core.memory cimport Slice, between, keep, take, to_bytes, view
 from logferry_native.core.rows cimport (
-    NESTED, TEXT, Field, Metadata, Row, Rows, Store, Value, as_field, as_value, end_row, fill_from, make_room,
-    set_field, true_value,
+    NESTED, TEXT, Field, Metadata, Row, Rows, Store, Value, as_field, as_value, branch_off, end_row, fill_from,
+    make_room, set_field, true_value,
 )
 from logferry_native.core.scan cimport PADDING, find_unplain
 from logferry_native.core.text cimport starts_with_bom
@@ -204,8 +204,8 @@ cdef class Framer:
             if progress.backlog:
                 raise ValueError("feed the backlog before a flush")
             if line and self.at < self.end:
-                # After a crash the line may be read again, finished. It must not have this one's id then.
-                self.emit_line(self.end, self.offset + (self.end - self.at))
+                # After a crash the line may be read again, longer. So its id depends on where it ends.
+                self.emit_line(self.end, branch_off(0, self.offset + (self.end - self.at)))
                 self.cut_short = True
             for joiner in (self.containers, self.multiline, self.traces):
                 for lane in range(LANES):

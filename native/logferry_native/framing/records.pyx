@@ -35,15 +35,15 @@ cdef class Joiner(FramingStage):
         cdef Record record = pending.first
         record.text.data, record.text.size = pending.text.data, size
         keep(&self.rows.arena, &record.text)
-        # An event that a timeout ended may be longer when it is read again, and then needs another id.
-        record.branch = branch_off(record.branch, 2 * size + more)
+        # After a crash, an event that a timeout ended may be read again, longer or as a piece: with another id.
+        record.branch = branch_off(branch_off(record.branch, size), more)
         record.piece = next_piece(&pending.in_pieces, more)
         pending.text.size -= size
         if pending.text.size:
             memmove(pending.text.data, pending.text.data + size, pending.text.size)
         pending.open = pending.text.size > 0
         pending.lines = 0
-        pending.first.branch += 1
+        pending.first.branch += 1  # the next piece has the same offset
         return self.next.push(&record)
 
     cdef int finish(self, int lane) except -1 nogil:

@@ -38,9 +38,10 @@ def events_by_id(options, *reads):
 
 
 @pytest.mark.parametrize(("options", "text"), CASES.values(), ids=CASES)
-def test_an_id_stands_for_one_event_wherever_the_input_was_flushed(options, text):
+def test_an_id_stands_for_one_event_wherever_the_input_ended(options, text):
     data, seen = text.encode(), {}
     whole = events_by_id(options, data)
+    assert whole
     for cut in range(len(data) + 1):
         assert events_by_id(options, data[:cut], data[cut:]) == whole
         for key, event in events_by_id(options, data[:cut]).items():

@@ -184,7 +184,7 @@ def test_format_1_opens_whole(rig):
     assert rig.event_ids()[:3] == [
         "ecef5112e87e9b10128aac8ba9e5a073",
         "ecef5112f7c1227ee191d704d73426f3",
-        "ecef51129f364890001839e43b029119",
+        "ecef51124acb767321e9a3e1a0fa7d76",
     ]
 
 

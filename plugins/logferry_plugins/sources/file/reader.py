@@ -13,7 +13,7 @@ from logferry_plugins.sources.file.actions import Miss
 from logferry_plugins.sources.file.catalog import Catalog
 from logferry_plugins.sources.file.content import DECOMPRESS_AT_ONCE, Decompressor, Moved, OpenFile
 from logferry_plugins.sources.file.docker import container_of, fields_with
-from logferry_plugins.sources.file.fingerprint import MAX_HEADER
+from logferry_plugins.sources.file.fingerprint import MAX_HEADER, digest
 from logferry_plugins.sources.file.generation import READABLE, Generation, State
 from logferry_plugins.sources.file.open_files import OpenFiles
 from logferry_plugins.sources.file.order import Turns
@@ -291,9 +291,8 @@ class Reader:
             return
         before = max(earlier, key=lambda each: each.rank)
         theirs = before.cursor.framing
-        # Offsets in the old file would collide with this one's. No record of its own has these branches.
-        joins = [replace(join, offset=0, branch=n << 32) for n, join in enumerate(theirs.progress.joins, 1)]
-        framing.progress = replace(framing.progress, joins=tuple(joins))
+        joins = tuple(_inherited(join, before.stream) for join in theirs.progress.joins)
+        framing.progress = replace(framing.progress, joins=joins)
         theirs.progress = replace(theirs.progress, joins=())
         self._note_progress(before)
 
@@ -312,3 +311,8 @@ class Reader:
             self.holding.add(generation)
         else:
             self.holding.discard(generation)
+
+
+def _inherited(join: logferry.kernels.Join, stream: bytes) -> logferry.kernels.Join:
+    """Its old offset would collide with the next generation's, so where it was read becomes its branch."""
+    return replace(join, offset=0, branch=digest(b"%b %d %d" % (stream, join.offset, join.branch)))

@@ -42,7 +42,8 @@ class File(Struct, frozen=True, gc=False):
     is_history: bool = False
     """It is from before its place was watched, so it is not to be sent."""
     is_open: bool = False
-    """We have held it open, so its inode cannot have been reused. It is set only where that matters."""
+    """We have held it open, so its inode cannot have been reused. It is set only for a file that has no
+    birth time, or that has left the watched names."""
     is_deleted: bool = False
 
     @property

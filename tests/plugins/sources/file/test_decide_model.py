@@ -18,6 +18,7 @@ import msgspec
 import pytest
 
 from logferry import Framing, kernels
+from logferry.api.line_source import Multiline
 from logferry_plugins.sources.file import FileSource
 from logferry_plugins.sources.file.generation import GUARDED_WRITES
 from logferry_plugins.sources.file.globs import Globs
@@ -95,7 +96,7 @@ class Walk:
         self.descriptors = pick([2, 1024, 1024])
         self.race_rate = pick([0, 0.01, 0.1])
         self.deletes = self.random.random() < 0.15
-        self.has_crashed, self.rotations = False, {}
+        self.has_crashed, self.rotations, self.multiline = False, {}, None
         are_twins, banner = self.random.random() < 0.3, pick(self.BANNERS)
         self.scheme = {
             "banner": banner,
@@ -155,7 +156,8 @@ class Walk:
         paths = [f"/logs/{self.glob.format(log.stem)}" for log in self.logs]
         with mock.patch("resource.getrlimit", return_value=(self.descriptors,) * 2):
             self.files = self.files or OpenFiles()
-        framing = Framing(FileSource(paths=paths, host="test", partial_line_timeout=10**6))
+        source = FileSource(paths=paths, host="test", partial_line_timeout=10**6, multiline=self.multiline)
+        framing = Framing(source)
         options = {"format": "lines", "max_age": None, "max_deleted_size": None}
         self.tailer = Tailer(Globs(paths, [], [], Path("/")), framing, self.host, self.files, **options)
         self.tailer.start(self.host, None)
@@ -449,3 +451,33 @@ def test_a_later_header_is_no_copy_of_a_deleted_rotation():
         disk.remove("/logs/app.log")
         this.settle()
     assert [message for _, _, message in this.host.events] == ["header", "first", "header"]
+
+
+@pytest.mark.parametrize("joins", [{"auto": True}, {"start": "^2026"}])
+def test_lines_that_are_held_over_a_rotation_share_no_ids_after_a_crash(joins):
+    held, late, new = (f"2026-03-01 10:00:00 INFO {word}" for word in ("held", "late", "next"))
+
+    def turn_until(is_done):
+        for _ in range(100):
+            this.host.commit()
+            this.pass_time(200 * MILLISECOND)
+            this.tailer.turn()
+            if is_done():
+                return
+        pytest.fail("the source is stuck")
+
+    with simulated(0) as this, mock.patch("logferry_native.framing.lines.time", this.disk.time):
+        this.glob, this.descriptors, disk = "app.log", 1024, this.disk
+        this.multiline = Multiline(**joins, timeout=30)
+        disk.set_data(old := disk.create("/logs/app.log"), f"{held}\n".encode())
+        this.start()
+        this.settle()
+        disk.rename("/logs/app.log", "/logs/app.log.1")
+        disk.set_data(disk.create("/logs/app.log"), f"{new}\n".encode())
+        turn_until(lambda: this.host.events)
+        this.crash()
+        disk.set_data(old, f"{held}\n{late}\n".encode())
+        this.start()
+        this.settle()
+    first_of_each_id = {event_id: message for event_id, _, message in reversed(this.host.events)}
+    assert {held, late} <= set(first_of_each_id.values())

@@ -91,7 +91,7 @@ def _drop_empty(decision: Decision, generation: Generation, file: File) -> None:
 
 
 def _was_rotated_into(decision: Decision, empty: Generation, live: File, other: File) -> bool:
-    """The other file was made between two writes to the live one, and is no copy of what that holds now."""
+    """The other file may be a copy from between two writes to the live one, but not of its content now."""
     sample, current = decision.evidence.sample(other), decision.evidence.sample(live)
     if not (sample and current and may_be_copied_between(sample, empty.file.modified, live.modified)):
         return False

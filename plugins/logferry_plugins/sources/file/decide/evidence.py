@@ -91,7 +91,7 @@ def _may_have_taken_its_inode(file: File, generation: Generation) -> bool:
     is_held = generation.state in WITH_FILE and (file.is_open or file.place is Place.NOWHERE)
     if is_held or not generation.is_small or (file.size, file.modified) == (last.size, last.modified):
         return False
-    # Any other file that is watched is read in any case, and can still be matched by its name and content.
+    # Doubt loses nothing if the file is watched: it is read in any case, and can be matched by its content.
     stays_live = generation.is_open_ended and generation.is_live_in(file)
     return not stays_live and file.place is not Place.ELSEWHERE
 
@@ -171,7 +171,7 @@ def _is_named_after(file: File, generation: Generation) -> bool:
 
 
 def may_be_copied_between(sample: Sample, earlier: int, later: int) -> bool:
-    """An archive's time may be that of its compression, which can come long after the copy."""
+    """Whether it can be a copy made in that span. An archive may bear the later time of its compression."""
     file = sample.file
     return not 0 < file.created < earlier and (file.modified <= later or sample.packed is not None)
 
