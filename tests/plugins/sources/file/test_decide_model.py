@@ -481,3 +481,19 @@ def test_lines_that_are_held_over_a_rotation_share_no_ids_after_a_crash(joins):
         this.settle()
     first_of_each_id = {event_id: message for event_id, _, message in reversed(this.host.events)}
     assert {held, late} <= set(first_of_each_id.values())
+
+
+def test_a_header_that_was_compressed_is_not_continued_in_the_next_rotation():
+    with simulated(0) as this:
+        this.glob, this.descriptors, disk = "app.log", 1024, this.disk
+        disk.set_data(disk.create("/logs/app.log"), b"header\n")
+        this.start()
+        this.settle()
+        disk.rename("/logs/app.log", "/logs/app.log-20260301")
+        disk.set_data(disk.create("/logs/app.log-20260302"), b"header\nfirst\n")
+        this.pass_time(10 * MILLISECOND)
+        disk.set_data(disk.create("/logs/app.log-20260301.gz"), COMPRESS[".gz"](b"header\n"))
+        disk.remove("/logs/app.log-20260301")
+        this.pass_time(SECOND)
+        this.settle()
+    assert [message for _, _, message in this.host.events] == ["header", "header", "first"]

@@ -4,7 +4,7 @@ The times here, in seconds, limit how long an answer is waited for. None of them
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from logferry_plugins.sources.file.actions import Add, Move, Skip, Wait
 from logferry_plugins.sources.file.decide.decision import Decision
@@ -90,7 +90,7 @@ def explain_new_files(decision: Decision) -> None:
         file, logs = sample.file, decision.logs_of(sample.file)
         assert sample.whole
         if file.place is Place.NOWHERE and _was_archived(decision, sample, named):
-            continue
+            continue  # while it waited to be explained, so its archive is read in its place
         with decision.examining(file):
             if original := original_of(decision, sample):
                 copied.add(original)
@@ -120,8 +120,8 @@ def explain_new_files(decision: Decision) -> None:
                 decision.do(Add(file, sample.whole if sample.packed else sample.head, sample.packed), *logs)
 
 
-def _was_archived(decision: Decision, deleted: Sample, new: list[Sample]) -> bool:
-    """It was compressed while it waited to be explained, so its archive is read in its place."""
+def _was_archived(decision: Decision, deleted: Sample, new: Iterable[Sample]) -> bool:
+    """It was deleted because it had been compressed: a new or known archive holds just what it did."""
     archives = [(each.file, each.whole) for each in new if each.packed]
     archives += [(each.file, each.fingerprint) for each in decision.located if each.packed]
     return any(
@@ -179,8 +179,9 @@ def _replaced_by(decision: Decision, sample: Sample) -> Generation | None:
         if not is_in_its_place and not (file.place is Place.ROTATED and file.log == generation.log):
             continue
         theirs = decision.evidence.sample(old)
-        content = theirs.whole if theirs and not theirs.packed else None
-        if content and content != sample.whole and decision.evidence.begins(content, sample):
+        if not theirs or theirs.packed or _was_archived(decision, theirs, decision.samples.values()):
+            continue
+        if theirs.whole and theirs.whole != sample.whole and decision.evidence.begins(theirs.whole, sample):
             return generation
     return None
 
