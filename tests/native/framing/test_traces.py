@@ -160,7 +160,7 @@ def restarted_between(chunks, limit, **options):
         batch, progress = kernels.Framer(limit, traces=True, **options).feed(progress, chunk, ORIGIN, {})
         progress = msgspec.msgpack.decode(msgspec.msgpack.encode(progress), type=kernels.Progress)
         yield batch
-    yield kernels.Framer(limit).flush(progress, ORIGIN, {})[0]
+    yield kernels.Framer(limit, **options).flush(progress, ORIGIN, {})[0]
 
 
 @given(logs(), cuts, st.sampled_from([1, 3, 1000]), st.sampled_from([400, 1 << 20]), st.booleans())
