@@ -198,6 +198,8 @@ cdef class TableReader:
             if self.is_lf and gap == 2:
                 append_byte(held, c'\r')
             append(held, self.line_end.data, self.line_end.size)
+            if gap > <int64_t>self.line_end.size:  # NULs that the framer skipped must not widen the next gap
+                self.held_offset = offset - held.size
         self.held_lines += 1
         return append(held, line.data, line.size)
 

@@ -102,6 +102,15 @@ def test_nor_is_one_that_is_ragged_or_set_apart(text, extra):
     assert rows(text) == [{"level": "warn", "text": "a,b,c,d,e,f,g", **extra}]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("nuls", [1, 2, 500])
+def test_nuls_among_held_lines_change_no_later_cell(end, nuls):
+    data = ("Title\n\n" + "\0" * nuls + 'id,name\n1,"a\nb"\n').replace("\n", end).encode()
+    whole, in_parts = (read_table(chunks, format="csv") for chunks in ([data], [bytes([n]) for n in data]))
+    assert rows_of(whole) == rows_of(in_parts) == [bad("Title"), {"id": "1", "name": f"a{end}b"}]
+    assert whole.event_ids()[-1] == in_parts.event_ids()[-1]
+
+
 @pytest.mark.parametrize("delimiter", ";\t|")
 def test_a_comma_in_a_title_is_no_delimiter(delimiter):
     table = "id;name;city;amount, EUR;note\n1;ann;Bonn;3,50;x\n".replace(";", delimiter)
