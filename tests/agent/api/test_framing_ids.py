@@ -7,9 +7,8 @@ import json
 
 import pytest
 
-from logferry import Framing, FramingState, concat
 from logferry.api.line_source import Multiline
-from logferry_plugins.sources.file import FileSource
+from support.tables import read_table
 
 TIME = "2026-03-01T10:00:00Z"
 TRACE = "started\njava.lang.Error: no\n\tat a.B.c(B.java:1)\n\tat a.B.d(B.java:2)\ndone\n"
@@ -30,9 +29,7 @@ CASES = {
 
 
 def events_by_id(options, *reads):
-    framing, held = Framing(FileSource(paths=["app.log"], **options)), FramingState()
-    stream = bytes(16), "app.log", {}
-    events = concat([*(framing.feed(held, data, *stream) for data in reads), framing.flush(held, *stream)])
+    events = read_table(reads, **options)
     assert len(set(events.event_ids())) == len(events)
     return {key: event | {"timestamp": None} for key, event in zip(events.event_ids(), events, strict=True)}
 

@@ -98,7 +98,7 @@ def test_a_row_with_many_of_another_delimiter_is_no_header(delimiter, other, quo
         ("level;text\nwarn;a,b,c,d,e,f,g;h\n", {"column_3": "h"}),
     ],
 )
-def test_nor_is_one_that_is_ragged_or_set_apart(text, extra):
+def test_a_ragged_or_set_apart_row_with_many_commas_is_no_header(text, extra):
     assert rows(text) == [{"level": "warn", "text": "a,b,c,d,e,f,g", **extra}]
 
 

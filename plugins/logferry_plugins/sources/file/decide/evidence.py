@@ -67,11 +67,15 @@ def is_start_of(sample: Sample, generation: Generation) -> bool:
         return False
     if content.length >= 2 * MAX_HEADER:  # a mark that agrees lies beyond any header
         return True
-    is_later = (
-        sample.file.modified > generation.file.modified + MAX_WRITE_LAG
-    )  # so it just has the same header
     recent = digests_of(cursor.recent, cursor.offset - len(cursor.recent))
-    return not is_later and recent(content.length) == content.last
+    return (
+        not _is_too_late_for_a_part(sample.file, generation.file) and recent(content.length) == content.last
+    )
+
+
+def _is_too_late_for_a_part(shorter: File, original: File) -> bool:
+    """A copy made after the original's last write would hold all of it, so this one just has its header."""
+    return shorter.modified > original.modified + MAX_WRITE_LAG
 
 
 def is_same_file(file: File, generation: Generation) -> bool:
@@ -199,6 +203,6 @@ def could_be_copied_from(copy: Sample, generation: Generation, file: File, size:
     if file.place is Place.LIVE:  # a file that was written after the copy, and did not grow, was rewritten
         return length < size or copy.file.written_since(file.modified)
     if file.place is Place.NOWHERE:  # `changed` is when it was deleted
-        is_a_later_header = length < min(size, MAX_HEADER) and made > file.modified + MAX_WRITE_LAG
+        is_a_later_header = length < min(size, MAX_HEADER) and _is_too_late_for_a_part(copy.file, file)
         return made <= file.changed and not is_a_later_header
     return length >= MAX_HEADER or (made <= file.modified and length < size) or copy.file.has_time_of(file)
