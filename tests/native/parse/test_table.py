@@ -102,6 +102,13 @@ def test_a_ragged_or_set_apart_row_with_many_commas_is_no_header(text, extra):
     assert rows(text) == [{"level": "warn", "text": "a,b,c,d,e,f,g", **extra}]
 
 
+@pytest.mark.parametrize("delimiter", ["; ", " | "])
+def test_a_header_with_padded_delimiters_is_no_title(delimiter):
+    assert rows(f"level{delimiter}text\nwarn{delimiter}a,b,c,d,e\n") == [
+        {"level": "warn", "text": "a,b,c,d,e"}
+    ]
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize("nuls", [1, 2, 500])
 def test_nuls_among_held_lines_change_no_later_cell(end, nuls):

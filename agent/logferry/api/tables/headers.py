@@ -201,7 +201,7 @@ def _rows(lines: Sequence[str], delimiter: str | None, is_all: bool) -> Iterator
         if cells:
             yield _Row(start, start + count, chosen, tuple(cells), padded_count)
             # In a title such as `Sales, March`, a comma that a space always follows is only punctuation.
-            above = chosen if chosen in lines[start].replace(f"{chosen} ", "") and padded_count > 1 else None
+            above = chosen if chosen in lines[start].replace(", ", "") and padded_count > 1 else None
         start += count
     if not is_all:
         raise _Undecided
